@@ -1,18 +1,17 @@
 """Files and foreign tables in, clean pandas tables out."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from bayesift.tables.cells import level_key
+from bayesift.tables.read import as_table, read_chunks, read_table
+from bayesift.tables.table import Reading, Table, find_column
+from bayesift.tables.write import write_csv
 
-import pandas as pd
-
-
-@dataclass(frozen=True)
-class Table:
-    frame: pd.DataFrame
-    notes: tuple[str, ...] = ()
-    faults: Mapping[str, str] = field(default_factory=dict)
-
-
-def as_table(source: Any, factors: Any = ()) -> Table:
-    return Table(source if isinstance(source, pd.DataFrame) else pd.read_csv(source))
+__all__ = [
+    "Reading",
+    "Table",
+    "as_table",
+    "find_column",
+    "level_key",
+    "read_chunks",
+    "read_table",
+    "write_csv",
+]

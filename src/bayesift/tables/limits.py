@@ -1,0 +1,31 @@
+"""How much of a file is studied, and how much of it may be held."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from bayesift.errors import BayesiftError
+
+SAMPLE_ROWS = 200
+
+
+def memory() -> float:
+    """The bytes of the machine or its container; infinite where the system does not tell."""
+    sizes = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(ValueError, OSError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes)
+
+
+def check_fits(n_bytes: float) -> None:
+    """Refuse a table above half the memory, since reading needs as much again."""
+    limit = memory() / 2
+    if n_bytes > limit:
+        raise BayesiftError(
+            f"it would take about {n_bytes / 1e9:,.3g} GB, and the limit is half the memory, "
+            f"{limit / 1e9:,.3g} GB. Read fewer rows or columns, or stream a CSV or Parquet file "
+            "with Moments.from_table."
+        )

@@ -1,0 +1,121 @@
+"""What the reader gives, and the options that overrule its decisions."""
+
+import codecs
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from bayesift.errors import BayesiftError, check_count, unknown
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of numbers, booleans, factors and dates, with what was decided in reading them.
+
+    `faults` holds a message for each column that could not be read. Such a column stays in
+    `frame`, with its unreadable cells missing, and must not be used.
+    """
+
+    frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    faults: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file. What is left unset is decided from the file.
+
+    Parameters
+    ----------
+    sheet
+        A workbook's sheet, by name or by number from 1.
+    header
+        The line that holds the column names, counted from 1; 0 if there is none.
+    separator
+        The character between cells, or "tab" or "space".
+    decimal
+        The decimal mark, "." or ",". The other one then separates thousands.
+    encoding
+        The text encoding, such as "cp1251".
+    missing
+        The cells that mean missing, in place of NA, n/a and the like. Empty cells always do.
+    numeric
+        Columns to read as numbers. Any other cell in them is missing.
+    factors
+        Columns to read as factors.
+    dates
+        Columns to read as dates.
+    dayfirst
+        Whether 01/02/2024 is in February.
+    row_names
+        Whether the first column holds row names, to be left out.
+    match_case
+        Keep Yes and yes as two levels.
+    all_rows
+        Keep rows that look like units, totals or comments.
+    """
+
+    sheet: str | int | None = None
+    header: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    missing: tuple[str, ...] | None = None
+    numeric: tuple[str, ...] = ()
+    factors: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
+    dayfirst: bool | None = None
+    row_names: bool | None = None
+    match_case: bool = False
+    all_rows: bool = False
+
+    def __post_init__(self) -> None:
+        for option in ("missing", "numeric", "factors", "dates"):
+            if (given := getattr(self, option)) is not None:
+                object.__setattr__(self, option, as_strings(given))
+        if self.header is not None:
+            check_count("header", self.header, least=0)
+        if self.decimal not in (None, ".", ","):
+            raise BayesiftError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.separator is not None:
+            mark = {"tab": "\t", r"\t": "\t", "space": " "}.get(self.separator, str(self.separator))
+            if len(mark.encode()) != 1 or mark in '"\r\n':
+                raise BayesiftError(
+                    f"separator must be one ASCII character, 'tab' or 'space', not {mark!r}."
+                )
+            object.__setattr__(self, "separator", mark)
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+            except LookupError:
+                common = ["utf-8", "utf-16", "cp1252", "cp1251", "latin-1", "shift_jis", "gbk"]
+                raise unknown(self.encoding, common, "encoding") from None
+
+
+def as_strings(given: object) -> tuple[str, ...]:
+    """One value or several, as a tuple of text."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)
+
+
+def matching_columns(name: str, columns: Collection[str]) -> list[str]:
+    """The column called `name`, or else those that differ from it in letter case or padding."""
+
+    def fold(text: str) -> str:
+        return " ".join(unicodedata.normalize("NFC", str(text)).casefold().split())
+
+    return [name] if name in columns else [other for other in columns if fold(other) == fold(name)]
+
+
+def find_column(name: str, columns: Collection[str]) -> str:
+    """The column that `name` means, whatever its letter case and padding."""
+    matches = matching_columns(name, columns)
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        choices = " or ".join(map(repr, matches))
+        raise BayesiftError(f"There is no column {name!r}. Did you mean {choices}?")
+    raise unknown(name, list(columns), "column")
