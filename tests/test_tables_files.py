@@ -210,6 +210,11 @@ def test_faults_name_the_cell(column, cells, sep, message):
     assert message in faults["x"]
 
 
+def test_a_first_row_below_the_detection_limit_is_not_units(save):
+    table = read_table(save("x,y\n<1,<2\n2.5,3.5\n5,6\n8,9\n"))
+    assert "line 2: '<1'" in table.faults["x"]
+
+
 def test_other_columns_settle_the_decimal_mark(save):
     assert read_table(save("a;b\n1.234;0,5\n2.345;1\n")).frame["a"].tolist() == [1234, 2345]
     assert read_table(save("a;b\n1.234;0.5\n2.345;1\n")).frame["a"].tolist() == [1.234, 2.345]
@@ -364,6 +369,7 @@ def test_chunks_follow_the_first_decisions(tmp_path, suffix):
     assert ("line 10002" if suffix == "csv" else "row 10001") in table.faults["stray"]
 
 
+@pytest.mark.skipif(pd.__version__ < "3.1", reason="Older pandas cuts such a line short")
 def test_a_long_line_at_the_start_of_a_chunk(save):
     with pytest.raises(BayesiftError, match="line 10002 has"):
         streamed(save("a,b\n" + "1,2\n" * 10_000 + "1,2,3\n1,2\n"), rows=10_000)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from itertools import product
+from itertools import islice, product
 from math import isnan
 from typing import NamedTuple
 
@@ -86,7 +86,8 @@ def amount(text: str) -> Amount | None:
 
 def decimal_mark(columns: Iterable[Collection[str]], point_is_usual: bool) -> str | None:
     """The mark that most columns show to be the decimal one; None if they do not tell."""
-    votes = Counter(_shown_mark(column, point_is_usual) for column in columns)
+    shown = filter(None, (_shown_mark(column, point_is_usual) for column in columns))
+    votes = Counter(islice(shown, 99))  # Enough, however wide the table.
     return None if votes["."] == votes[","] else max(".,", key=votes.__getitem__)
 
 

@@ -135,7 +135,7 @@ def _spans(row: Sequence[str], used: list[int]) -> bool:
 
 def _holds_units(rows: Rows) -> bool:
     """Whether the first row has no value, and words above the columns of numbers."""
-    if len(rows) < 4 or any(map(amount, rows[0])):
+    if len(rows) < 4 or any(amount(cell.lstrip("<>≤≥= ")) for cell in rows[0]):
         return False
     words = []
     for cell, column in zip(rows[0], columns_of(rows[1:]), strict=False):
