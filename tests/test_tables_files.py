@@ -241,6 +241,7 @@ def test_dates(column, cells, options):
     ("cells", "options", "levels", "n_missing"),
     [
         (["Yes", "yes ", "YES", "yes", "no", "No", "no"], {}, ["no", "yes"], 0),
+        (["red\0", "red", "blue"], {}, ["blue", "red"], 0),
         (["Yes", "yes"], {"match_case": True}, ["Yes", "yes"], 0),
         (["aa", "Aa", "AA"], {}, ["AA", "Aa", "aa"], 0),
         (["None", "Some", "NA", "n/a", ""], {}, ["None", "Some"], 3),

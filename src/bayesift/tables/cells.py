@@ -26,7 +26,8 @@ _SHORT_WORDS = {"no", "ok", "on", "ja", "si"}
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    """Without padding, which in fixed-width exports may be NUL."""
+    return unicodedata.normalize("NFC", text).rstrip("\0").strip()
 
 
 def level_key(label: object) -> str:
