@@ -1,0 +1,1 @@
+"""Weighted draws for any likelihood: importance sampling and sequential Monte Carlo."""

@@ -1,0 +1,80 @@
+"""What `infer` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats
+from bayesift.errors import check_count, check_number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inference:
+    """A posterior as weighted draws.
+
+    Attributes:
+        priors: the priors by parameter, as given.
+        particles: the draws, one column for each parameter, with exact zeros.
+        included: for each draw and parameter, whether it came from the slab.
+        weights: one for each draw; they sum to 1.
+        inclusion: each parameter's posterior inclusion probability, 1 unless `ZeroInflated`.
+        inclusion_error: its Monte Carlo standard error.
+        log_marginal_likelihood: with whatever constants the likelihood has.
+        log_marginal_likelihood_error: its Monte Carlo standard error.
+        ess: the number of independent draws that these are worth.
+        method: "weighting" or "tempering".
+        n_evaluations: the number of draws that the likelihood was given.
+        converged: False if the draws are too few to trust, errors included.
+        notes: what was done, in words.
+    """
+
+    priors: Mapping[str, Any]
+    particles: pd.DataFrame
+    included: pd.DataFrame
+    weights: Floats
+    inclusion: "pd.Series[float]"
+    inclusion_error: "pd.Series[float]"
+    log_marginal_likelihood: float
+    log_marginal_likelihood_error: float
+    ess: float
+    method: str
+    n_evaluations: int
+    converged: bool
+    notes: tuple[str, ...]
+
+    def summary(self, level: float = 0.95, conditional: bool = False) -> pd.DataFrame:
+        """Each parameter's mean, sd, equal-tailed interval and probability of being positive.
+
+        The zeros are counted, unless `conditional`: that is given inclusion, and is NaN for a
+        parameter that no draw includes.
+        """
+        level = check_number("level", level, below=1)
+        weights = self.weights[:, None] * (self.included.to_numpy() | (not conditional))
+        columns = zip(self.particles.to_numpy().T, weights.T, strict=True)
+        table = pd.DataFrame(
+            [_describe(values, weight, level) for values, weight in columns],
+            index=self.inclusion.index,
+            columns=["mean", "sd", "lower", "upper", "p_positive"],
+        )
+        table.insert(0, "inclusion", self.inclusion)
+        return table
+
+    def draws(self, n: int, seed: int = 0) -> pd.DataFrame:
+        """`n` posterior draws of equal weight, resampled from the particles, with exact zeros."""
+        rng = np.random.default_rng(check_count("seed", seed, least=0))
+        rows = rng.choice(len(self.weights), check_count("n", n), p=self.weights)
+        return self.particles.iloc[rows].reset_index(drop=True)
+
+
+def _describe(values: Floats, weights: Floats, level: float) -> list[float]:
+    if not weights.any():
+        return [np.nan] * 5
+    weights = weights / weights.sum()
+    mean = weights @ values
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    interval = np.quantile(values, tails, weights=weights, method="inverted_cdf")
+    positive = np.average(values > 0, weights=weights)
+    return [mean, np.sqrt(weights @ (values - mean) ** 2), *interval, positive]
