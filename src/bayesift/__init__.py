@@ -9,6 +9,36 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "datasets": ["dataset"],
     "errors": ["BayesiftError", "BayesiftWarning"],
+    "families": ["Binomial", "Gaussian", "NegativeBinomial", "Poisson"],
+    "moments": ["Moments"],
+    "posterior.inference": ["Inference"],
+    "posterior.regression": ["Regression"],
+    "posterior.selection": ["Selection"],
+    "priors": [
+        "AIC",
+        "BIC",
+        "Bernoulli",
+        "BetaBinomial",
+        "EmpiricalBayes",
+        "GPrior",
+        "HyperG",
+        "HyperGN",
+        "Normal",
+        "NormalInverseGamma",
+        "Reference",
+        "Robust",
+        "SizePrior",
+        "Tapered",
+        "Uniform",
+        "ZellnerSiow",
+        "ZeroInflated",
+    ],
+    "storage": ["load"],
+    "tables": ["Reading", "read_table"],
+    "verbs.infer": ["infer"],
+    "verbs.regress": ["compare", "regress"],
+    "verbs.screen": ["screen"],
+    "verbs.select": ["select"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -17,6 +47,39 @@ if TYPE_CHECKING:
     from bayesift.datasets import dataset as dataset
     from bayesift.errors import BayesiftError as BayesiftError
     from bayesift.errors import BayesiftWarning as BayesiftWarning
+    from bayesift.families import Binomial as Binomial
+    from bayesift.families import Gaussian as Gaussian
+    from bayesift.families import NegativeBinomial as NegativeBinomial
+    from bayesift.families import Poisson as Poisson
+    from bayesift.moments import Moments as Moments
+    from bayesift.posterior.inference import Inference as Inference
+    from bayesift.posterior.regression import Regression as Regression
+    from bayesift.posterior.selection import Selection as Selection
+    from bayesift.priors import AIC as AIC
+    from bayesift.priors import BIC as BIC
+    from bayesift.priors import Bernoulli as Bernoulli
+    from bayesift.priors import BetaBinomial as BetaBinomial
+    from bayesift.priors import EmpiricalBayes as EmpiricalBayes
+    from bayesift.priors import GPrior as GPrior
+    from bayesift.priors import HyperG as HyperG
+    from bayesift.priors import HyperGN as HyperGN
+    from bayesift.priors import Normal as Normal
+    from bayesift.priors import NormalInverseGamma as NormalInverseGamma
+    from bayesift.priors import Reference as Reference
+    from bayesift.priors import Robust as Robust
+    from bayesift.priors import SizePrior as SizePrior
+    from bayesift.priors import Tapered as Tapered
+    from bayesift.priors import Uniform as Uniform
+    from bayesift.priors import ZellnerSiow as ZellnerSiow
+    from bayesift.priors import ZeroInflated as ZeroInflated
+    from bayesift.storage import load as load
+    from bayesift.tables import Reading as Reading
+    from bayesift.tables import read_table as read_table
+    from bayesift.verbs.infer import infer as infer
+    from bayesift.verbs.regress import compare as compare
+    from bayesift.verbs.regress import regress as regress
+    from bayesift.verbs.screen import screen as screen
+    from bayesift.verbs.select import select as select
 else:
 
     def __getattr__(name: str) -> Any:

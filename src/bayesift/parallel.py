@@ -122,12 +122,12 @@ def _run_on_threads(
     first = list(islice(rest, 2))
     if len(first) < 2:
         return (task(data, item) for item in first)
-    pairs = _in_order(partial(pool.submit, task, data), chain(first, rest), window)
+    pairs = _in_order(lambda item: pool.submit(task, data, item), chain(first, rest), window)
     return (result for _, result in pairs)
 
 
 def _run_on_dask(
-    pool: Executor, window: int, placed: Any, task: Task, items: Iterable[Any]
+    pool: Any, window: int, placed: Any, task: Task, items: Iterable[Any]
 ) -> Iterator[Any]:
     # Dask would otherwise hash every item, to share the results of equal calls.
     submit = partial(pool.submit, _call, task, placed, pure=False)

@@ -1,0 +1,1 @@
+"""All the Numba code. Kernels allocate nothing and hold no lock: callers bring the memory."""

@@ -1,0 +1,1 @@
+"""Frozen results, and all that is computed from a posterior."""

@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.errors import check_count, check_number
+from bayesift.views import account
+from bayesift.views.shown import Shown
+
+if TYPE_CHECKING:
+    from bayesift.views.plots import InferencePlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inference:
+class Inference(Shown):
     """A posterior as weighted draws.
 
     Attributes:
@@ -67,6 +72,15 @@ class Inference:
         rng = np.random.default_rng(check_count("seed", seed, least=0))
         rows = rng.choice(len(self.weights), check_count("n", n), p=self.weights)
         return self.particles.iloc[rows].reset_index(drop=True)
+
+    @property
+    def plot(self) -> "InferencePlots":
+        from bayesift.views.plots import InferencePlots
+
+        return InferencePlots(self)
+
+    def _account(self) -> account.Account:
+        return account.of_inference(self)
 
 
 def _describe(values: Floats, weights: Floats, level: float) -> list[float]:

@@ -1,0 +1,1 @@
+"""The public functions. Each reads as its method."""

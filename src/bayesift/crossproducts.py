@@ -1,0 +1,157 @@
+"""All that a Gaussian fit needs from the rows: the centred, weighted cross-products of (X, y).
+
+They are kept as a square root B, with B'B the cross-products, because forming B'B loses half the
+digits. `Root` is a small triangular B. `Wide` takes the rows themselves as B, and copies nothing.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.source import Matrix, dense, is_sparse
+
+_CELLS = 2**17  # of a block that stays in the processor's cache
+_WELL_CONDITIONED = 1e-4  # least eigenvalue of correlations whose Cholesky factor is accurate
+
+
+@dataclass(frozen=True)
+class Root:
+    n: int
+    weight: float  # the sum of the weights
+    log_weights: float  # the sum of their logs
+    mean: Floats  # (columns + 1,), y last
+    root: Floats  # (at most columns + 1, columns + 1)
+
+    @classmethod
+    def of(cls, X: Matrix, y: Floats, weights: Floats | None) -> "Root":
+        X = X.tocsr() if is_sparse(X) else X
+        n, width = len(y), X.shape[1] + 2
+        # Any typical value takes off a large offset; a leading column of ones does the centring.
+        shift = np.median(np.column_stack([dense(X[:9]), y[:9]]), axis=0)
+
+        def blocks() -> Iterator[Floats]:
+            step = max(_CELLS // width, 4 * width)
+            for start in range(0, n, step):
+                rows = slice(start, start + step)
+                block = np.ones((len(y[rows]), width), order="F")
+                np.subtract(dense(X[rows]), shift[:-1], out=block[:, 1:-1])
+                np.subtract(y[rows], shift[-1], out=block[:, -1])
+                yield block if weights is None else block * np.sqrt(weights[rows, None])
+
+        root = (
+            _cholesky(sum(b.T @ b for b in blocks())) if n * width > _CELLS and n > width else None
+        )
+        if root is None:
+            root = np.empty((0, width))
+            for block in blocks():
+                root = np.linalg.qr(np.vstack([root, block]), mode="r")
+        log_weights = 0.0 if weights is None else float(np.log(weights).sum())
+        total = float(n if weights is None else weights.sum())
+        return cls(n, total, log_weights, shift + root[0, 1:] / root[0, 0], root[1:, 1:])
+
+    def __add__(self, other: "Root") -> "Root":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        between = gap * np.sqrt(self.weight * other.weight / weight)
+        return Root(
+            self.n + other.n,
+            weight,
+            self.log_weights + other.log_weights,
+            self.mean + gap * (other.weight / weight),
+            np.linalg.qr(np.vstack([self.root, other.root, between]), mode="r"),
+        )
+
+    def __matmul__(self, recoding: Floats) -> "Root":
+        """The cross-products of (X, y) @ recoding."""
+        root = self.root @ recoding
+        return Root(self.n, self.weight, self.log_weights, self.mean @ recoding, root)
+
+    @property
+    def squares(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij->j", self.root, self.root))
+
+    def block(self, columns: Ints) -> Floats:
+        return self.root[:, columns]
+
+    def inner(self, vectors: Floats) -> Floats:
+        return vectors.T @ self.root
+
+
+def _cholesky(gram: Floats) -> Floats | None:
+    """Several times quicker than a QR factor, and as good if no column is nearly dependent."""
+    varies = np.flatnonzero(np.diag(gram))
+    scale = np.sqrt(np.diag(gram)[varies])
+    correlation = gram[np.ix_(varies, varies)] / np.outer(scale, scale)
+    try:
+        np.linalg.cholesky(correlation - _WELL_CONDITIONED * np.eye(len(varies)))
+    except np.linalg.LinAlgError:
+        return None
+    root = np.zeros((len(varies), len(gram)))
+    root[:, varies] = np.linalg.cholesky(correlation).T * scale
+    return root
+
+
+class Wide:
+    """The same interface as `Root`, for more columns than a square matrix could hold."""
+
+    def __init__(self, X: Matrix, y: Floats, weights: Floats | None) -> None:
+        self.X, self.y, self.n = X, y, len(y)
+        self.weights = np.ones(self.n) if weights is None else weights
+        self.weight = float(self.weights.sum())
+        self.log_weights = float(np.log(self.weights).sum())
+        self.mean = self._sums(self.weights[:, None])[0] / self.weight
+
+    def _chunks(self) -> Iterator[tuple[slice, Matrix]]:
+        step = self.X.shape[1] if is_sparse(self.X) else max(64, 4 * _CELLS // self.n)
+        for start in range(0, self.X.shape[1], step):
+            columns = slice(start, min(start + step, self.X.shape[1]))
+            yield columns, self.X[:, columns]
+
+    def _sums(self, vectors: Floats) -> Floats:
+        """vectors' (X, y)"""
+        direct = self.X.dtype == np.float64 or is_sparse(self.X)
+        parts = [self.X] if direct else (dense(chunk) for _, chunk in self._chunks())
+        return np.hstack([*(vectors.T @ part for part in parts), vectors.T @ self.y[:, None]])
+
+    @cached_property
+    def squares(self) -> Floats:
+        squares = np.full(len(self.mean), self.weights @ (self.y - self.mean[-1]) ** 2)
+        for columns, chunk in self._chunks():
+            mean = self.mean[columns]
+            if is_sparse(chunk):
+                stored = chunk.astype(float)
+                stored.sum_duplicates()
+                owner = np.repeat(np.arange(len(mean)), np.diff(stored.indptr))
+                weights = self.weights[stored.indices]
+                zeros = self.weight - np.bincount(owner, weights, len(mean))
+                zeros[np.diff(stored.indptr) == self.n] = 0
+                own = np.bincount(owner, weights * (stored.data - mean[owner]) ** 2, len(mean))
+                squares[columns] = own + zeros * mean**2
+            else:
+                centred = chunk - mean
+                squares[columns] = self.weights @ np.square(centred, out=centred)
+        return squares
+
+    def block(self, columns: Ints) -> Floats:
+        is_y = columns == self.X.shape[1]
+        block = dense(self.X[:, np.where(is_y, 0, columns)])
+        block[:, is_y] = self.y[:, None]
+        block -= self.mean[columns]
+        block *= np.sqrt(self.weights)[:, None]
+        return block
+
+    def inner(self, vectors: Floats) -> Floats:
+        weighted = vectors * np.sqrt(self.weights)[:, None]
+        return self._sums(weighted) - np.outer(weighted.sum(axis=0), self.mean)
+
+
+CrossProducts = Root | Wide
+
+
+def cross_products(X: Matrix, y: Floats, weights: Floats | None) -> CrossProducts:
+    n, width = X.shape
+    if width <= 500 or (width < n and width <= 2_000) or (4 * width <= n and width <= 5_000):
+        return Root.of(X, y, weights)
+    return Wide(X, y, weights)

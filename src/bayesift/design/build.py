@@ -1,0 +1,230 @@
+"""Turn a request into rows of numbers, and say what was done on the way."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Bools, Floats
+from bayesift.design.encoding import Encoding, Evaluator, Part
+from bayesift.design.expression import Expression
+from bayesift.design.formula import Formula
+from bayesift.design.functions import Factor, label
+from bayesift.design.outcome import Outcome, Values
+from bayesift.design.request import Request
+from bayesift.design.source import Matrix, Source, dense, values_of
+from bayesift.design.terms import Style, code_terms
+from bayesift.errors import BayesiftError, count, listing
+
+MOST_LEVELS = 2_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Matrix
+    y: Floats
+    index: pd.Index
+    gaps: int = 0  # the sum of the places of the rows that were left out
+    weights: Floats | None = None
+    offset: Floats | None = None
+    trials: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Omissions:
+    """Which rows were not used, and why."""
+
+    rows: int = 0  # in the table
+    incomplete: int = 0
+    gaps: Counter[str] = field(default_factory=Counter)
+    weightless: int = 0
+
+    def __add__(self, other: "Omissions") -> "Omissions":
+        return Omissions(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    def notes(self) -> list[str]:
+        if self.rows == 0:
+            raise BayesiftError("The table has no rows.")
+        worst = [f"{name!r} ({number:,})" for name, number in self.gaps.most_common(8)]
+        where = f"missing values in {', '.join(worst)}{', ...' if len(self.gaps) > 8 else ''}"
+        if self.incomplete > self.rows / 2:
+            raise BayesiftError(
+                f"{self.incomplete:,} of {self.rows:,} rows, more than half, have {where}. Drop "
+                "those columns, fill the cells, or remove the rows yourself."
+            )
+        notes = []
+        if self.incomplete:
+            notes.append(f"Left out {self.incomplete:,} of {self.rows:,} rows for {where}.")
+        if self.weightless:
+            notes.append(f"Left out {count(self.weightless, 'row')} with no weight or no trials.")
+        return notes
+
+
+@dataclass(frozen=True)
+class Design:
+    encoding: Encoding
+    outcome: Outcome
+    rows: Rows
+    omissions: Omissions
+    notes: tuple[str, ...]
+
+
+def build(request: Request, style: Style, named: Collection[str] = ()) -> Design:
+    """`named` columns are kept even if they look like identifiers."""
+    source = Source.of(request.data)
+    formula, empty, notes = survey(request.formula_for(source), source, named)
+    design = encode(request, formula, source, style, empty)
+    notes += design.omissions.notes()
+    if not len(design.rows.y):
+        raise BayesiftError("No row has a positive weight and a positive number of trials.")
+    return replace(design, notes=(*source.table.notes, *notes))
+
+
+def survey(
+    formula: Formula, source: Source, named: Collection[str] = ()
+) -> tuple[Formula, set[str], list[str]]:
+    """Take identifiers out of the formula, and find the empty columns."""
+    used = formula.columns
+    source.check(set(used))
+    frame, kinds, rows = source.frame, source.kinds, len(source.frame)
+    factors = [n for n in used if kinds[n] == "factor"]
+    identifiers = [
+        name
+        for name in factors
+        if name not in formula.named
+        and name not in named
+        and (filled := frame[name].count()) >= 20
+        and frame[name].nunique() > 0.9 * filled
+    ]
+    empty = {name for name, gaps in source.gaps(used).items() if gaps.all()}
+    dates = [name for name in used if kinds[name] == "date" and name not in empty]
+    numbers = [name for name in used if kinds[name] == "number"]
+    counters = _counters(source, numbers) if rows >= 10 and source.sparse is None else []
+    remarks = {
+        "Left out as an identifier, since nearly every value differs: {}.": identifiers,
+        "Left out as empty: {}.": sorted(empty),
+        "Dates count as days since 1970-01-01: {}.": dates,
+        "Kept, but looks like a row counter (drop it if it is one): {}.": counters,
+    }
+    if identifiers:
+        gone = {Expression.column(name) for name in identifiers}
+        formula = replace(formula, terms=[p for p in formula.terms if gone.isdisjoint(p)])
+    return formula, empty, [text.format(listing(names)) for text, names in remarks.items() if names]
+
+
+def _counters(source: Source, names: list[str]) -> list[str]:
+    start = dense(Source(replace(source.table, frame=source.frame.iloc[:10])).block(names))
+    likely = np.flatnonzero((np.diff(start, axis=0) == 1).all(axis=0))
+    return [names[i] for i in likely if (np.diff(np.asarray(source.column(names[i]))) == 1).all()]
+
+
+def encode(
+    request: Request, formula: Formula, source: Source, style: Style, empty: Collection[str]
+) -> Design:
+    """Code the complete rows that carry weight."""
+    arrays = {"y": request.outcome} if formula.outcome is None else {}
+    arrays |= {role: v for role, v in request.companions.items() if not isinstance(v, str)}
+    beside = {role: source.beside(values, role) for role, values in arrays.items()}
+    outcome = _outcome(request, formula, source, beside)
+    variables = dict.fromkeys(e for product in formula.terms for e in product)
+    variables = {e: None for e in variables if not empty or not {*e.columns} & {*empty}}
+    used = [name for role in outcome.sources for name in outcome.columns(role)]
+    used = list(dict.fromkeys([*used, *(name for e in variables for name in e.columns)]))
+    source.check(set(used))
+
+    gaps = source.gaps(used) | {
+        str(s.name): s.isna().to_numpy() for s in beside.values() if s.hasnans
+    }
+    kept = ~np.any([np.zeros(len(source.frame), bool), *gaps.values()], axis=0)
+    missing = Counter({name: int(cells.sum()) for name, cells in gaps.items()})
+    omissions = Omissions(len(kept), int((~kept).sum()), missing)
+    evaluator = Evaluator()
+
+    def pieces(role: str, rows: Source, kept: Bools) -> list[Values]:
+        given = [values_of(beside[role][kept])] if role in beside else []
+        return [*given, *outcome.compute(role, rows, evaluator, request.scope)]
+
+    for role in filter(outcome.has, ("weights", "trials")):
+        rows = source.take(kept)
+        positive = outcome.numbers(role, pieces(role, rows, kept), rows) > 0
+        omissions = replace(omissions, weightless=omissions.weightless + int((~positive).sum()))
+        kept[kept] = positive
+    rows = source.take(kept)
+    if not kept.any():
+        return Design(
+            Encoding((), True, {}),
+            outcome,
+            Rows(np.empty((0, 0)), np.empty(0), rows.frame.index),
+            omissions,
+            (),
+        )
+
+    [y] = pieces("y", rows, kept)
+    if isinstance(y, Factor):
+        outcome = replace(outcome, levels=tuple(sorted(_levels(y))))
+    companions = {
+        role: outcome.numbers(role, pieces(role, rows, kept), rows)
+        for role in filter(outcome.has, ("weights", "offset", "trials"))
+    }
+    crossed = {e for product in formula.terms if len(product) > 1 for e in product}
+    weights = companions.get("weights")
+    parts = {
+        e: Part(e, plain=True)
+        if e.code is None and source.kinds[e.name] == "number" and e not in crossed
+        else _learn(e, rows, evaluator, weights, request.scope)
+        for e in variables
+    }
+    kinds = {name: source.kinds[name] for name in used if source.kinds[name] != "number"}
+    terms = code_terms(formula.terms, parts, formula.intercept, style)
+    encoding = Encoding(terms, formula.intercept, kinds, evaluator)
+    numbers = Rows(
+        encoding.matrix(rows),
+        outcome.numbers("y", [y], rows),
+        rows.frame.index,
+        int((np.flatnonzero(~kept) + 1).sum()),
+        **companions,
+    )
+    return Design(encoding, outcome, numbers, omissions, ())
+
+
+def _outcome(
+    request: Request, formula: Formula, source: Source, beside: Mapping[str, pd.Series]
+) -> Outcome:
+    sources: dict[str, tuple[Expression, ...]] = {
+        role: (column,) for role, column in request.companion_columns(source).items()
+    }
+    if formula.offsets:
+        sources["offset"] = (*sources.get("offset", ()), *formula.offsets)
+    if formula.outcome is None:
+        return Outcome(str(beside["y"].name), None, sources, tuple(beside))
+    return Outcome(formula.outcome.name, None, {"y": (formula.outcome,), **sources}, tuple(beside))
+
+
+def _levels(factor: Factor) -> list[str]:
+    return [label(level) for level in factor.values.remove_unused_categories().categories]
+
+
+def _learn(
+    expression: Expression,
+    rows: Source,
+    evaluator: Evaluator,
+    weights: Floats | None,
+    scope: Mapping[str, Any],
+) -> Part:
+    value = evaluator(expression, rows, scope)
+    if not isinstance(value, Factor):
+        centre = tuple(np.average(value, axis=0, weights=weights).tolist())
+        plain = expression.code is None and rows.kinds[expression.name] == "number"
+        return Part(expression, width=value.shape[1], centre=centre, plain=plain)
+    levels = _levels(value)
+    if len(levels) > MOST_LEVELS:
+        raise BayesiftError(
+            f"The factor {expression.name!r} has {len(levels):,} levels, and the limit is "
+            f"{MOST_LEVELS:,}. Drop it, or merge its rare levels."
+        )
+    return Part(expression, tuple(levels), coding="sum" if value.sum_to_zero else "treatment")

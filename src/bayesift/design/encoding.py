@@ -1,0 +1,190 @@
+"""How terms become columns of numbers, in the same way for the fitted rows and for new ones."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from itertools import product
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.expression import Expression, Interpreter
+from bayesift.design.functions import Factor, State, label
+from bayesift.design.source import Matrix, Source, refuse
+from bayesift.errors import BayesiftError, listing
+from bayesift.tables import level_key
+from bayesift.tables.limits import check_fits
+
+NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
+
+
+class Part(NamedTuple):
+    """One variable of a term, and its coding there."""
+
+    expression: Expression
+    levels: tuple[str, ...] | None = None  # of a factor; None for numbers
+    width: int = 1  # of numbers: a spline has several columns
+    coding: str = (
+        "treatment"  # of a factor: "treatment", "centred", "sum", or "full" for all levels
+    )
+    centre: tuple[float, ...] | None = None  # taken off numbers
+    plain: bool = False  # a column that holds numbers as they stand
+
+    @property
+    def contrasts(self) -> Floats:
+        """Rows are levels, or raw columns; columns are coefficients."""
+        if self.levels is None or self.coding == "full":
+            return np.eye(self.width if self.levels is None else len(self.levels))
+        indicators = np.eye(len(self.levels))
+        if self.coding == "sum":
+            return indicators[:, :-1] - indicators[:, -1:]
+        return indicators[:, 1:] - (self.coding == "centred") / len(self.levels)
+
+    @property
+    def labels(self) -> list[str]:
+        name = self.expression.name
+        if self.levels is None:
+            return [name] if self.width == 1 else [f"{name}[{i + 1}]" for i in range(self.width)]
+        coded = {"full": self.levels, "sum": self.levels[:-1]}.get(self.coding, self.levels[1:])
+        return [f"{name}[{level}]" for level in coded]
+
+
+class Term(NamedTuple):
+    name: str
+    parts: tuple[Part, ...]  # none if the term's column is empty
+    plain: bool = False  # a column of numbers, used as it stands
+
+    @property
+    def labels(self) -> list[str]:
+        if self.plain:
+            return [self.name]
+        combinations = product(*(part.labels for part in self.parts)) if self.parts else ()
+        return [":".join(combination) for combination in combinations]
+
+    @property
+    def level_precision(self) -> Floats:
+        """The coefficients' precision when independent N(0, 1) priors sit on orthonormal contrasts."""
+        blocks = []
+        for part in self.parts:
+            contrasts = part.contrasts
+            if part.levels is not None and part.coding != "full":
+                contrasts = contrasts - contrasts.mean(axis=0)
+            blocks.append(contrasts.T @ contrasts)
+        return np.asarray(reduce(np.kron, blocks), dtype=float)
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Computes variables, and remembers what their functions learned from the fitted rows."""
+
+    states: dict[str, dict[str, State]] = field(default_factory=dict)
+    borrowed: dict[str, Any] = field(default_factory=dict)  # the caller's functions and constants
+
+    def __call__(
+        self, expression: Expression, source: Source, scope: Mapping[str, Any] = NO_SCOPE
+    ) -> Floats | Factor:
+        """A factor, or finite numbers of shape (rows, width)."""
+        states = {} if expression.code is None else self.states.setdefault(expression.name, {})
+        columns = [source.column(name) for name in expression.columns]
+        value = Interpreter(states, self.borrowed, scope)(expression, columns)
+        if not isinstance(value, Factor):
+            text = isinstance(getattr(value, "dtype", None), pd.CategoricalDtype)
+            if text or (np.asarray(value).dtype.kind in "OUS" and np.ndim(value) == 1):
+                value = Factor(pd.Categorical(value))
+        rows = len(source.frame)
+        if np.shape(value.values if isinstance(value, Factor) else value)[:1] != (rows,):
+            raise BayesiftError(f"{expression.name!r} does not give one value for each row.")
+        if isinstance(value, Factor):
+            codes = np.where(value.values.codes < 0, np.nan, 0.0)
+            refuse(np.isnan(codes), expression.name, codes, source.frame.index, "one of its levels")
+            return value
+        numbers = np.asarray(value, dtype=float).reshape(rows, -1 if rows else 1)
+        sums = numbers.sum(axis=1)
+        refuse(~np.isfinite(sums), expression.name, sums, source.frame.index)
+        return numbers
+
+
+@dataclass(frozen=True)
+class Encoding:
+    terms: tuple[Term, ...]
+    intercept: bool
+    kinds: dict[str, str]  # of the table's columns that are not plain numbers
+    evaluator: Evaluator = field(default_factory=Evaluator)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The names of the columns, which the intercept is not among."""
+        return [name for term in self.terms for name in term.labels]
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Term t has the columns edges[t]:edges[t + 1]."""
+        return np.cumsum([0, *(1 if term.plain else len(term.labels) for term in self.terms)])
+
+    @cached_property
+    def coefficients(self) -> list[str]:
+        return ["Intercept"] * self.intercept + self.labels
+
+    def terms_without(self, coefficients: Ints) -> frozenset[str]:
+        """The terms that have none of these coefficients."""
+        held = np.diff(np.searchsorted(np.sort(coefficients) - self.intercept, self.edges))
+        return frozenset(self.terms[t].name for t in np.flatnonzero(held == 0))
+
+    def columns(self, skip: Collection[str] = ()) -> list[str]:
+        """The table's columns that the terms are made from."""
+        parts = (part for term in self.terms if term.name not in skip for part in term.parts)
+        return list(dict.fromkeys(name for part in parts for name in part.expression.columns))
+
+    def matrix(self, source: Source, skip: Collection[str] = ()) -> Matrix:
+        """Encode complete rows. The terms in `skip` get zeros."""
+        kept = [t for t, term in enumerate(self.terms) if term.parts and term.name not in skip]
+        plain = [t for t in kept if self.terms[t].plain]
+        block = source.block([self.terms[t].name for t in plain])
+        if len(plain) == len(self.labels):
+            return block
+        shape = len(source.frame), len(self.labels)
+        if source.sparse is not None:
+            from scipy.sparse import eye
+
+            return (block @ eye(shape[1], format="csr")[self.edges[plain]]).tocsc()
+        check_fits(8 * shape[0] * shape[1])
+        matrix = np.zeros(shape, order="F")
+        matrix[:, self.edges[plain]] = block
+        coded: dict[Part, Floats] = {}
+        for t in sorted({*kept} - {*plain}):
+            columns = np.ones((shape[0], 1))
+            for part in self.terms[t].parts:
+                if part not in coded:
+                    coded[part] = _code(part, self.evaluator(part.expression, source))
+                columns = (columns[:, :, None] * coded[part][:, None, :]).reshape(shape[0], -1)
+            matrix[:, self.edges[t] : self.edges[t + 1]] = columns
+        return matrix
+
+
+def _code(part: Part, value: Floats | Factor) -> Floats:
+    if part.levels is None:
+        if isinstance(value, Factor):
+            raise BayesiftError(f"{part.expression.name!r} must give numbers, but gives text.")
+        return value if part.centre is None else value - part.centre
+    return part.contrasts[level_codes(part.expression.name, part.levels, value)]
+
+
+def level_codes(name: str, levels: tuple[str, ...], value: Floats | Factor) -> Ints:
+    """Each row's place among `levels`. Letter case and padding count only if they must."""
+    values = value.values if isinstance(value, Factor) else pd.Categorical(np.ravel(value))
+    values = values.remove_unused_categories()
+    places = {level_key(level): place for place, level in enumerate(levels)}
+    places = places if len(places) == len(levels) else {}
+    exact = {level: place for place, level in enumerate(levels)}
+    given = [label(level) for level in values.categories]
+    codes = [exact.get(level, places.get(level_key(level), -1)) for level in given]
+    if unseen := [level for level, code in zip(given, codes, strict=True) if code < 0]:
+        what = "the level" if isinstance(value, Factor) else "numbers, such as"
+        raise BayesiftError(
+            f"The factor {name!r} holds {what} {unseen[0]!r}, which the fit has not seen. "
+            f"Its levels are {listing(levels)}."
+        )
+    return np.array(codes, dtype=np.int64)[values.codes]

@@ -1,0 +1,54 @@
+"""The outcome and its companions (weights, offset, trials), for fitted rows and for new ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.design.encoding import NO_SCOPE, Evaluator, level_codes
+from bayesift.design.expression import Expression
+from bayesift.design.functions import Factor
+from bayesift.design.source import Source, refuse
+from bayesift.errors import BayesiftError
+
+Values = Floats | Factor
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    levels: tuple[str, ...] | None = None  # of a text outcome: the event is the last
+    sources: dict[str, tuple[Expression, ...]] = field(default_factory=dict)
+    """By role ("y", "weights", "offset", "trials"): what is summed to compute it from a table."""
+    arrays: tuple[str, ...] = ()
+    """The roles that were given as arrays, and so cannot be computed from a table."""
+
+    def has(self, role: str) -> bool:
+        return role in self.sources or role in self.arrays
+
+    def columns(self, role: str) -> list[str]:
+        return [name for expression in self.sources.get(role, ()) for name in expression.columns]
+
+    def compute(
+        self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
+    ) -> list[Values]:
+        return [evaluator(expression, source, scope) for expression in self.sources.get(role, ())]
+
+    def numbers(self, role: str, pieces: list[Values], source: Source) -> Floats:
+        """Sum the pieces into one checked number for each row."""
+        total = np.zeros(len(source.frame))
+        name = self.name if role == "y" else role
+        for piece in pieces:
+            if role == "y" and self.levels is not None:
+                piece = level_codes(name, self.levels, piece).astype(float)
+            if isinstance(piece, Factor) or piece.size != len(total):
+                raise BayesiftError(f"{name!r} must be one column of numbers.")
+            total += piece.ravel()
+        refuse(~np.isfinite(total), name, total, source.frame.index)
+        if role in ("weights", "trials"):
+            refuse(total < 0, name, total, source.frame.index, "0 or more")
+        if role == "trials":
+            refuse(total % 1 != 0, name, total, source.frame.index, "a whole number")
+        return total

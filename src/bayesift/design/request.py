@@ -1,0 +1,84 @@
+"""What the caller asked to fit: which columns play which part."""
+
+import os
+import sys
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from bayesift.design.expression import Expression
+from bayesift.design.formula import Formula, parse
+from bayesift.design.source import Source
+from bayesift.errors import BayesiftError
+from bayesift.tables import find_column
+
+Names = str | Iterable[str]
+COMPANIONS = ("weights", "offset", "trials")
+
+
+def as_names(names: Names | None) -> list[str]:
+    if names is None:
+        return []
+    return [str(name) for name in names] if _is_collection(names) else [str(names)]
+
+
+def _is_collection(names: object) -> bool:
+    return isinstance(names, Iterable) and not isinstance(names, str)
+
+
+def caller_scope() -> Mapping[str, Any]:
+    """The variables of whoever called the function that calls this."""
+    frame = sys._getframe(2)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Any
+    formula: str | None = None
+    outcome: Any = None  # a column's name or an array, unless the formula has it
+    drop: tuple[str, ...] = ()
+    companions: Mapping[str, Any] = field(default_factory=dict)  # a column's name or an array each
+    scope: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, first: Any, second: Any, drop: Names, scope: Mapping[str, Any], **companions: Any
+    ) -> "Request":
+        """Sort out the two ways to call: (formula, table) and (X or table, y or its name)."""
+        given = {role: value for role, value in companions.items() if value is not None}
+        request = cls(first, None, second, tuple(as_names(drop)), given, scope)
+        names_a_file = isinstance(second, str) and os.path.isfile(os.path.expanduser(str(first)))
+        if (
+            isinstance(first, str)
+            and not names_a_file
+            and ("~" in first or not isinstance(second, str))
+        ):
+            if "~" not in first and os.path.isfile(first):
+                return request
+            if second is None:
+                raise BayesiftError("A formula needs a table as the second argument.")
+            return replace(request, data=second, formula=first, outcome=None)
+        return request
+
+    def formula_for(self, source: Source) -> Formula:
+        columns = list(source.kinds)
+        spare = {find_column(name, columns) for name in self.drop}
+        spare |= {e.columns[0] for e in self.companion_columns(source).values()}
+        if self.formula is not None:
+            formula = parse(self.formula, columns, spare)
+            dropped = {find_column(name, columns) for name in self.drop}
+            kept = [p for p in formula.terms if not any(dropped & {*e.columns} for e in p)]
+            return replace(formula, terms=kept) if dropped else formula
+        if self.outcome is None:
+            raise BayesiftError("Give a formula and a table, or X and y, or a table and y's name.")
+        outcome = find_column(self.outcome, columns) if isinstance(self.outcome, str) else None
+        return Formula.of_columns(outcome, (name for name in columns if name not in spare))
+
+    def companion_columns(self, source: Source) -> dict[str, Expression]:
+        return {
+            role: Expression.column(find_column(value, list(source.kinds)))
+            for role, value in self.companions.items()
+            if isinstance(value, str)
+        }

@@ -1,0 +1,158 @@
+"""Rows to fit or predict, as a table, an array or a sparse matrix, behind one interface."""
+
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Bools, Floats
+from bayesift.design.functions import Factor
+from bayesift.errors import BayesiftError, count
+from bayesift.tables import Table, as_table
+
+Matrix = Any
+"""A two-dimensional NumPy array of any real type, or a SciPy CSC matrix."""
+
+
+def is_sparse(data: object) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
+
+
+def dense(matrix: Matrix) -> Floats:
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=float)
+
+
+@dataclass(frozen=True)
+class Source:
+    table: Table
+    sparse: Matrix = None  # holds the columns, if the table has none
+    positional: bool = False  # the columns came without names
+
+    @classmethod
+    def of(cls, data: Any, factors: Mapping[str, Collection[str]] | tuple[()] = ()) -> "Source":
+        if isinstance(data, pd.Series):
+            data = data.to_frame("x0" if data.name is None else data.name)
+        if is_sparse(data):
+            return cls(Table(pd.DataFrame(index=range(data.shape[0]))), data.tocsc(), True)
+        if isinstance(data, list) and data and isinstance(data[0], dict):
+            data = pd.DataFrame(data)
+        if not isinstance(data, np.ndarray | list | tuple):
+            return cls(as_table(data, factors))
+        if isinstance(data, np.ma.MaskedArray):
+            data = data.astype(float).filled(np.nan)
+        try:
+            array = np.asarray(data, dtype=None if isinstance(data, np.ndarray) else object)
+            frame = pd.DataFrame(array, copy=False).infer_objects()
+        except ValueError as error:
+            raise BayesiftError(f"X must be a table or a two-dimensional array: {error}") from error
+        if array.dtype.names is None:
+            frame.columns = pd.Index(_positions(frame.shape[1]))
+        return cls(as_table(frame, factors), positional=array.dtype.names is None)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.table.frame
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Each column's kind: "number", "factor" or "date"."""
+        if self.sparse is not None:
+            return dict.fromkeys(_positions(self.sparse.shape[1]), "number")
+        kinds = [{"O": "factor", "M": "date"}.get(t.kind, "number") for t in self.frame.dtypes]
+        return dict(zip(self.frame.columns.tolist(), kinds, strict=True))
+
+    def check(self, names: Collection[str]) -> None:
+        """Raise the reader's complaint about any of these columns."""
+        for name, fault in self.table.faults.items():
+            if name in names:
+                raise BayesiftError(fault)
+
+    def column(self, name: str) -> Floats | Factor:
+        if self.sparse is not None:
+            return dense(self.block([name]))[:, 0]
+        return values_of(self.frame[name])
+
+    def block(self, names: Sequence[str]) -> Matrix:
+        """Columns of numbers, without a copy where the storage allows."""
+        if self.sparse is not None:
+            places = [int(name[1:]) for name in names]
+            return self.sparse if places == list(range(len(self.kinds))) else self.sparse[:, places]
+        if not names:
+            return np.empty((len(self.frame), 0))
+        places = self.frame.columns.get_indexer(pd.Index(names)).tolist()
+        run = range(places[0], places[0] + len(places))
+        part = self.frame.iloc[:, slice(run.start, run.stop) if places == list(run) else places]
+        return part.to_numpy(dtype=np.result_type(*set(part.dtypes)))
+
+    def gaps(self, names: Sequence[str]) -> dict[str, Bools]:
+        """The missing cells of those columns that have any. Infinity is an error."""
+        numbers = [name for name in names if self.kinds[name] == "number"]
+        with np.errstate(all="ignore"):
+            if self.sparse is not None or len(numbers) > len(self.frame) // 100:
+                sums = np.asarray(self.block(numbers).sum(axis=0)).ravel()
+            else:
+                sums = np.array([self.frame[name].to_numpy().sum() for name in numbers])
+        gaps = {n: self.frame[n].isna().to_numpy() for n in names if self.kinds[n] != "number"}
+        for place in np.flatnonzero(~np.isfinite(sums)):
+            values = np.asarray(self.column(numbers[place]))
+            refuse(np.isinf(values), numbers[place], values, self.frame.index)
+            gaps[numbers[place]] = np.isnan(values)
+        return {name: missing for name, missing in gaps.items() if missing.any()}
+
+    def take(self, rows: Bools) -> "Source":
+        if rows.all():
+            return self
+        sparse = None if self.sparse is None else self.sparse[np.flatnonzero(rows)]
+        return replace(self, table=replace(self.table, frame=self.frame[rows]), sparse=sparse)
+
+    def beside(self, values: Any, role: str) -> pd.Series:
+        """An outcome, weights or the like, given as an array with one value for each row."""
+        index = getattr(values, "index", None)
+        if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+            values = values.iloc[:, 0]
+        name = getattr(values, "name", None) or role
+        if not isinstance(values, pd.Series | pd.Categorical):
+            values = values if isinstance(values, list) else np.asarray(values)
+            values = np.ravel(values) if np.shape(values)[1:] == (1,) else values
+        if np.shape(values) != (len(self.frame),):
+            raise BayesiftError(
+                f"{role} needs one value for each of the {count(len(self.frame), 'row')}, but "
+                f"has the shape {np.shape(values)}."
+            )
+        own = self.frame.index
+        shuffled = isinstance(index, pd.Index) and not self.positional and not index.equals(own)
+        if shuffled and own.isin(pd.Index(index)).all():
+            raise BayesiftError(
+                f"{role} has the table's index in another order, so it is unclear which rows "
+                f"belong together. Reindex it, or pass {role}.to_numpy() to go by position."
+            )
+        table = as_table(pd.Series(values).reset_index(drop=True).to_frame(str(name)))
+        Source(table).check([str(name)])
+        return table.frame.iloc[:, 0].set_axis(own)
+
+
+def refuse(bad: Bools, name: str, values: Floats, index: pd.Index, need: str = "finite") -> None:
+    """Name the first of the `bad` rows, if there is one."""
+    if bad.any():
+        first = int(np.argmax(bad))
+        more = f" (and {count(int(bad.sum()) - 1, 'other row')})" if bad.sum() > 1 else ""
+        raise BayesiftError(
+            f"{name!r} is {values[first]:.10g} in the row at index {index[first]}{more}, but must "
+            f"be {need}."
+        )
+
+
+def values_of(column: pd.Series) -> Floats | Factor:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Factor(pd.Categorical(column))
+    if column.dtype.kind == "M":
+        return np.asarray((column.to_numpy() - np.datetime64("1970")) / np.timedelta64(1, "D"))
+    return column.to_numpy(dtype=float)
+
+
+def _positions(size: int) -> list[str]:
+    return [f"x{i}" for i in range(size)]

@@ -1,0 +1,69 @@
+"""Choose how each term of a formula is coded."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from bayesift.design.encoding import Part, Term
+from bayesift.design.expression import Expression
+from bayesift.design.formula import Product
+from bayesift.errors import unknown
+
+
+class Style(NamedTuple):
+    """What to centre, so that no answer depends on a reference level or on a column's zero."""
+
+    factors: bool = False  # where the intercept has a prior, and so cannot absorb the reference
+    factors_without_intercept: bool = False
+    crossed_factors: bool = False
+    crossed_numbers: bool = False
+    every_level: bool = False  # a column for each, from which any coding can be had later
+
+
+def code_terms(
+    products: Sequence[Product], parts: Mapping[Expression, Part], intercept: bool, style: Style
+) -> tuple[Term, ...]:
+    """As in R, a factor gets a column for every level unless the term without it is there too.
+
+    `parts` describes each variable, with its mean as the centre. An empty column has no entry.
+    """
+    crossed = any(len(product) > 1 for product in products)
+    present = {frozenset(product) for product in products} if crossed else set()
+    centre_all = style.factors if intercept else style.factors_without_intercept
+    terms = []
+    for product in products:
+        name = ":".join(expression.name for expression in product)
+        if not all(expression in parts for expression in product):
+            terms.append(Term(name, ()))
+            continue
+        coded = []
+        for expression in product:
+            part = parts[expression]
+            rest_is_there = frozenset(product) - {expression} in present
+            if part.levels is None:
+                if part.centre is not None and not (style.crossed_numbers and rest_is_there):
+                    part = part._replace(centre=None)
+            elif style.every_level or not (rest_is_there if len(product) > 1 else intercept):
+                part = part._replace(coding="full")
+                intercept |= len(product) == 1
+            elif part.coding == "treatment" and (
+                centre_all or (style.crossed_factors and len(product) > 1)
+            ):
+                part = part._replace(coding="centred")
+            coded.append(part)
+        plain = len(coded) == 1 and product[0].code is None and coded[0].plain
+        terms.append(Term(name, tuple(coded), plain))
+    return tuple(terms)
+
+
+def find_term(name: str, terms: Mapping[str, object], what: str = "term") -> str:
+    """The term that `name` means, whatever its spaces, backticks and order of factors."""
+    if name in terms:
+        return name
+
+    def key(text: str) -> frozenset[str]:
+        return frozenset(str(text).replace(" ", "").replace("`", "").split(":"))
+
+    matches = [term for term in terms if key(term) == key(name)]
+    if len(matches) != 1:
+        raise unknown(name, terms, what)
+    return matches[0]

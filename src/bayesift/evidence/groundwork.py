@@ -1,0 +1,131 @@
+"""What is settled once for a binary or count outcome: separation, dispersion, a warm start."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayesift.arrays import Floats, Ints
+from bayesift.crossproducts import cross_products
+from bayesift.design.layout import Layout
+from bayesift.errors import BayesiftError, listing
+from bayesift.evidence.columns import Columns, Residuals, independent
+from bayesift.evidence.likelihood import Likelihood
+from bayesift.evidence.rank import forward_path
+
+_LARGEST_FULL_MODEL = 100  # columns
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    likelihood: Likelihood
+    anchor: Ints  # the columns of a model that fits well
+    start: Floats  # its coefficients, and zeros for all others
+    notes: list[str]
+    warnings: list[str]
+
+
+def lay_groundwork(
+    likelihood: Likelihood, layout: Layout, residuals: Residuals, proper: bool
+) -> Groundwork:
+    """With a `proper` prior on the coefficients, only the base model needs a finite maximum."""
+    full = len(layout.columns) <= min(residuals.df / 3, _LARGEST_FULL_MODEL)
+    if full:
+        own = layout.columns
+        anchor = np.r_[layout.base, own[independent(residuals[own], residuals.squares[own])]]
+    else:
+        anchor = _forward_model(likelihood.smoothed(np.zeros(1)), layout)
+    notes, leverage, needed = [], np.zeros(len(likelihood.y)), not (full or proper)
+    if likelihood.diverges(anchor):
+        in_base = likelihood.diverges(layout.base)
+        terms = np.unique(
+            np.repeat(np.arange(len(layout)), layout.widths)[np.isin(layout.columns, anchor)]
+        )
+        alone = [
+            t
+            for t in terms
+            if not in_base and likelihood.diverges(np.r_[layout.base, layout.columns_of(t[None])])
+        ]
+        culprits = listing(layout.always if in_base else (layout.names[t] for t in alone))
+        notes.append(
+            f"Separation: {culprits or 'a combination of terms'} predicts some outcomes perfectly, so "
+            "the data set no limit to the effect's size. "
+            + (
+                "The prior does."
+                if proper and not in_base
+                else "A few fractional observations keep it finite."
+            )
+        )
+        if needed := in_base or not proper:
+            own = np.r_[layout.base, layout.columns_of(np.array(alone, dtype=int))]
+            own = own if in_base or alone or 10 * len(anchor) > len(leverage) else anchor
+            leverage = (np.linalg.qr(likelihood.design(own).T)[0] ** 2).sum(axis=1)
+    if needed:
+        likelihood = likelihood.smoothed(leverage)
+    if likelihood.family.with_dispersion(1) is not None:
+        steady = likelihood.smoothed(leverage) if proper and notes else likelihood
+        dispersion = _dispersion(steady, anchor)
+        likelihood = _dispersed(likelihood, dispersion)
+        notes.append(
+            f"The dispersion is estimated at {dispersion:.3g}, and held there in all models."
+        )
+    steady = likelihood.smoothed(leverage) if notes and not needed else likelihood
+    start = np.zeros(len(likelihood.scale))
+    start[anchor] = steady.fit(anchor[None]).beta[0]
+    if likelihood.fit(layout.base[None]).value[0] == -np.inf:
+        raise BayesiftError("The model of the `always` terms alone cannot be fitted. Drop some.")
+    return Groundwork(likelihood, anchor, start, notes, _overdispersion(likelihood, anchor, start))
+
+
+def working_residuals(likelihood: Likelihood, eta: Floats, base: Ints) -> Residuals:
+    products = cross_products(likelihood.X, *likelihood.working(eta))
+    return Residuals(Columns(products, likelihood.intercept), base)
+
+
+def _forward_model(likelihood: Likelihood, layout: Layout) -> Ints:
+    """Forward selection on the base model's working response, cut by the extended BIC."""
+    base, n = layout.base, len(likelihood.y)
+    residuals = working_residuals(
+        likelihood, likelihood.eta(base, likelihood.fit(base[None]).beta[0]), base
+    )
+    path, _ = forward_path(residuals, layout.columns, min(residuals.df // 4, 30))
+    nested = [np.r_[base, path[:k]] for k in range(len(path) + 1)]
+    cost = np.log(n) / 2 + np.log(len(layout.columns))
+    return max(nested, key=lambda own: likelihood.fit(own[None]).value[0] - cost * len(own))
+
+
+def _dispersed(likelihood: Likelihood, dispersion: float) -> Likelihood:
+    return replace(
+        likelihood, family=likelihood.family.with_dispersion(dispersion) or likelihood.family
+    )
+
+
+def _dispersion(likelihood: Likelihood, columns: Ints) -> float:
+    """Maximise the profile likelihood with Cox and Reid's allowance for the fitted coefficients."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(log_dispersion: float) -> float:
+        own = _dispersed(likelihood, np.exp(log_dispersion))
+        fits = own.fit(columns[None])
+        if fits.value[0] == -np.inf:
+            return 1e300
+        return float(
+            np.log(np.diag(fits.factor[0])).sum() - own.value_at(own.eta(columns, fits.beta[0]))
+        )
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-18, 8), options={"xatol": 1e-6}).x))
+
+
+def _overdispersion(likelihood: Likelihood, columns: Ints, start: Floats) -> list[str]:
+    family, trials, df = likelihood.family, likelihood.trials, len(likelihood.y) - len(columns)
+    if (remedy := family.overdispersion_remedy(trials)) is None:
+        return []
+    mean = family.mean(likelihood.eta(columns, start[columns]) + likelihood.offset, trials)
+    variance = np.maximum(family.variance(mean, trials), 1e-3)
+    pearson = float(likelihood.weights @ ((likelihood.y - mean) ** 2 / variance))
+    if pearson < 1.3 * df or chdtrc(df, pearson) > 1e-3:
+        return []
+    return [
+        f"Over-dispersion: the counts vary {pearson / df:.2g} times as much as the {family.name} "
+        f"family allows, so noise will pass for signal. {remedy}"
+    ]

@@ -1,0 +1,178 @@
+"""Evidence for binary and count outcomes, by Laplace's approximation.
+
+Under a g-prior (Li and Clyde 2018), with J the information of the base columns and Q the Wald
+statistic of the others:
+
+    log BF = Δ log likelihood − ½ log(|J| / |J₀|) + log ∫ (1 + g)^(−k/2) exp(−Q / (2 (1 + g))) π(g) dg
+
+The integral is the Gaussian one with endless degrees of freedom.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.build import Rows
+from bayesift.design.encoding import Encoding
+from bayesift.design.layout import Layout
+from bayesift.evidence.base import Block, Evidence, Scores, stratify
+from bayesift.evidence.columns import Columns, Residuals
+from bayesift.evidence.g_priors import GEvidence, shrinkage_of
+from bayesift.evidence.groundwork import lay_groundwork, working_residuals
+from bayesift.evidence.likelihood import Likelihood
+from bayesift.evidence.quadratic import Quadratic
+from bayesift.evidence.slab import Slab
+from bayesift.families import CountFamily
+from bayesift.kernels.newton import Fits
+from bayesift.priors.base import Setting
+from bayesift.priors.g import Criterion, FitPrior, Shrinkage, ZellnerSiow
+from bayesift.priors.normal import Normal
+
+_ENDLESS = 1e18
+
+
+class LaplaceEvidence(Evidence):
+    def __init__(
+        self,
+        encoding: Encoding,
+        layout: Layout,
+        residuals: Residuals,
+        rows: Rows,
+        family: CountFamily,
+        prior: FitPrior | Normal,
+    ) -> None:
+        self.layout, self.residuals, self.prior = layout, residuals, prior
+        self.columns = columns = residuals.columns
+        self.slab = (
+            Slab.of(prior, encoding, layout, columns, 1.0) if isinstance(prior, Normal) else None
+        )
+        if self.slab is not None and self.slab.proper[layout.base].any():
+            self.columns = Columns(columns.products, intercept=True, centred=False)
+        squares, n = self.columns.squares[:-1], len(rows.y)
+        likelihood = Likelihood(
+            family,
+            rows.X,
+            columns.intercept,
+            self.columns.centre,
+            np.sqrt(np.where(squares > 0, squares / columns.products.weight, 1)),
+            rows.y,
+            *(
+                np.full(n, usual) if given is None else given
+                for given, usual in [(rows.weights, 1.0), (rows.trials, 1.0), (rows.offset, 0.0)]
+            ),
+        )
+        self.ground = lay_groundwork(likelihood, layout, residuals, proper=self.slab is not None)
+        self.likelihood, self.notes, self.warnings = (
+            self.ground.likelihood,
+            self.ground.notes,
+            self.ground.warnings,
+        )
+        observations = family.observations(likelihood.trials)
+        self.setting = Setting(observations, len(layout.base), len(layout.columns), _ENDLESS)
+        self.most_columns = residuals.df - (observations == n)
+        self.rows_worth = min(
+            observations - len(layout.base) + 1, family.rows_worth(rows.y, likelihood.trials)
+        )
+        self._base_fit = self._fit(layout.base[None])
+
+    def score_alike(self, columns: Ints) -> Scores:
+        fits, base = self._fit(columns), self._base_fit
+        found = fits.value > -np.inf
+        fits.factor[~found], fits.beta[~found] = np.eye(columns.shape[1]), 0
+        x = self._wald(fits)
+        logs = self._log_marginal(columns, fits) - self._log_marginal(self.layout.base[None], base)
+        logs += self._shrinkage(columns, x).penalty
+        gain = self._log_likelihood(columns, fits) - self._log_likelihood(
+            self.layout.base[None], base
+        )
+        return Scores(logs, np.where(found, 2 * gain / self._null_deviance, np.nan), x)
+
+    def block(self, columns: Ints, weights: Floats, atoms: Floats) -> Block:
+        fits = self._fit(columns)
+        posterior = self._shrinkage(columns, self._wald(fits))
+        fit, place, share = stratify(posterior.weights, atoms)
+        root = np.linalg.inv(fits.factor) / self.likelihood.scale[columns][:, :, None]
+        theta, s = np.einsum("mij,mj->mi", fits.factor, fits.beta), 1 - posterior.shrunk[fit, place]
+        return Block(columns, root, theta, fit, weights[fit] * share, s, np.ones(len(fit)), np.inf)
+
+    def log_base_marginal(self) -> float:
+        base, fits, likelihood = self.layout.base, self._base_fit, self.likelihood
+        constant = likelihood.value_at(likelihood.eta(base, fits.beta[0])) - self._log_likelihood(
+            base[None], fits
+        )
+        flat = base if self.slab is None else base[~self.slab.proper[base]]
+        volume = (np.log(2 * np.pi) / 2 - np.log(likelihood.scale[flat])).sum()
+        laplace = self._log_marginal(base[None], fits, occam=True)
+        return float((laplace + constant)[0] + volume)
+
+    def test(self, r2: Floats, k: Ints) -> tuple[Floats, Floats]:
+        """The likelihood ratio statistic for each column, and its p value."""
+        ratio = np.maximum(r2 * self._null_deviance, 0)
+        return ratio / k, chdtrc(k, ratio)
+
+    def approximation(self) -> Quadratic:
+        anchor, layout = self.ground.anchor, self.layout
+        eta = self.likelihood.eta(anchor, self.ground.start[anchor])
+        working = working_residuals(self.likelihood, eta, layout.base)
+        return GEvidence(layout, working, ZellnerSiow(), len(layout.columns)).quadratic()
+
+    def seconds_per_model(self, k: float) -> float:
+        size = k + len(self.layout.base)
+        return 5e-6 + len(self.likelihood.y) * (9e-9 + 1e-10 * size**2)
+
+    @property
+    def y_centre(self) -> float:
+        return 0.0
+
+    @property
+    def stack_height(self) -> int:
+        return max(256, len(self.likelihood.y) // 8)
+
+    def _fit(self, columns: Ints) -> Fits:
+        prior = None
+        if self.slab is not None:
+            root, centre = self._prior(self.slab, columns)
+            prior = root.mT @ root, centre
+        return self.likelihood.fit(columns, self.ground.start, prior)
+
+    def _prior(self, slab: Slab, columns: Ints) -> tuple[Floats, Floats]:
+        """The root of the precision, and the mean, for the scaled columns."""
+        scale = self.likelihood.scale[columns]
+        return slab.root(columns) / scale[:, None, :], slab.mean[columns] * scale
+
+    def _log_likelihood(self, columns: Ints, fits: Fits) -> Floats:
+        if self.slab is None:
+            return fits.value
+        root, centre = self._prior(self.slab, columns)
+        return np.asarray(
+            fits.value + (np.einsum("mij,mj->mi", root, fits.beta - centre) ** 2).sum(axis=1) / 2
+        )
+
+    def _log_marginal(self, columns: Ints, fits: Fits, occam: bool = False) -> Floats:
+        """Without the integral over g, and without what all models share."""
+        log_roots = np.log(np.diagonal(fits.factor, axis1=1, axis2=2))
+        if self.slab is not None:
+            proper = self.slab.proper[columns]
+            precisions = np.where(
+                proper, self.slab.diagonal[columns] / self.likelihood.scale[columns], 1
+            )
+            return np.asarray(fits.value + (np.log(precisions) - log_roots).sum(axis=1))
+        counted = occam or not isinstance(self.prior, Criterion)
+        return np.asarray(fits.value - counted * log_roots[:, : self.setting.k0].sum(axis=1))
+
+    def _wald(self, fits: Fits) -> Floats:
+        """Q, as the x of a g-prior."""
+        theta = np.einsum("mij,mj->mi", fits.factor, fits.beta)
+        return np.asarray((theta[:, self.setting.k0 :] ** 2).sum(axis=1) / _ENDLESS)
+
+    def _shrinkage(self, columns: Ints, x: Floats) -> Shrinkage:
+        if isinstance(self.prior, Normal):
+            return Shrinkage.none(len(x))
+        return shrinkage_of(self.prior, self.setting, columns.shape[1] - self.setting.k0, x)
+
+    @cached_property
+    def _null_deviance(self) -> float:
+        at_base = self._log_likelihood(self.layout.base[None], self._base_fit)[0]
+        return max(2 * float(self.likelihood.saturated - at_base), 1e-300)

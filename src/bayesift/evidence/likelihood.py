@@ -1,0 +1,121 @@
+"""The likelihood of a binary or count outcome, and its maxima under many models."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, xlog1py, xlogy
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.source import Matrix, dense
+from bayesift.families import CountFamily
+from bayesift.kernels.lanes import scratch, whole_lanes
+from bayesift.kernels.newton import Fits, Observations, fit_models
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Columns are numbered like the coefficients, and are centred and scaled for the fits."""
+
+    family: CountFamily
+    X: Matrix
+    intercept: bool
+    centre: Floats
+    scale: Floats
+    y: Floats
+    weights: Floats
+    trials: Floats
+    offset: Floats
+
+    def design(self, columns: Ints) -> Floats:
+        """Of shape (columns, rows)."""
+        own = columns - self.intercept
+        block = np.ones((len(columns), len(self.y)))
+        block[own >= 0] = dense(self.X[:, own[own >= 0]]).T
+        return np.asarray((block - self.centre[columns, None]) / self.scale[columns, None])
+
+    @cached_property
+    def observations(self) -> Observations:
+        m, shift = self.family.softplus_form(self.y, self.trials)
+        padded = scratch(3, whole_lanes(len(self.y))).reshape(3, -1)
+        padded[:, : len(self.y)] = self.weights * self.y, self.weights * m, self.offset + shift
+        return Observations(*padded)
+
+    @cached_property
+    def cold_start(self) -> Floats:
+        """No effects, and about the right mean."""
+        y, m, offset = self.observations
+        top = offset[m > 0].max()
+        start = np.zeros(len(self.scale))
+        if self.intercept:
+            start[0] = np.log(y.sum() / ((m - y) @ np.exp(np.minimum(offset - top, 0)))) - top
+        return start
+
+    def fit(
+        self,
+        columns: Ints,
+        start: Floats | None = None,
+        prior: tuple[Floats, Floats] | None = None,
+        tolerance: float = 1e-11,
+    ) -> Fits:
+        """`columns` is (models, K); `start` is by coefficient; `prior` is (precisions, means)."""
+        count, size = columns.shape
+        used, places = np.unique(columns, return_inverse=True)
+        X = scratch(len(used), whole_lanes(len(self.y))).reshape(
+            len(used), len(self.observations.y)
+        )
+        X[:, : len(self.y)] = self.design(used)
+        beta = np.ascontiguousarray((self.cold_start if start is None else start)[columns])
+        fits = Fits(beta, np.zeros((count, size)), np.zeros((count, size, size)), np.zeros(count))
+        precision, centre = map(
+            np.ascontiguousarray, prior or (np.empty((0, 0, 0)), np.empty((0, 0)))
+        )
+        work = scratch(size + size * (size + 1) // 2), scratch(size), np.zeros(size)
+        places = np.ascontiguousarray(places.reshape(count, size))
+        fit_models(X, self.observations, places, precision, centre, tolerance, fits, *work)
+        if start is not None and (lost := fits.value == -np.inf).any():
+            again = self.fit(
+                columns[lost], None, prior and (prior[0][lost], prior[1][lost]), tolerance
+            )
+            for whole, part in zip(fits, again, strict=True):
+                whole[lost] = part
+        return fits
+
+    def diverges(self, columns: Ints) -> bool:
+        """Under separation each Newton step moves some η by about 1, however little it gains."""
+        fits = self.fit(columns[None], tolerance=1e-6)
+        return bool(
+            fits.value[0] == -np.inf or np.abs(fits.step[0] @ self.design(columns)).max() > 0.2
+        )
+
+    def eta(self, columns: Ints, beta: Floats) -> Floats:
+        """Without the offset."""
+        return beta @ self.design(columns)
+
+    def value_at(self, eta: Floats) -> float:
+        """The log likelihood with all its constants."""
+        return float(self.weights @ self.family.log_density(self.y, eta + self.offset, self.trials))
+
+    @cached_property
+    def saturated(self) -> float:
+        """The largest value that `fit` could reach."""
+        y, m, offset = (values[: len(self.y)] for values in self.observations)
+        return float(
+            (xlogy(y, y / (m - y + (m == y))) + xlog1py(m * (m > y), -y / m) - y * offset).sum()
+        )
+
+    def working(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The outcome and weights of the least-squares problem that is a Newton step from eta."""
+        y, m, offset = (values[: len(self.y)] for values in self.observations)
+        mean = m * expit(eta + offset)
+        weights = mean * expit(-eta - offset)
+        weights = np.maximum(weights, 1e-3 * weights.mean())
+        return eta + (y - mean) / weights, weights
+
+    def smoothed(self, leverage: Floats) -> "Likelihood":
+        """Add one average observation, spread over all rows, and half an event for each unit of
+        leverage. The maximum is then finite in every model."""
+        extra = (1 / len(self.y) + leverage) / self.trials
+        events = self.y.sum() / self.trials.sum() / len(self.y) + leverage / 2
+        weights = self.weights + extra
+        return replace(self, y=(self.weights * self.y + events) / weights, weights=weights)

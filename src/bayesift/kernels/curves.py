@@ -1,0 +1,30 @@
+"""A prior as the kernels see it: tables over a model's number of columns k and its fit r.
+
+r is the model's residual sum of squares over the base model's, and s = g / (1 + g).
+"""
+
+from typing import NamedTuple
+
+from bayesift.arrays import Floats
+from bayesift.kernels.jit import inlined
+from bayesift.kernels.lanes import Lanes, maximum, minimum
+
+ORIGIN, SLOPE, OFFSET, NOISE = range(4)
+
+
+class Curves(NamedTuple):
+    log_bayes_factor: Floats  # (panels, PANEL_TERMS), as are the next two
+    shrunk: Floats  # E[1 - s]
+    spread: Floats  # E[s (1 - s)]
+    by_size: Floats  # (k, 4): ORIGIN, SLOPE, OFFSET, NOISE. The last row blocks all larger models
+    least_r: float
+    fixed_shrunk: float  # 1 - s if all models share it, or else -1
+    known_noise: float  # E[σ²] = known_noise + NOISE * (E[1 - s] + r E[s])
+    penalised: bool  # the Gram matrix is I + X'X, and the evidence holds -½ of its log determinant
+
+
+@inlined
+def argument(r: Lanes, least_r: float, origin: Lanes, slope: Lanes) -> Lanes:
+    """Where to read the tables: a linear function of the F statistic."""
+    r = minimum(maximum(r, least_r), 1.0)
+    return origin + slope * (1 - r) / r

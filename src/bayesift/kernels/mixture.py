@@ -1,0 +1,191 @@
+"""The posterior of linear functions x'β, which is a mixture of t distributions, one x in each lane."""
+
+from typing import NamedTuple
+
+from bayesift.arrays import Floats, Ints
+from bayesift.kernels.elementary import BLOCKED, exp, log, log1p
+from bayesift.kernels.jit import helper, kernel
+from bayesift.kernels.lanes import (
+    Lanes,
+    Strip,
+    absolute,
+    any_lane,
+    interpolate,
+    maximum,
+    minimum,
+    spread,
+    sqrt,
+    strip,
+    where,
+)
+
+OCTAVES = 40
+"""The tables of the t distribution reach to |t| = 2**OCTAVES."""
+WEIGHT, SHRINKAGE, NOISE, DF, TABLE, LOG_CONSTANT, INFLATION = range(7)
+MASS, MEAN, VARIANCE, CDF, LOG_DENSITY = range(5)
+
+
+class Packed(NamedTuple):
+    """The `Block`s of a posterior, end to end."""
+
+    base: int  # how many of a fit's columns are not shrunk
+    column_start: Ints  # (fits + 1,)
+    columns: Ints
+    theta: Floats
+    root: Floats  # each fit's upper triangle, column by column
+    component_start: Ints  # (fits + 1,)
+    components: Floats  # (components, 7): WEIGHT ... INFLATION, which is variance over scale²
+    tail: Floats  # tables of P(T > |t|) and of the density, by 1 + |t|, from row TABLE on
+    density: Floats
+
+
+class Question(NamedTuple):
+    """Arrays of shape (row blocks, ..., LANES). An empty middle axis asks for nothing."""
+
+    x: Floats  # (row blocks, columns, LANES)
+    noise: Floats  # (row blocks, LANES): how much of the noise variance is added
+    cdf_at: Floats
+    density_at: Floats
+    probabilities: Floats
+    normal_scores: Floats  # of the probabilities, to start from
+
+
+class Answer(NamedTuple):
+    """Components in which x'β is exactly 0 are left out. MASS is the weight of the others."""
+
+    statistics: Floats  # (row blocks, 5, LANES): MASS ... LOG_DENSITY
+    quantiles: Floats  # (row blocks, probabilities, LANES)
+    location: Floats  # (1 or row blocks, components, LANES)
+    precision: Floats  # likewise: 1 / scale, or 0
+    live: Ints  # the components that matter to any lane
+    gathered: Floats  # (most columns of a fit, LANES)
+
+
+@kernel
+def answer(packed: Packed, question: Question, out: Answer) -> None:
+    for block in range(len(question.x)):
+        place = block % len(out.location)
+        location, precision = strip(out.location[place]), strip(out.precision[place])
+        noise, statistics = strip(question.noise)[block], strip(out.statistics[block])
+        count = _project(packed, strip(question.x[block]), noise, location, precision, out)
+        live = out.live[:count]
+        mass, mean = spread(1e-300), spread(0.0)
+        for c in live:
+            weight = where(precision[c] > 0, packed.components[c, WEIGHT], 0.0)
+            mass, mean = mass + weight, mean + weight * location[c]
+        mean, between, within, squares = mean / mass, spread(0.0), spread(0.0), spread(0.0)
+        for c in live:
+            weight = where(precision[c] > 0, packed.components[c, WEIGHT], 0.0)
+            square = where(precision[c] > 0, weight / (precision[c] * precision[c]), 0.0)
+            between += weight * (location[c] - mean) * (location[c] - mean)
+            within, squares = within + square * packed.components[c, INFLATION], squares + square
+        statistics[MASS], statistics[MEAN], statistics[VARIANCE] = (
+            mass,
+            mean,
+            (between + within) / mass,
+        )
+        if question.cdf_at.shape[1]:
+            cdf, _ = _cdf(packed, live, location, precision, strip(question.cdf_at)[block])
+            statistics[CDF] = cdf / mass
+        if question.density_at.shape[1]:
+            at = strip(question.density_at)[block]
+            statistics[LOG_DENSITY] = _log_density(packed, live, location, precision, at)
+        width = sqrt((between + squares) / mass)
+        for i in range(question.probabilities.shape[1]):
+            start = mean + width * strip(question.normal_scores[block])[i]
+            target = mass * strip(question.probabilities[block])[i]
+            strip(out.quantiles[block])[i] = _quantile(
+                packed, live, location, precision, target, start, width
+            )
+
+
+@helper
+def _project(
+    packed: Packed, x: Strip, noise: Lanes, location: Strip, precision: Strip, out: Answer
+) -> int:
+    count, entry, own = 0, 0, strip(out.gathered)
+    for fit in range(len(packed.column_start) - 1):
+        first, last = packed.column_start[fit], packed.column_start[fit + 1]
+        base, base_square = spread(0.0), spread(0.0)
+        rest, rest_square = spread(0.0), spread(0.0)
+        for a in range(last - first):
+            own[a], value = x[packed.columns[first + a]], spread(0.0)
+            for b in range(a + 1):
+                value += packed.root[entry + b] * own[b]
+            entry += a + 1
+            if a < packed.base:
+                base, base_square = (
+                    base + value * packed.theta[first + a],
+                    base_square + value * value,
+                )
+            else:
+                rest, rest_square = (
+                    rest + value * packed.theta[first + a],
+                    rest_square + value * value,
+                )
+        matters = any_lane(base_square + rest_square + noise > 0)
+        for c in range(packed.component_start[fit], packed.component_start[fit + 1]):
+            s = packed.components[c, SHRINKAGE]
+            variance = (base_square + s * rest_square + noise) * packed.components[c, NOISE]
+            location[c], precision[c] = base + s * rest, 0.0
+            if matters:
+                precision[c] = where(variance > 0, 1 / sqrt(variance), 0.0)
+                out.live[count] = c
+                count += 1
+    return count
+
+
+@helper
+def _cdf(
+    packed: Packed, live: Ints, location: Strip, precision: Strip, at: Lanes
+) -> tuple[Lanes, Lanes]:
+    cdf, density = spread(0.0), spread(0.0)
+    for c in live:
+        t, table = (at - location[c]) * precision[c], packed.components[c, TABLE]
+        z = minimum(1 + absolute(t), 0.999 * 2.0**OCTAVES)
+        tail = interpolate(packed.tail, table, z)
+        weight = where(precision[c] > 0, packed.components[c, WEIGHT], 0.0)
+        cdf += weight * where(t < 0, tail, 1 - tail)
+        density += weight * precision[c] * interpolate(packed.density, table, z)
+    return cdf, density
+
+
+@helper
+def _quantile(
+    packed: Packed,
+    live: Ints,
+    location: Strip,
+    precision: Strip,
+    target: Lanes,
+    at: Lanes,
+    reach: Lanes,
+) -> Lanes:
+    """Newton's method, kept within a bracket. A lane that has arrived stays where it is."""
+    low, high, moving, width = spread(-1e300), spread(1e300), reach, reach
+    for _ in range(200):
+        cdf, density = _cdf(packed, live, location, precision, at)
+        low, high = where(cdf < target, at, low), where(cdf < target, high, at)
+        step = maximum(minimum((target - cdf) / maximum(density, 1e-300), reach), 0 - reach)
+        inside = minimum(at + step - low, high - at - step)
+        at = where(moving > 0, where(inside < 0, (low + high) / 2, at + step), at)
+        # Near the root the error is about the square of the last miss.
+        moving = where(absolute(target - cdf) < 1e-5 * minimum(target, 1 - target), 0.0, moving)
+        moving, reach = where(high - low < 1e-12 * width, 0.0, moving), 2 * reach
+        if not any_lane(moving > 0):
+            break
+    return at
+
+
+@helper
+def _log_density(packed: Packed, live: Ints, location: Strip, precision: Strip, at: Lanes) -> Lanes:
+    """From the formula, since the tables know only the first 14 decimals of a far tail."""
+    peak, density = spread(BLOCKED), spread(1e-300)
+    for c in live:
+        t, df = (at - location[c]) * precision[c], packed.components[c, DF]
+        own = packed.components[c, LOG_CONSTANT] - (df + 1) / 2 * log1p(t * t / df)
+        higher = maximum(own, peak)
+        density = density * exp(peak - higher) + packed.components[c, WEIGHT] * precision[c] * exp(
+            own - higher
+        )
+        peak = higher
+    return peak + log(density)

@@ -1,0 +1,135 @@
+"""Newton's method for the log likelihood Σ y η − m log(1 + exp(η + offset)), with η = X β.
+
+Binomial, Poisson and negative binomial models all have this form. Lanes run over the rows.
+"""
+
+import math
+from typing import NamedTuple
+
+from bayesift.arrays import Floats, Ints
+from bayesift.kernels.elementary import exp, log1p
+from bayesift.kernels.jit import helper, kernel
+from bayesift.kernels.lanes import LANES, absolute, maximum, spread, strip, total, where
+
+_MOST_STEPS = 200
+_LEAST_PIVOT = 1e-13
+
+
+class Observations(NamedTuple):
+    """Each of length `rows`, padded with zeros to whole lanes. y and m hold the weights."""
+
+    y: Floats
+    m: Floats
+    offset: Floats
+
+
+class Fits(NamedTuple):
+    beta: Floats  # (models, K): the start, and then the mode
+    step: Floats  # (models, K): the step that would come next
+    factor: Floats  # (models, K, K): upper Cholesky factor of the information, prior included
+    value: Floats  # (models,): the log likelihood plus the prior's exponent; -inf if singular
+
+
+@helper
+def _evaluate(
+    X: Floats, data: Observations, columns: Ints, beta: Floats, sums: Floats, row: Floats
+) -> float:
+    """Return the log likelihood. `sums` gets the gradient and then the packed information."""
+    size, height = len(columns), X.shape[1] // LANES
+    x, out, value = strip(row), strip(sums), spread(0.0)
+    for i in range(size + size * (size + 1) // 2):
+        out[i] = 0.0
+    for v in range(height):
+        eta = spread(0.0)
+        for a in range(size):
+            x[a] = strip(X)[columns[a] * height + v]
+            eta += beta[a] * x[a]
+        y, m, z = strip(data.y)[v], strip(data.m)[v], eta + strip(data.offset)[v]
+        small = exp(0 - absolute(z))
+        likelier = 1 / (1 + small)
+        value += y * eta - m * (maximum(z, 0.0) + log1p(small))
+        residual = y - m * where(z > 0, likelier, small * likelier)
+        weight, i = m * small * likelier * likelier, size
+        for a in range(size):
+            out[a] += residual * x[a]
+            weighted = weight * x[a]
+            for b in range(a + 1):
+                out[i] += weighted * x[b]
+                i += 1
+    return float(total(value))
+
+
+@helper
+def _solve(factor: Floats, step: Floats) -> float:
+    """Factor the upper triangle in place, and turn the gradient into the step.
+
+    Returns twice the gain that the step promises, or -1 if the matrix is singular.
+    """
+    size, decrement = len(step), 0.0
+    for a in range(size):
+        diagonal = factor[a, a]
+        for c in range(a):
+            step[a] -= factor[c, a] * step[c]
+            for b in range(a, size):
+                factor[a, b] -= factor[c, a] * factor[c, b]
+        if not factor[a, a] > _LEAST_PIVOT * diagonal:
+            return -1.0
+        scale = 1 / math.sqrt(factor[a, a])
+        for b in range(a, size):
+            factor[a, b] *= scale
+        step[a] *= scale
+        decrement += step[a] ** 2
+    for a in range(size - 1, -1, -1):
+        for b in range(a + 1, size):
+            step[a] -= factor[a, b] * step[b]
+        step[a] /= factor[a, a]
+    return decrement
+
+
+@kernel
+def fit_models(
+    X: Floats,
+    data: Observations,
+    columns: Ints,
+    precision: Floats,
+    centre: Floats,
+    tolerance: float,
+    fits: Fits,
+    sums: Floats,
+    row: Floats,
+    move: Floats,
+) -> None:
+    """X is (columns, rows). Each model has a prior `precision` and `centre`, or else none has."""
+    size = columns.shape[1]
+    for model in range(len(columns)):
+        beta, step, factor = fits.beta[model], fits.step[model], fits.factor[model]
+        best, fits.value[model] = -math.inf, -math.inf
+        for _ in range(_MOST_STEPS):
+            value, i = _evaluate(X, data, columns[model], beta, sums, row), size
+            for a in range(size):
+                step[a] = total(strip(sums)[a])
+                for b in range(a + 1):
+                    factor[b, a] = total(strip(sums)[i])
+                    i += 1
+            for a in range(size if len(precision) else 0):
+                pull = 0.0
+                for b in range(size):
+                    pull += precision[model, a, b] * (beta[b] - centre[model, b])
+                    factor[a, b] += precision[model, a, b] if b >= a else 0.0
+                step[a] -= pull
+                value -= pull * (beta[a] - centre[model, a]) / 2
+            decrement = _solve(factor, step)
+            if best > -math.inf and (decrement < 0 or not value > best - 1e-12 * abs(best) - 1e-9):
+                for a in range(size):  # The step overshot: go back by half.
+                    move[a] /= 2
+                    beta[a] -= move[a]
+                continue
+            if decrement < 0:
+                break
+            best = value
+            if decrement < tolerance:
+                fits.value[model] = value
+                break
+            for a in range(size):
+                move[a] = step[a]
+                beta[a] += move[a]

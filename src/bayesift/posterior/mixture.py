@@ -1,0 +1,282 @@
+"""A posterior on the coefficients as a finite mixture, and the distributions of x'β under it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaln, ndtri, stdtr
+
+from bayesift.arrays import Bools, Floats, Ints
+from bayesift.design.source import Matrix, dense
+from bayesift.evidence.base import Block, Evidence, Models
+from bayesift.evidence.quadratic import ExactMoments
+from bayesift.kernels import mixture as kernel
+from bayesift.kernels.lanes import LANES, scratch, whole_lanes
+from bayesift.kernels.tables import PANELS, sample_points, tabulate
+from bayesift.parallel import Workers
+
+_ATOMS = 4096  # components that the values of g or σ² add to those of the models
+_MOST_ENTRIES = 4_000_000  # in all the models' triangular factors
+_NORMAL_DF = 1e15
+
+
+class Linear(NamedTuple):
+    """For each x, the distribution of x'β given that it is not exactly 0, which has `mass`."""
+
+    mass: Floats
+    mean: Floats
+    variance: Floats
+    cdf: Floats
+    log_density: Floats
+    quantiles: Floats  # (rows, probabilities)
+    locations: Floats  # (rows, components), if asked for
+    scales: Floats
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The blocks describe coefficients w of the centred columns: η = x'origin + (x − centre)'w."""
+
+    blocks: tuple[Block, ...]
+    base: int  # columns that come first in every block
+    centre: Floats  # by coefficient
+    origin: Floats
+    exact: ExactMoments | None = None
+
+    @classmethod
+    def of(
+        cls,
+        evidence: Evidence,
+        models: Models,
+        weights: Floats,
+        workers: Workers,
+        exact: ExactMoments | None = None,
+    ) -> "Mixture":
+        layout = evidence.layout
+        widths = len(layout.base) + np.append(layout.widths, 0)[models].sum(axis=1)
+        kept, weights = thin(weights, max(256, int(_MOST_ENTRIES / max(1, np.mean(widths**2)))))
+        atoms = np.ceil(weights * (_ATOMS if len(kept) > 1 else 2.0**40))
+        jobs = ((own, weights[rows], atoms[rows]) for rows, own in evidence.by_width(models[kept]))
+        blocks = tuple(workers.map(lambda _, job: evidence.block(*job), None, jobs))
+        origin = np.zeros(len(evidence.columns.centre))
+        origin[:1] = evidence.y_centre
+        return cls(blocks, len(layout.base), evidence.columns.centre, origin, exact)
+
+    @cached_property
+    def used(self) -> Ints:
+        """The coefficients that are not always zero."""
+        exact = [] if self.exact is None else [self.exact.columns]
+        return np.unique(
+            np.concatenate([*(block.columns.ravel() for block in self.blocks), *exact])
+        )
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.concatenate([block.weight for block in self.blocks])
+
+    @property
+    def least_df(self) -> float:
+        return min(block.df for block in self.blocks)
+
+    @cached_property
+    def mean(self) -> Floats:
+        """E[w], by coefficient."""
+        mean = np.zeros(len(self.centre))
+        if self.exact is not None:
+            mean[self.exact.columns] = self.exact.mean
+            return mean
+        for block in self.blocks:
+            masses = (
+                np.bincount(block.fit, w, len(block.columns))
+                for w in (block.weight, block.weight * block.shrinkage)
+            )
+            theta = block.theta * np.where(
+                self._in_base(block), *(mass[:, None] for mass in masses)
+            )
+            np.add.at(mean, block.columns, np.einsum("mij,mj->mi", block.root, theta))
+        return mean
+
+    def _in_base(self, block: Block) -> Bools:
+        return np.arange(block.columns.shape[1]) < self.base
+
+    def exact_variance(self, x: Floats, noise: Floats | float = 0) -> Floats:
+        """Of x'w and so much noise, for x over `used`; NaN where it is unknown or lost to rounding."""
+        if self.exact is None:
+            return np.full(len(x), np.nan)
+        _, mean, second, noise_variance = self.exact
+        x = x[:, np.searchsorted(self.used, self.exact.columns)]
+        variance = np.einsum("ij,ij->i", x @ (second - np.outer(mean, mean)), x)
+        size = (np.abs(x) @ np.sqrt(np.abs(np.diag(second)))) ** 2
+        return np.where(variance > 1e-9 * size, variance + noise * noise_variance, np.nan)
+
+    def thinned(self, components: int) -> "Mixture":
+        kept, weights = thin(self.weights, components)
+        new = np.zeros(len(self.weights))
+        new[kept] = weights
+        blocks = []
+        for block, own in zip(
+            self.blocks, np.split(new, np.cumsum([len(b.fit) for b in self.blocks])), strict=False
+        ):
+            if (live := own > 0).any():
+                fits, fit = np.unique(block.fit[live], return_inverse=True)
+                per_fit = block.columns[fits], block.root[fits], block.theta[fits]
+                blocks.append(
+                    Block(
+                        *per_fit, fit, own[live], block.shrinkage[live], block.noise[live], block.df
+                    )
+                )
+        thinner = replace(self, blocks=tuple(blocks))
+        vars(thinner)["used"] = self.used
+        return thinner
+
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        """w over `used`, of shape (n, used)."""
+        draws = np.zeros((n, len(self.used)))
+        picks, start = rng.choice(len(self.weights), n, p=self.weights / self.weights.sum()), 0
+        for block in self.blocks:
+            size, rows = (
+                block.columns.shape[1],
+                np.flatnonzero((picks >= start) & (picks < start + len(block.fit))),
+            )
+            for part in np.array_split(rows, 1 + len(rows) * size**2 // 2**22):
+                own = picks[part] - start
+                fit, s = (
+                    block.fit[own],
+                    np.where(self._in_base(block), 1, block.shrinkage[own, None]),
+                )
+                df = min(block.df, _NORMAL_DF)
+                noise = block.noise[own] * df / rng.chisquare(df, len(own))
+                theta = s * block.theta[fit] + np.sqrt(s * noise[:, None]) * rng.standard_normal(
+                    s.shape
+                )
+                places = np.searchsorted(self.used, block.columns[fit])
+                draws[part[:, None], places] = np.einsum("mij,mj->mi", block.root[fit], theta)
+            start += len(block.fit)
+        return draws
+
+    def linear(
+        self,
+        x: Matrix,
+        noise: Floats | float = 0,
+        probabilities: Floats | None = None,
+        cdf_at: Floats | float | None = None,
+        density_at: Floats | None = None,
+        components: bool = False,
+    ) -> Linear:
+        """The distributions of x'w, for x of shape (rows, used), with so much noise variance."""
+        rows, blocks = len(x), whole_lanes(len(x))
+
+        def in_lanes(values: Floats | float | None, width: int = 1) -> Floats:
+            lanes = scratch(blocks, 0 if values is None else width)
+            if values is not None:
+                full = np.broadcast_to(
+                    np.reshape(values, (-1, width)) if width else 0.0, (rows, width)
+                )
+                padded = (
+                    np.pad(full, [(0, blocks * LANES - rows), (0, 0)], mode="edge")
+                    if width
+                    else full
+                )
+                lanes[:] = padded.reshape(blocks, LANES, width).transpose(0, 2, 1)
+            return lanes
+
+        wanted = 0 if probabilities is None else np.shape(probabilities)[-1]
+        question = kernel.Question(
+            in_lanes(dense(x), len(self.used)),
+            in_lanes(noise)[:, 0],
+            in_lanes(cdf_at),
+            in_lanes(density_at),
+            in_lanes(probabilities, wanted),
+            in_lanes(None if probabilities is None else ndtri(probabilities), wanted),
+        )
+        count, widest = len(self.weights), max(block.columns.shape[1] for block in self.blocks)
+        out = kernel.Answer(
+            scratch(blocks, 5),
+            scratch(blocks, wanted),
+            *scratch(2, blocks if components else 1, count),
+            live=np.zeros(count, dtype=np.int64),
+            gathered=scratch(widest),
+        )
+        kernel.answer(self._packed, question, out)
+
+        def by_row(lanes: Floats) -> Floats:
+            return lanes.transpose(0, 2, 1).reshape(len(lanes) * LANES, lanes.shape[1])[:rows]
+
+        mass, mean, variance, cdf, log_density = by_row(out.statistics).T
+        variance = variance if self.least_df > 2 else np.where(mass > 1e-299, np.inf, 0)
+        locations, precisions = (
+            by_row(a if components else a[:, :0]) for a in (out.location, out.precision)
+        )
+        scales = np.divide(1, precisions, out=np.zeros(precisions.shape), where=precisions > 0)
+        mass = np.where(mass > 1e-299, np.minimum(mass, 1), 0)
+        return Linear(
+            mass,
+            mean,
+            variance,
+            np.clip(cdf, 0, 1),
+            log_density,
+            by_row(out.quantiles),
+            locations,
+            scales,
+        )
+
+    @cached_property
+    def _packed(self) -> kernel.Packed:
+        blocks = self.blocks
+        dfs = sorted({min(block.df, _NORMAL_DF) for block in blocks})
+        components, roots = [], []
+        for block in blocks:
+            df, (column, row) = min(block.df, _NORMAL_DF), np.tril_indices(block.columns.shape[1])
+            shared = (
+                df,
+                dfs.index(df) * kernel.OCTAVES * PANELS,
+                _log_constant(df),
+                df / max(df - 2, 1e-9),
+            )
+            own = np.broadcast_arrays(block.weight, block.shrinkage, block.noise, *shared)
+            components.append(np.column_stack(own))
+            roots.append(block.root[:, row, column].ravel())
+        sizes = [np.full(len(block.columns), block.columns.shape[1]) for block in blocks]
+        counts = [np.bincount(block.fit, minlength=len(block.columns)) for block in blocks]
+        tail, density = np.concatenate([_t_tables(df) for df in dfs], axis=1)
+        return kernel.Packed(
+            self.base,
+            np.r_[0, np.cumsum(np.concatenate(sizes))],
+            np.searchsorted(self.used, np.concatenate([block.columns.ravel() for block in blocks])),
+            np.concatenate([block.theta.ravel() for block in blocks]),
+            np.concatenate(roots),
+            np.r_[0, np.cumsum(np.concatenate(counts))],
+            np.concatenate(components),
+            tail,
+            density,
+        )
+
+
+def thin(weights: Floats, size: int) -> tuple[Ints, Floats]:
+    """At most `size` places, and new weights that give the same sums on average.
+
+    The heavy keep their weights, and the light are sampled systematically.
+    """
+    if np.count_nonzero(weights) <= size:
+        return np.flatnonzero(weights), weights[weights > 0]
+    descending = np.sort(weights)[::-1]
+    bars = np.cumsum(descending[::-1])[::-1][:size] / np.arange(size, 0, -1)
+    bar = bars[np.argmax(descending[:size] <= bars)]
+    light = np.where(weights < bar, weights / bar, 0)
+    kept = np.flatnonzero(
+        (weights >= bar) | (np.diff(np.floor(np.cumsum(light) + 0.5), prepend=0) > 0)
+    )
+    new = np.maximum(weights[kept], bar)
+    return kept, new / new.sum()
+
+
+def _log_constant(df: float) -> float:
+    return float(-betaln(0.5, df / 2) - np.log(df) / 2)
+
+
+@lru_cache(maxsize=128)
+def _t_tables(df: float) -> Floats:
+    t = sample_points(0, kernel.OCTAVES) - 1
+    density = np.exp(np.maximum(_log_constant(df) - (df + 1) / 2 * np.log1p(t**2 / df), -300))
+    return np.stack([tabulate(np.maximum(stdtr(df, -t), 1e-130)), tabulate(density)])

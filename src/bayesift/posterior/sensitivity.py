@@ -1,0 +1,59 @@
+"""Refit under other priors."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from bayesift.priors import (
+    Bernoulli,
+    BetaBinomial,
+    GPrior,
+    HyperGN,
+    Robust,
+    Uniform,
+    ZellnerSiow,
+    as_model_prior,
+    as_prior,
+    name_of,
+)
+from bayesift.search.space import Space
+from bayesift.solve import Beliefs
+
+
+def alternatives(own: Beliefs, space: Space, priors: Any, model_priors: Any) -> dict[str, Beliefs]:
+    """Every pair of those given. With neither given, one change at a time from the fit's own."""
+    if priors is None and model_priors is None:
+        sparse = (
+            Bernoulli(expected_size=min(5, space.field.main / 4)) if space.field.main else Uniform()
+        )
+        # The flat priors select noise when the table is wide, and take long over it.
+        flat = [Uniform()] if len(space) <= space.room / 2 else []
+        wide = [BetaBinomial(expected_size=min(10, space.field.main / 2))] if not flat else []
+        usual = [own.prior, ZellnerSiow(), GPrior("unit"), GPrior("bric"), HyperGN(), Robust()]
+        return {
+            **{name_of(p): Beliefs(p, own.model_prior, own.max_size) for p in usual},
+            **{
+                f"{name_of(own.prior)}, {name_of(m)}": Beliefs(own.prior, m, own.max_size)
+                for m in [*flat, *wide, sparse]
+                if m != own.model_prior
+            },
+        }
+    pairs = product(
+        _named(priors, own.prior, as_prior), _named(model_priors, own.model_prior, as_model_prior)
+    )
+    return {
+        ", ".join(filter(None, [first, second])): Beliefs(prior, model_prior, own.max_size)
+        for (first, prior), (second, model_prior) in pairs
+    }
+
+
+def _named(given: Any, own: Any, convert: Any) -> Iterator[tuple[str, Any]]:
+    if given is None:
+        yield "", own
+    elif isinstance(given, Mapping):
+        yield from ((str(name), convert(value)) for name, value in given.items())
+    else:
+        for value in (
+            given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        ):
+            yield value if isinstance(value, str) else name_of(convert(value)), convert(value)

@@ -1,0 +1,245 @@
+"""The g-priors and the information criteria: priors whose evidence depends on size and fit alone.
+
+A model has k columns and the fit x = (1 - r) / r, where r is its residual sum of squares over the
+base model's. Given g,
+
+    log BF = df/2 · log(1 + x) − df/2 · log(1 + x / (1 + g)) − k/2 · log(1 + g)
+
+The first term is the gain. A prior turns the other two into a penalty, by integrating over g.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesift.arrays import Floats, Ints
+from bayesift.errors import BayesiftError, check_number, choose
+from bayesift.priors.base import ByCoefficient, Prior, Setting, freeze
+
+_NEGLIGIBLE = 32.0  # in log units below the peak of an integrand
+
+
+class Shrinkage(NamedTuple):
+    """For each model, the posterior of 1 - s = 1 / (1 + g), as atoms."""
+
+    penalty: Floats  # (models,)
+    shrunk: Floats  # (models, atoms)
+    weights: Floats  # (models, atoms)
+
+    @classmethod
+    def none(cls, models: int, penalty: float = 0) -> "Shrinkage":
+        return cls(np.full(models, float(penalty)), np.zeros((models, 1)), np.ones((models, 1)))
+
+    def mean(self, values: Floats) -> Floats:
+        return np.asarray(np.einsum("ij,ij->i", self.weights, values))
+
+
+class FitPrior(Prior, ABC):
+    @abstractmethod
+    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage: ...
+
+    def gain(self, setting: Setting, x: Floats) -> Floats:
+        return np.asarray(setting.df / 2 * np.log1p(x))
+
+    def noise_df(self, setting: Setting, k: int) -> float:
+        return setting.df
+
+    def log_bayes_factor(
+        self, *, n: ArrayLike, k: ArrayLike, r2: ArrayLike, p: int | None = None
+    ) -> Any:
+        """The log Bayes factor of a model with k columns against the intercept alone.
+
+        The arguments may be arrays. `p`, the number of candidate columns, is k by default and
+        matters only to the "bric" and "ric" rules.
+        """
+        n, k, r2 = np.broadcast_arrays(*(np.asarray(value, dtype=float) for value in (n, k, r2)))
+        if not ((r2 >= 0) & (r2 < 1) & (k >= 0) & (k % 1 == 0) & (n >= k + 2) & (n < np.inf)).all():
+            raise BayesiftError("A Bayes factor needs 0 ≤ r2 < 1, a whole k ≥ 0, and n ≥ k + 2.")
+        result = np.zeros(n.shape)
+        for rows, size in np.unique(np.column_stack([n[k > 0], k[k > 0]]), axis=0):
+            setting, same = Setting(rows, 1, p or int(size), rows - 1), (n == rows) & (k == size)
+            x = r2[same] / (1 - r2[same])
+            result[same] = self.gain(setting, x) + self.shrinkage(setting, int(size), x).penalty
+        return result if result.ndim else float(result)
+
+
+def penalty_given_g(setting: Setting, k: int | Ints, x: Floats, log1p_g: Floats) -> Floats:
+    return np.asarray(-setting.df / 2 * np.log1p(x[:, None] * np.exp(-log1p_g)) - k / 2 * log1p_g)
+
+
+class SingleG(FitPrior):
+    """Each model has one value of g."""
+
+    @abstractmethod
+    def value(self, setting: Setting, k: int, x: Floats) -> Floats | float: ...
+
+    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage:
+        g = np.broadcast_to(self.value(setting, k, x), x.shape)[:, None]
+        return Shrinkage(
+            penalty_given_g(setting, k, x, np.log1p(g))[:, 0], 1 / (1 + g), np.ones(g.shape)
+        )
+
+
+class MixtureOfG(FitPrior):
+    """A density on g. The trapezoid rule converges geometrically for such smooth integrands."""
+
+    @abstractmethod
+    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
+        """log(1 + g) and the log density of t, for a t (log g, as a rule) on the whole line."""
+
+    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage:
+        step = 0.8 / np.sqrt(k / 2 + 10)
+        log1p_g, log_density = self.density(setting, k, np.arange(-50, 160, step))
+        # A better fit moves the mass to the right, so the two extremes bracket all of it.
+        ends = penalty_given_g(setting, k, np.array([x.min(), x.max()]), log1p_g) + log_density
+        matters = np.flatnonzero((ends > ends.max(axis=1, keepdims=True) - _NEGLIGIBLE).any(axis=0))
+        grid = slice(matters[0], matters[-1] + 1)
+        logs = penalty_given_g(setting, k, x, log1p_g[grid]) + log_density[grid]
+        peak = logs.max(axis=1, keepdims=True)
+        weights = np.exp(np.maximum(logs - peak, -600))
+        total = weights.sum(axis=1, keepdims=True)
+        shrunk = np.broadcast_to(np.exp(-log1p_g[grid]), logs.shape)
+        return Shrinkage((peak + np.log(total * step))[:, 0], shrunk, weights / total)
+
+
+@dataclass(frozen=True)
+class ZellnerSiow(MixtureOfG):
+    """A Cauchy prior on the coefficients: g ~ InverseGamma(1/2, scale² n / 2). The default."""
+
+    scale: float = 1
+
+    def __post_init__(self) -> None:
+        check_number("ZellnerSiow's scale", self.scale, 1e-6, 1e6)
+
+    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
+        log_rate = np.log(self.scale**2 * setting.n / 2) - t
+        return np.logaddexp(0, t), (log_rate - np.log(np.pi)) / 2 - np.exp(log_rate)
+
+
+def _hyper_g(a: float, t: Floats) -> Floats:
+    return np.asarray(np.log((a - 2) / 2) + t - a / 2 * np.logaddexp(0, t))
+
+
+@dataclass(frozen=True)
+class HyperG(MixtureOfG):
+    """The density (a − 2)/2 · (1 + g)^(−a/2)."""
+
+    a: float = 3
+
+    def __post_init__(self) -> None:
+        check_number(f"{type(self).__name__}'s a", self.a, 2, 20)
+
+    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
+        return np.logaddexp(0, t), _hyper_g(self.a, t)
+
+
+@dataclass(frozen=True)
+class HyperGN(HyperG):
+    """The hyper-g density on g / n, which is consistent when the base model is true."""
+
+    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
+        return np.logaddexp(0, t), _hyper_g(self.a, t - np.log(setting.n))
+
+
+@dataclass(frozen=True)
+class Robust(MixtureOfG):
+    """The density ½ √c (1 + g)^(−3/2) for g > c − 1, where c = (n + 1) / (k + k0)."""
+
+    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
+        return np.log((setting.n + 1) / (k + setting.k0)) + np.logaddexp(0, t), _hyper_g(3, t)
+
+
+G_RULES = {
+    "unit": lambda n, p: n,
+    "bric": lambda n, p: max(n, p**2),
+    "ric": lambda n, p: p**2,
+    "hq": lambda n, p: np.log(n) ** 3,
+    "sqrt-n": lambda n, p: np.sqrt(n),
+}
+
+
+@dataclass(frozen=True)
+class GPrior(SingleG):
+    """Zellner's prior with a fixed g: a number, "unit", "bric", "ric", "hq" or "sqrt-n".
+
+    `mean`, for `regress` only, is the prior mean of the slopes: a number, a list or a dict.
+    """
+
+    g: float | str = "unit"
+    mean: ByCoefficient = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.g, str):
+            choose(self.g, G_RULES, "rule for g")
+        else:
+            object.__setattr__(self, "g", check_number("g", self.g))
+        freeze(self, "mean")
+
+    def value(self, setting: Setting, k: int, x: Floats) -> float:
+        return float(G_RULES[self.g](setting.n, setting.p) if isinstance(self.g, str) else self.g)  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True)
+class EmpiricalBayes(SingleG):
+    """The g that the data like best: for each model ("local"), or one for all ("global")."""
+
+    scope: str = "local"
+
+    def __post_init__(self) -> None:
+        choose(self.scope, dict.fromkeys(["local", "global"]), "kind of empirical Bayes")
+
+    def value(self, setting: Setting, k: int, x: Floats) -> Floats:
+        return np.asarray(np.maximum(x * (setting.df - k) / k - 1, 0))
+
+
+class Criterion(FitPrior):
+    """A penalised maximum likelihood, with the reference posterior within each model."""
+
+    @abstractmethod
+    def cost(self, setting: Setting) -> float:
+        """The penalty for one column."""
+
+    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage:
+        return Shrinkage.none(len(x), -k * self.cost(setting))
+
+    def gain(self, setting: Setting, x: Floats) -> Floats:
+        return np.asarray(setting.n / 2 * np.log1p(x))
+
+    def noise_df(self, setting: Setting, k: int) -> float:
+        return setting.df - k
+
+
+@dataclass(frozen=True)
+class BIC(Criterion):
+    """Schwarz's criterion: each column costs ½ log n."""
+
+    def cost(self, setting: Setting) -> float:
+        return float(np.log(setting.n) / 2)
+
+
+@dataclass(frozen=True)
+class AIC(Criterion):
+    """Akaike's criterion: each column costs 1."""
+
+    def cost(self, setting: Setting) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Reference(Criterion):
+    """Flat on the coefficients, and 1/σ² on the noise. Improper, so it has no Bayes factors."""
+
+    def cost(self, setting: Setting) -> float:
+        return 0.0
+
+    def log_bayes_factor(self, **sizes: Any) -> Any:
+        raise BayesiftError(IMPROPER)
+
+
+IMPROPER = (
+    "The reference prior is improper, so it has no Bayes factor or marginal likelihood. "
+    "Use a proper prior, such as ZellnerSiow()."
+)

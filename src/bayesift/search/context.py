@@ -1,0 +1,31 @@
+"""The surroundings of a search, none of which changes its result."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayesift.parallel import Workers
+from bayesift.progress import Report
+
+
+class NoCheckpoint:
+    """A search may be a series of sums. Each calls `resume`, then `offer`s, then `finish`."""
+
+    def resume(self) -> Any:
+        return None
+
+    def offer(self, state: Any) -> None:
+        pass
+
+    def finish(self, state: Any) -> None:
+        pass
+
+
+def _silent(fraction: float, words: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Context:
+    workers: Workers = field(default_factory=Workers)
+    report: Report = _silent
+    checkpoint: NoCheckpoint = field(default_factory=NoCheckpoint)

@@ -1,0 +1,79 @@
+"""The exact search for `Normal` priors with unknown noise: one tree for each value of σ²."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesift.evidence.normal import NormalEvidence
+from bayesift.evidence.quadratic import ExactMoments
+from bayesift.search.context import Context
+from bayesift.search.result import SearchResult
+from bayesift.search.space import Space
+from bayesift.search.sums import Pool, Sums
+from bayesift.search.tree import TreeSearch
+
+_NEGLIGIBLE = np.log(1e-10)
+_TYPICAL_NODES = 24
+
+
+class NoiseSearch:
+    """The trapezoid rule over log σ², outwards from each plausible model's mode."""
+
+    def __init__(self, evidence: NormalEvidence, space: Space) -> None:
+        self.evidence, self.space = evidence, space
+        everything = np.r_[space.layout.base, space.layout.columns]
+        self.ends = [
+            float(evidence.likeliest_noise(columns[None])[0])
+            for columns in (
+                everything[: len(space.layout.base) + evidence.most_columns],
+                space.layout.base,
+            )
+        ]
+        self.tree = TreeSearch(evidence, evidence.given_noise(np.exp(self.ends[0] / 2)), space)
+        self.seconds = _TYPICAL_NODES * self.tree.seconds
+
+    def run(self, context: Context) -> SearchResult:
+        evidence, tree = self.evidence, self.tree
+        guess, log_unit = tree.best_guess()
+        log_unit, log_floor = (log_unit, 0.0) if log_unit > -np.inf else (0.0, -np.inf)
+        [(_, columns)] = evidence.by_width(guess)
+        centre = float(evidence.likeliest_noise(columns)[0])
+        step = 1 / np.sqrt(evidence.residuals.df / 2 + 8)
+        # Models that fit far better or worse than the guess can have modes of their own.
+        queue = [0, *(round((end - centre) / step) for end in self.ends)]
+        nodes: dict[int, tuple[Sums, ExactMoments]] = {}
+        while queue:
+            if (node := queue.pop(0)) in nodes:
+                continue
+            quadratic = evidence.given_noise(np.exp((centre + node * step) / 2))
+            log_node = evidence.log_base_density(centre + node * step) + np.log(step)
+            sums = tree.sum(quadratic, guess, log_unit - log_node, log_floor, context)
+            nodes[node] = sums, tree.moments(quadratic, sums.averages)
+            log_floor = max(log_floor, sums.log_total)
+            if sums.log_total > log_floor + _NEGLIGIBLE:
+                queue += [node - 1, node + 1]
+
+        parts, moments = zip(*nodes.values(), strict=True)
+        shares = softmax([part.log_total for part in parts])
+        mixed = (
+            np.tensordot(shares, np.array(values), 1)
+            for values in list(zip(*moments, strict=True))[1:]
+        )
+        mean, second, noise = mixed
+        bare = [
+            replace(part, pool=Pool(*(np.empty(0, t) for t in (int, float, float))))
+            for part in parts
+        ]
+        total = replace(sum(bare[1:], bare[0]), pool=_merged([part.pool for part in parts]))
+        return tree.result(
+            total, log_unit, ExactMoments(moments[0].columns, mean, second, float(noise))
+        )
+
+
+def _merged(pools: list[Pool]) -> Pool:
+    """Sum each model's estimates over the nodes, and sample again with new lots."""
+    models, where = np.unique(np.concatenate([pool.models for pool in pools]), return_inverse=True)
+    log_weights = np.full(len(models), -np.inf)
+    np.logaddexp.at(log_weights, where, np.concatenate([pool.estimates() for pool in pools]))
+    return Pool(models, log_weights, np.random.default_rng(0).random(len(models))).trimmed()

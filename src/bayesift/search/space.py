@@ -1,0 +1,134 @@
+"""The models that are allowed, and their prior."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import betaln, logsumexp
+
+from bayesift.arrays import Bools, Floats, Ints
+from bayesift.design.layout import Layout
+from bayesift.errors import BayesiftError
+from bayesift.evidence.base import Evidence, Models
+from bayesift.kernels.elementary import BLOCKED
+from bayesift.kernels.model_prior import Rules, log_priors
+from bayesift.priors.models import Field, ModelPrior, log_choose
+
+_NO_MASS = -1e10
+"""For each step from a size with prior mass: a chain can cross such a size, but never stays."""
+_TABLE_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Space:
+    layout: Layout
+    prior: ModelPrior
+    max_size: int
+    room: float  # see `Field`
+
+    def __len__(self) -> int:
+        return len(self.layout)
+
+    @cached_property
+    def field(self) -> Field:
+        return Field(self.layout.names, int((self.layout.stage == 0).sum()), self.room)
+
+    @cached_property
+    def rules(self) -> Rules:
+        layout, p = self.layout, len(self)
+        pairs = [(child, parent) for child, own in layout.parents.items() for parent in own]
+        child, parent = np.array(sorted(pairs), dtype=np.int64).reshape(-1, 2).T.copy()
+        parent_counts = np.bincount(child, minlength=p)
+        total = np.bincount(layout.stage, minlength=1)
+        unconditional = np.bincount(layout.stage[parent_counts == 0], minlength=len(total))
+        eligible = sorted(
+            {e for a, b in zip(unconditional, total, strict=True) for e in range(a, b + 1)}
+        )
+        size_row = np.zeros(total.max() + 1, dtype=np.int64)
+        size_row[eligible] = np.arange(len(eligible))
+        sizes = min(self.max_size, total.max(), _TABLE_CELLS // len(eligible)) + 1
+        probabilities = self.prior.probabilities(self.field)
+        log_out = np.zeros(p) if probabilities is None else np.log1p(-probabilities)
+        return Rules(
+            layout.stage,
+            unconditional,
+            np.r_[0, np.cumsum(parent_counts)],
+            parent,
+            np.r_[0, np.cumsum(np.bincount(parent, minlength=p))],
+            child[np.argsort(parent, kind="stable")],
+            np.zeros(p) if probabilities is None else np.log(probabilities) - log_out,
+            log_out,
+            size_row,
+            np.array([self._by_size(int(e), sizes) for e in eligible]),
+            int(self.max_size),
+        )
+
+    def _by_size(self, eligible: int, sizes: int) -> Floats:
+        possible = np.arange(min(sizes, eligible + 1))
+        logs = self.prior.log_prior(self.field, eligible, possible)
+        allowed = np.flatnonzero(logs > -np.inf)
+        if not len(allowed):
+            raise BayesiftError("The model prior gives no weight to any size that is allowed.")
+        after = allowed[np.minimum(np.searchsorted(allowed, possible), len(allowed) - 1)]
+        before = allowed[np.maximum(np.searchsorted(allowed, possible) - 1, 0)]
+        steps = np.minimum(np.abs(after - possible), np.abs(possible - before))
+        logs = np.where(steps > 0, _NO_MASS * steps, logs)
+        return np.pad(logs, (0, sizes - len(logs)), constant_values=BLOCKED)
+
+    @cached_property
+    def has_children(self) -> Bools:
+        return np.diff(self.rules.child_start) > 0
+
+    @property
+    def has_gaps(self) -> bool:
+        """Do several sizes without prior mass lie between sizes with some?"""
+        rows = self.rules.by_size > _NO_MASS / 2
+        return any(np.diff(np.flatnonzero(row)).max(initial=1) > 2 for row in rows)
+
+    def tally(self) -> Ints:
+        return np.zeros((len(self.rules.unconditional), 2), dtype=np.int64)
+
+    def log_priors(self, models: Models) -> Floats:
+        """Up to a constant, and -inf where a model is not allowed."""
+        logs = np.empty(len(models))
+        present = np.zeros(len(self), dtype=bool)
+        log_priors(self.rules, np.ascontiguousarray(models), present, self.tally(), logs)
+        return np.where(logs > _NO_MASS / 2, logs, -np.inf)
+
+    def log_weights(self, evidence: Evidence, models: Models) -> Floats:
+        """The log of prior × Bayes factor."""
+        logs = self.log_priors(models)
+        allowed = logs > -np.inf
+        logs[allowed] += evidence.score(models[allowed]).log_bayes_factor
+        return logs
+
+    def log_count(self, terms: Ints, max_size: int) -> float:
+        """The log of the number of allowed subsets of `terms`; under heredity, an estimate.
+
+        Parents are drawn with a shared uniform probability, and the childless terms are counted.
+        """
+        parents = self.layout.parents
+        terms = terms[np.argsort(self.layout.stage[terms], kind="stable")]
+        drawn = terms[self.has_children[terms]]
+        trials = 2000 if len(drawn) else 1
+        rng = np.random.default_rng(0)
+        rate = (np.arange(trials) + 0.5) / trials
+        present: dict[int, Ints] = {}
+        offered, taken, free = np.zeros((3, trials), dtype=np.int64)
+        related = (
+            [t for t in terms.tolist() if t in parents or self.has_children[t]] if parents else []
+        )
+        for term in related:
+            eligible = np.prod(
+                [present[parent] for parent in parents.get(term, ())], axis=0, dtype=int
+            )
+            if self.has_children[term]:
+                present[term] = eligible * (rng.random(trials) < rate)
+                offered, taken = offered + eligible, taken + present[term]
+            else:
+                free += eligible
+        free += len(terms) - len(related)
+        more = np.arange(min(max_size, free.max(), 1000) + 1)[:, None]
+        fits = (more <= free) & (more + taken <= max_size)
+        ways = np.where(fits, log_choose(free, np.minimum(more, free)), -np.inf)
+        return float(logsumexp(ways - betaln(taken + 1, offered - taken + 1)) - np.log(trials))

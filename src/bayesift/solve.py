@@ -1,0 +1,71 @@
+"""From a study and its priors to the posterior over models."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesift.errors import BayesiftError, check_count
+from bayesift.evidence.base import Evidence
+from bayesift.priors import EmpiricalBayes, GPrior, ModelPrior, Prior, Reference
+from bayesift.priors.g import IMPROPER, Criterion
+from bayesift.search.context import Context
+from bayesift.search.dispatch import search
+from bayesift.search.empirical import best_g
+from bayesift.search.result import SearchOptions, SearchResult
+from bayesift.search.space import Space
+from bayesift.study import Study
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    prior: Prior
+    model_prior: ModelPrior
+    max_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_size is not None:
+            check_count("max_size", self.max_size, least=0)
+        if isinstance(self.prior, Reference):
+            raise BayesiftError(IMPROPER)
+        if isinstance(self.prior, GPrior) and self.prior.mean != 0:
+            raise BayesiftError("A g-prior's mean is for regress. To select, use Normal(mean=...).")
+
+
+@dataclass(frozen=True)
+class Solution:
+    prior: Prior  # with global empirical Bayes settled
+    space: Space
+    result: SearchResult
+
+
+def solve(
+    study: Study, beliefs: Beliefs, options: SearchOptions, context: Context
+) -> tuple[Evidence, Solution]:
+    prior, layout = beliefs.prior, study.layout
+    evidence = study.evidence(prior)
+    max_size = len(layout) if beliefs.max_size is None else min(len(layout), beliefs.max_size)
+    room = evidence.rows_worth * max(1, len(layout)) / max(1, len(layout.columns))
+    space = Space(layout, beliefs.model_prior, int(max_size), room)
+    widest = np.sort(layout.widths)[::-1][:max_size].sum()
+    if isinstance(prior, Criterion) and widest > max(0, study.residuals.df - 3):
+        raise BayesiftError(
+            f"With {len(layout.columns):,} columns and {study.n_rows:,} rows, {type(prior).__name__} "
+            "would run to a model that fits perfectly. Set a max_size well below the number of "
+            "rows, or use the default prior."
+        )
+    if prior == EmpiricalBayes("global") and len(layout):
+
+        def search_with(g: float) -> tuple[Evidence, SearchResult]:
+            own = study.evidence(GPrior(g))
+            return own, search(own, space, options, context)
+
+        g, evidence, result = best_g(search_with, evidence.setting)
+        note = f"Global empirical Bayes chose g = {g:.4g}." if g > 1e-5 else _NO_SIGNAL
+        return evidence, Solution(GPrior(g), space, replace(result, notes=(*result.notes, note)))
+    return evidence, Solution(prior, space, search(evidence, space, options, context))
+
+
+_NO_SIGNAL = (
+    "Global empirical Bayes chose g = 0: it sees no effects at all, so the inclusion "
+    "probabilities are just the prior's."
+)

@@ -1,0 +1,76 @@
+"""Stored fits.
+
+The file holds the records below under their class and field names, so those names are the format.
+To change one, raise FORMAT and migrate the older files on reading.
+"""
+
+from dataclasses import replace
+
+from bayesift.archive import Archive
+from bayesift.crossproducts import Root
+from bayesift.design.encoding import Encoding, Evaluator, Part, Term
+from bayesift.design.expression import Expression
+from bayesift.design.layout import Layout
+from bayesift.design.outcome import Outcome
+from bayesift.errors import BayesiftError, listing
+from bayesift.evidence.base import Block
+from bayesift.evidence.quadratic import ExactMoments
+from bayesift.families import FAMILIES
+from bayesift.files import FilePath
+from bayesift.posterior.company import Likeness
+from bayesift.posterior.fit import Fit
+from bayesift.posterior.mixture import Mixture
+from bayesift.posterior.regression import Marginals, Regression
+from bayesift.posterior.selection import Details, Selection
+from bayesift.priors import MODEL_PRIORS, PRIORS, NormalInverseGamma, SizePrior
+from bayesift.search.result import SearchOptions, SearchResult
+from bayesift.search.space import Space
+from bayesift.solve import Beliefs, Solution
+from bayesift.study import Study
+
+FORMAT = 1
+
+_NAMED = [type(known) for table in (FAMILIES, PRIORS, MODEL_PRIORS) for known in table.values()]
+_DESIGN = [Study, Encoding, Evaluator, Term, Part, Expression, Outcome, Layout, Root]
+_SEARCH = [Beliefs, SearchOptions, Solution, Space, SearchResult, ExactMoments]
+_POSTERIOR = [Selection, Details, Likeness, Regression, Marginals, Mixture, Block]
+_ARCHIVE = Archive(
+    "fit", FORMAT, [*_NAMED, NormalInverseGamma, SizePrior, *_DESIGN, *_SEARCH, *_POSTERIOR]
+)
+
+
+def save(fit: Fit, path: FilePath) -> None:
+    borrowed = fit._study.encoding.evaluator.borrowed
+    if functions := [name for name, value in borrowed.items() if callable(value)]:
+        raise BayesiftError(
+            f"This fit cannot be stored: its formula calls {listing(functions)}, and a stored fit "
+            "never holds or runs code. Put the result in a column of the table, and fit again."
+        )
+    if isinstance(fit, Selection):
+        _ARCHIVE.write(path, replace(fit._settled(), _threads=None))
+    elif isinstance(fit, Regression):
+        _ARCHIVE.write(path, replace(fit, _study=fit._study.without_rows()))
+
+
+def load(path: FilePath) -> Selection | Regression:
+    """Read a fit that `save` wrote. Nothing in the file is run as code."""
+    fit = _ARCHIVE.read(path)
+    if not isinstance(fit, Selection | Regression) or not _is_whole(fit):
+        raise BayesiftError(f"{str(path)!r} is damaged: its parts do not fit together.")
+    return fit
+
+
+def _is_whole(fit: Selection | Regression) -> bool:
+    """The kernels trust these shapes and indices."""
+    try:
+        mixture, size = fit._mixture, len(fit._study.encoding.coefficients)
+        return len(mixture.centre) == len(mixture.origin) == size and all(
+            block.root.shape == (*block.theta.shape, block.theta.shape[1])
+            and block.columns.shape == block.theta.shape
+            and block.fit.shape == block.weight.shape == block.shrinkage.shape == block.noise.shape
+            and ((block.columns >= 0) & (block.columns < size)).all()
+            and ((block.fit >= 0) & (block.fit < len(block.columns))).all()
+            for block in mixture.blocks
+        )
+    except (AttributeError, TypeError, ValueError, IndexError):
+        return False

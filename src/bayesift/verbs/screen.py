@@ -1,0 +1,94 @@
+"""Each term alone."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from bayesift.arrays import Floats
+from bayesift.design.request import Names, Request, as_names, caller_scope
+from bayesift.errors import check_number, warn
+from bayesift.evidence.base import Evidence
+from bayesift.evidence.curves import read_curve
+from bayesift.evidence.g_priors import GEvidence
+from bayesift.evidence.rank import check_varies
+from bayesift.families import Family, Gaussian
+from bayesift.priors import Prior, Uniform, ZellnerSiow, as_prior
+from bayesift.solve import Beliefs
+from bayesift.study import prepare
+
+
+def screen(
+    formula_or_X: Any,
+    table_or_y: Any = None,
+    /,
+    *,
+    prior: Prior | str = ZellnerSiow(),
+    prior_inclusion: float = 0.5,
+    always: Names = (),
+    drop: Names = (),
+    weights: Any = None,
+    family: Family | str | None = None,
+    offset: Any = None,
+    trials: Any = None,
+) -> pd.DataFrame:
+    """Add each term alone to the base model. The data are given as for `select`.
+
+    Returns, by term: `r2`, `f`, `p_value`, `log_bayes_factor` and `inclusion`, with the notes in
+    `.attrs["notes"]`. For binary and counts, `f` is the likelihood ratio statistic per column.
+    """
+    request = Request.of(
+        formula_or_X,
+        table_or_y,
+        drop,
+        caller_scope(),
+        weights=weights,
+        offset=offset,
+        trials=trials,
+    )
+    prior = Beliefs(as_prior(prior), Uniform()).prior
+    prior_log_odds = logit(check_number("prior_inclusion", prior_inclusion, 0, 1))
+    study = prepare(request, family, prior, as_names(always), heredity=False)
+    if isinstance(study.family, Gaussian) and getattr(prior, "noise_sd", None) is None:
+        check_varies(study.residuals, study.encoding.coefficients, study.outcome.name)
+    evidence, layout = study.evidence(prior), study.layout
+    for warning in evidence.warnings:
+        warn(warning)
+
+    log_bayes_factor, r2 = _single_columns(evidence)
+    rest = np.flatnonzero(np.isnan(r2))
+    log_bayes_factor[rest], r2[rest], _ = evidence.score(rest[:, None])
+    f, p_value = evidence.test(r2, layout.widths)
+    table = pd.DataFrame(
+        {"r2": r2, "f": f, "p_value": p_value, "log_bayes_factor": log_bayes_factor},
+        index=pd.Index(layout.names, name="term"),
+    ).assign(inclusion=expit(log_bayes_factor + prior_log_odds))
+    if len(layout) + len(layout.always) < len(layout.reported):
+        table = table.reindex([n for n in layout.reported if n not in layout.always]).fillna(
+            {"inclusion": 0}
+        )
+    table.attrs = {
+        "notes": [*study.notes, *evidence.notes, *evidence.warnings],
+        "n_rows": study.n_rows,
+    }
+    return table
+
+
+def _single_columns(evidence: Evidence) -> tuple[Floats, Floats]:
+    """Log Bayes factors and r2 from one product X'y; NaN for the terms that need more."""
+    layout, residuals = evidence.layout, evidence.residuals
+    log_bayes_factor, r2 = np.full((2, len(layout)), np.nan)
+    if isinstance(evidence, GEvidence) and len(layout):
+        first = layout.columns[layout.edges[:-1]]
+        products = residuals.inner(residuals.y[:, None])[0, first]
+        explained = products**2 / residuals.squares[first] / residuals.rss
+        # Near 1, the subtraction 1 - r2 would lose the digits that matter.
+        easy = (layout.widths == 1) & (explained < 0.999)
+        r2[easy] = explained[easy]
+        log_bayes_factor[easy] = read_curve(
+            evidence.tabulator(1e-3).up_to(min(1, evidence.most_columns)),
+            1,
+            r2[easy] / (1 - r2[easy]),
+        )
+    return log_bayes_factor, r2

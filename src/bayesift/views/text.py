@@ -1,0 +1,44 @@
+"""An account as plain text."""
+
+import textwrap
+
+from rich.cells import cell_len
+
+from bayesift.views.account import Account, Grid, printable
+
+_WIDTH = 88
+
+
+def render(account: Account) -> str:
+    blocks = ["\n".join(map(_wrapped, [account.title, *account.lead]))]
+    blocks += [_table(grid) for grid in account.grids if grid.rows]
+    if account.notes:
+        blocks.append(
+            "\n".join(["Notes", *(_wrapped(note, "  - ", "    ") for note in account.notes)])
+        )
+    return "\n\n".join(blocks)
+
+
+def _wrapped(text: str, first: str = "", later: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _table(grid: Grid) -> str:
+    rows = [[printable(cell) for cell in row] for row in [grid.header, *grid.rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = [printable(grid.title)]
+    for row in rows:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = (
+            c + gap if side == "l" else gap + c
+            for c, gap, side in zip(row, gaps, grid.align, strict=True)
+        )
+        lines.append("  ".join(["", *cells]).rstrip())
+    return "\n".join([*lines, *(_wrapped(note, "  ", "  ") for note in grid.footnotes)])
