@@ -111,7 +111,7 @@ class _Masked:
     def _needs_no_quotes(self, name: str) -> bool:
         """Is it an odd name with no other meaning, as `1` has, or `a-b` beside `a` and `b`?"""
         words = re.findall(r"(?<![\w.])(?![\d.]+(?![\w.]))[\w.]++(?!\()", name)
-        return words == [name] and not name.isidentifier() or not set(words) <= self.known.keys()
+        return (words == [name] and not name.isidentifier()) or not set(words) <= self.known.keys()
 
     def _mask_column(self, match: re.Match[str]) -> str:
         name = match["name"]

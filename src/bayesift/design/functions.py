@@ -120,7 +120,22 @@ STATEFUL: dict[str, Callable[..., Any]] = {
 }
 
 # Wrapped, so that a second argument cannot be NumPy's `out` and overwrite a column.
-_ONE_ARGUMENT = "abs ceil cos exp expm1 floor log10 log1p log2 sign sin sqrt tan tanh".split()
+_ONE_ARGUMENT = [
+    "abs",
+    "ceil",
+    "cos",
+    "exp",
+    "expm1",
+    "floor",
+    "log10",
+    "log1p",
+    "log2",
+    "sign",
+    "sin",
+    "sqrt",
+    "tan",
+    "tanh",
+]
 STATELESS: dict[str, Callable[..., Any]] = {
     **{name: lambda x, /, *, _f=getattr(np, name): _f(x) for name in _ONE_ARGUMENT},
     "C": _factor,

@@ -26,9 +26,10 @@ _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 @inlined
 def _horner(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
-    value = coefficients[0] * x + coefficients[1]
-    for i in range(2, len(coefficients)):
-        value = value * x + coefficients[i]
+    """The highest power comes first. Taking the terms in pairs halves the chain of latencies."""
+    square, value = x * x, coefficients[0] * x + coefficients[1]
+    for i in range(2, len(coefficients), 2):
+        value = value * square + (coefficients[i] * x + coefficients[i + 1])
     return value
 
 

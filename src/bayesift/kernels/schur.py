@@ -1,15 +1,18 @@
 """The linear algebra of the subset tree, for one model in each lane.
 
 Symmetric matrices are packed by rows, so a leading block is a prefix. In a Gram matrix, index 0
-is y and index j is column j. A block of sums starts with SPREAD and NOISE; the packed second
-moments of the vector (1, -s, β₁, β₂, ...) follow, all weighted by the models' weights.
+is y and index j is column j. A block of sums starts with SPREAD; the packed second moments of the
+vector (1, -s, β₁, β₂, ...) follow, all weighted by the models' weights. Eliminating column j leaves
+a row of slopes: the j coefficients of y and the lower columns on it, and then its pivot's inverse.
 """
 
+from bayesift.kernels.elementary import BLOCKED, log
 from bayesift.kernels.jit import inlined
-from bayesift.kernels.lanes import Lanes, Strip, spread, strip_from
+from bayesift.kernels.lanes import Lanes, Strip, spread, strip_from, where
 
-SPREAD, NOISE, WEIGHT = range(3)
-"""The sums of w E[s σ²], w E[σ²] and w."""
+SPREAD, WEIGHT = range(2)
+"""The sums of w E[s σ²] and of w."""
+LEAST_PIVOT = 1e-12
 
 
 @inlined
@@ -27,7 +30,7 @@ def sums_length(columns: int) -> int:
 def eliminate(gram: Strip, j: int, inverse: Lanes, slopes: Strip, out: Strip) -> None:
     """out = gram[:j, :j] - slopes gram[j, :j]', where slopes = gram[j, :j] / gram[j, j]."""
     pivot_row = strip_from(gram, packed(j))
-    i = 0
+    i, slopes[j] = 0, inverse
     for a in range(j):
         slope = pivot_row[a] * inverse
         slopes[a] = slope
@@ -37,11 +40,10 @@ def eliminate(gram: Strip, j: int, inverse: Lanes, slopes: Strip, out: Strip) ->
 
 
 @inlined
-def substitute(sums: Strip, j: int, inverse: Lanes, slopes: Strip) -> None:
-    """Append βⱼ's moments, from βⱼ = -slopes · (-s, β₁ ... βⱼ₋₁) + N(0, s σ² inverse)."""
-    moments = strip_from(sums, WEIGHT)
-    new = strip_from(moments, packed(j + 1))
-    square = sums[SPREAD] * inverse
+def substitute(sums: Strip, j: int, slopes: Strip, out: Strip) -> None:
+    """Write βⱼ's row of moments, from βⱼ = -slopes · (-s, β₁ ... βⱼ₋₁) + N(0, s σ² / pivot)."""
+    moments, new = strip_from(sums, WEIGHT), strip_from(out, sums_length(j - 1))
+    square = sums[SPREAD] * slopes[j]
     for a in range(j + 1):
         cross = spread(0.0)
         for b in range(1, a):
@@ -55,9 +57,34 @@ def substitute(sums: Strip, j: int, inverse: Lanes, slopes: Strip) -> None:
 
 
 @inlined
-def absorb(parent: Strip, child: Strip, shared: int, length: int) -> None:
-    """Add a child's sums to its parent's, which so far has only the first `shared`."""
-    for i in range(shared):
+def descend(
+    low: int,
+    high: int,
+    parent: Strip,
+    child: Strip,
+    slopes: Strip,
+    log_factor: Lanes,
+    penalised: bool,
+) -> Lanes:
+    """Take a term with the columns low + 1 ... high, and return the child's log factor."""
+    for j in range(high, low, -1):
+        pivot = parent[packed(j) + j]
+        if penalised:
+            log_factor -= 0.5 * log(pivot)
+        log_factor = where(pivot > LEAST_PIVOT, log_factor, BLOCKED)
+        inverse = where(log_factor > BLOCKED / 2, 1 / pivot, 0.0)
+        eliminate(parent, j, inverse, strip_from(slopes, packed(j) - packed(low + 1)), child)
+        parent = child
+    return log_factor
+
+
+@inlined
+def ascend(low: int, high: int, parent: Strip, child: Strip, slopes: Strip) -> None:
+    """Add the child's sums to its parent's, which so far stop short of the term's columns."""
+    for j in range(low + 1, high + 1):
+        out = parent if j == high else child
+        substitute(child, j, strip_from(slopes, packed(j) - packed(low + 1)), out)
+    for i in range(sums_length(low)):
         parent[i] += child[i]
-    for i in range(shared, length):
+    for i in range(sums_length(low), sums_length(high - 1)):
         parent[i] = child[i]

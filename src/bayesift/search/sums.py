@@ -1,7 +1,7 @@
 """Mergeable totals over sets of models, and the loop that every exact search runs."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice, tee
 from typing import Any, NamedTuple
 

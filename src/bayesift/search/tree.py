@@ -11,10 +11,12 @@ from bayesift.evidence.base import Evidence, Models, as_models
 from bayesift.evidence.quadratic import ExactMoments, Quadratic
 from bayesift.kernels.curves import Curves
 from bayesift.kernels.elementary import BLOCKED, EXP_RANGE
-from bayesift.kernels.enumeration import Desk, Limits, Totals, Tree, list_heads, sum_heads
+from bayesift.kernels.enumeration import sum_heads
+from bayesift.kernels.heads import list_heads
 from bayesift.kernels.lanes import LANES, scratch
 from bayesift.kernels.model_prior import Rules
-from bayesift.kernels.schur import NOISE, WEIGHT
+from bayesift.kernels.schur import WEIGHT
+from bayesift.kernels.tree_data import TWIG, Desk, Limits, Totals, Tree
 from bayesift.search.context import Context
 from bayesift.search.result import SearchResult
 from bayesift.search.space import Space
@@ -90,6 +92,8 @@ class TreeSearch:
             log_unit, log_floor = 0, -np.inf
         terms = self.terms
         root = np.linalg.qr(quadratic.matrix(terms)[:, ::-1], mode="r")
+        twig = min(TWIG, self.tail)
+        subsets = np.arange(2**twig)[:, None] >> np.arange(twig) & 1
         tree = Tree(
             np.ascontiguousarray(root[:, ::-1].T),
             np.r_[0, np.cumsum(self.space.layout.widths[terms])],
@@ -98,6 +102,11 @@ class TreeSearch:
             jitter(len(terms)),
             self.tail,
             self.stage,
+            twig,
+            np.column_stack(
+                [subsets.sum(axis=1), subsets @ self.space.layout.widths[terms[:twig]]]
+            ),
+            subsets @ jitter(len(terms))[:twig],
         )
         widest = np.sort(self.space.layout.widths)[::-1][: self.max_size].sum()
         problem = _Problem(tree, self.space.rules, quadratic.curves(widest), log_unit, log_floor)
@@ -123,9 +132,9 @@ class TreeSearch:
     def moments(self, quadratic: Quadratic, averages: Floats) -> ExactMoments:
         size = len(self.space.layout.columns) + 2
         joint = np.zeros((size, size))
-        joint[np.tril_indices(size)] = averages[WEIGHT:]
+        joint[np.tril_indices(size)] = averages[WEIGHT:-1]
         joint += np.tril(joint, -1).T
-        return quadratic.with_base(self.terms, joint[0, 2:], joint[2:, 2:], averages[NOISE])
+        return quadratic.with_base(self.terms, joint[0, 2:], joint[2:, 2:], averages[-1])
 
     def result(self, sums: Sums, log_unit: float, moments: ExactMoments) -> SearchResult:
         p, pool = len(self.terms), sums.pool
@@ -153,7 +162,7 @@ class TreeSearch:
 def _sum_heads(problem: _Problem, job: tuple[Ints, Bars]) -> Sums:
     """Weights are in a unit near the best known model's. A far better one means starting over."""
     tree, (heads, bars) = problem.tree, job
-    p, desk = len(tree.term), _desk(problem.tree, problem.rules)
+    p, desk = len(tree.term), _desk(tree, problem.rules, problem.curves.fixed_shrunk)
     log_floor = max(problem.log_floor, bars.log_total)
     log_skipped = log_floor + np.log(_SKIPPED_MASS) if p >= _SKIP_FROM else -np.inf
     log_skip = max(BLOCKED, problem.log_unit + log_skipped - p * np.log(2))
@@ -181,7 +190,7 @@ def _sum_heads(problem: _Problem, job: tuple[Ints, Bars]) -> Sums:
         ):
             break
         shift += best
-    sums, back = totals.sums.sum(axis=1), np.argsort(tree.term)
+    sums, back = np.r_[totals.sums, totals.noise].sum(axis=1), np.argsort(tree.term)
     masses = totals.included[back], totals.excluded[back], totals.size
     log_in, log_out, log_size = (log(mass.sum(axis=1)) + shift for mass in masses)
     share = np.log(len(heads)) + (tree.tail - p) * np.log(2)
@@ -189,20 +198,26 @@ def _sum_heads(problem: _Problem, job: tuple[Ints, Bars]) -> Sums:
     return Sums(log_in, log_out, log_size, pool, sums / (sums[WEIGHT] or 1), unseen + share)
 
 
+def _packed(rows: int) -> int:
+    return rows * (rows + 1) // 2
+
+
 def _sums_length(columns: int) -> int:
-    return WEIGHT + (columns + 2) * (columns + 3) // 2
+    return WEIGHT + _packed(columns + 2)
 
 
-def _desk(tree: Tree, rules: Rules) -> Desk:
+def _desk(tree: Tree, rules: Rules, fixed_shrunk: float) -> Desk:
     (width, rows), tail, terms = tree.root.shape, tree.tail, len(tree.term)
     tail_columns = int(tree.edge[tail])
     head_columns = width - 1 - tail_columns
+    subsets, twig_columns = 2**tree.twig, int(tree.edge[tree.twig])
+    shrunk, spread = scratch(2, subsets)
+    shrunk[:], spread[:] = fixed_shrunk, fixed_shrunk * (1 - fixed_shrunk)
     return Desk(
         residuals=scratch(width, rows + head_columns),
         inflation=scratch(head_columns),
-        slopes=scratch(width, width),
-        inverse=scratch(width),
-        gram=scratch(tail + 2, (tail_columns + 1) * (tail_columns + 2) // 2),
+        slopes=scratch(_packed(width)),
+        gram=scratch(tail + 3, _packed(tail_columns + 1)),
         sums=scratch(tail + 1, _sums_length(width - 1)),
         log_factor=scratch(tail + 1),
         taken=scratch(terms),
@@ -216,6 +231,16 @@ def _desk(tree: Tree, rules: Rules) -> Desk:
         present=np.zeros(terms, dtype=bool),
         tally=np.zeros((len(rules.unconditional), 2), dtype=np.int64),
         path=np.zeros(tail + 1, dtype=np.int64),
+        # Odd strides spread the subsets over the cache's sets.
+        twig_gram=scratch(subsets, _packed(twig_columns) | 1),
+        twig_sums=scratch(subsets, _sums_length(twig_columns) | 1),
+        twig_slopes=scratch(subsets, _packed(twig_columns + 1) | 1),
+        twig_log_factor=scratch(subsets),
+        twig_r=scratch(subsets),
+        twig_z=scratch(subsets),
+        twig_log_weight=scratch(subsets),
+        twig_shrunk=shrunk,
+        twig_spread=spread,
     )
 
 
@@ -223,6 +248,7 @@ def _totals(tree: Tree) -> Totals:
     terms, room = len(tree.term), (LANES << tree.tail) + 2 * SAMPLED
     return Totals(
         sums=scratch(_sums_length(len(tree.root) - 1)),
+        noise=scratch(1),
         included=scratch(terms),
         excluded=scratch(terms),
         size=scratch(terms + 1),
