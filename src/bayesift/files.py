@@ -11,14 +11,27 @@ from bayesift.errors import BayesiftError
 FilePath = str | os.PathLike[str]
 
 
+def check_writable(path: FilePath) -> Path:
+    """The file that `path` leads to, if it can be made or replaced."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    exists = os.path.exists(target)
+    if not os.path.isdir(target.parent):
+        reason = "its folder does not exist"
+    elif exists and not target.is_file():
+        reason = "it is not an ordinary file"
+    elif not os.access(target.parent, os.W_OK) or (exists and not os.access(target, os.W_OK)):
+        reason = "permission denied"
+    else:
+        return target
+    raise BayesiftError(f"Cannot write {str(path)!r}: {reason}.")
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has ended well."""
-    target = Path(path).expanduser().resolve()
+    target = check_writable(path)
     scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
     try:
-        if target.exists() and not target.is_file():
-            raise BayesiftError(f"Cannot write {str(path)!r}: it is not an ordinary file.")
         yield scratch
         if target.exists():
             scratch.chmod(target.stat().st_mode)

@@ -28,8 +28,10 @@ class Outcome:
     def has(self, role: str) -> bool:
         return role in self.sources or role in self.arrays
 
-    def columns(self, role: str) -> list[str]:
-        return [name for expression in self.sources.get(role, ()) for name in expression.columns]
+    def columns(self, *roles: str) -> list[str]:
+        """Those that these roles, or all, are computed from."""
+        expressions = (e for role in roles or self.sources for e in self.sources.get(role, ()))
+        return [name for expression in expressions for name in expression.columns]
 
     def compute(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE

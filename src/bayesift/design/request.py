@@ -30,6 +30,8 @@ def _is_collection(names: object) -> bool:
 def caller_scope() -> Mapping[str, Any]:
     """The variables of whoever called the function that calls this."""
     frame = sys._getframe(2)
+    if frame.f_globals.get("__name__", "").startswith("bayesift."):
+        return {}  # The command line's variables are not the user's.
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 

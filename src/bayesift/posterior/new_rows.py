@@ -49,9 +49,13 @@ def as_source(study: Study, new: Any) -> Source:
     elif isinstance(new, Mapping):
         lengths = [len(value) for value in new.values() if np.ndim(value)]
         new = {k: v if np.ndim(v) else [v] * max(lengths, default=1) for k, v in new.items()}
+    return Source.of(new, text_columns(study))
+
+
+def text_columns(study: Study) -> dict[str, tuple[str, ...]]:
+    """The columns that were factors in the fit, with their levels."""
     parts = (part for term in study.encoding.terms for part in term.parts)
-    levels = {p.expression.name: p.levels for p in parts if p.expression.code is None and p.levels}
-    return Source.of(new, levels)
+    return {p.expression.name: p.levels for p in parts if p.expression.code is None and p.levels}
 
 
 def encode_new(study: Study, new: Any, skip: Collection[str], given: Mapping[str, Any]) -> NewRows:

@@ -179,6 +179,8 @@ class Cleaner:
                 self._remark("Read {} as levels, since words stand beside the numbers.", name)
         markers = self._markers(MISSING)
         if isinstance(self.known, Mapping) and name in self.known:
+            if not self.known[name]:
+                return Levels((), match_case=True)
             markers -= set(map(str, self.known[name]))
         elif reading.missing is None and not self.quotes_text:
             markers -= {"NA"} if na_is_a_code(cells.where(cells.outside(markers))) else set()

@@ -24,15 +24,17 @@ from bayesift.tables.table import Reading, Table, as_strings, find_column
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
-def as_table(source: Any, factors: Factors = ()) -> Table:
+def as_table(source: Any, factors: Factors = (), reading: Reading | None = None) -> Table:
     """Clean a pandas, polars or pyarrow table or a dict of columns, or read a path.
 
     `factors` names the columns whose text is to stay text; absent ones are ignored. As a mapping
-    to their levels, it also tells whether a cell such as NA is a level.
+    to their levels, it also tells whether a cell such as NA is a level; a column with no
+    levels is kept as it is spelled.
     """
     if isinstance(source, Table):
         return source
-    cleaner = Cleaner(known=factors if isinstance(factors, Mapping) else as_strings(factors))
+    known = factors if isinstance(factors, Mapping) else as_strings(factors)
+    cleaner = Cleaner(reading or Reading(), known)
     if isinstance(source, str | os.PathLike):
         (table,) = _read(source, cleaner)
         return table

@@ -1,0 +1,3 @@
+from bayesift.cli import main
+
+raise SystemExit(main())

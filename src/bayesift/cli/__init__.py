@@ -1,0 +1,45 @@
+"""The command line. Nothing heavy is imported until a command runs, so that help comes at once."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from bayesift.cli.commands import app
+from bayesift.errors import BayesiftError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            app(arguments)
+        sys.stdout.flush()
+    except (BayesiftError, CycloptsError) as error:
+        _say("error", error)
+        return 2
+    except MemoryError:
+        _say("error", "Out of memory. Use fewer rows or columns.")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 141
+        _say("error", error)
+        return 1
+    return 0
+
+
+def _say(kind: str, message: object) -> None:
+    from bayesift.views.account import printable
+
+    print(f"bayesift: {kind}: {printable(message)}", file=sys.stderr)

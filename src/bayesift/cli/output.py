@@ -1,0 +1,87 @@
+"""What a command prints, and the check of the files that it will write."""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bayesift as bs
+from bayesift.errors import BayesiftError
+from bayesift.files import check_writable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def check_outputs(inputs: Sequence[str], **outputs: str | None) -> None:
+    """Refuse now what would fail after the fit, or would overwrite an input or another output."""
+    taken = [("the input", "/dev/stdin" if path == "-" else path) for path in inputs]
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        check_writable(path)
+        for owner, other in taken:
+            if _same(path, other):
+                raise BayesiftError(
+                    f"--{option} {path!r} would overwrite {owner}. Give another path."
+                )
+        taken.append((f"the file of --{option}", path))
+
+
+def _same(*paths: str) -> bool:
+    first, second = (os.path.realpath(Path(path).expanduser()) for path in paths)
+    exist = os.path.exists(first) and os.path.exists(second)
+    return os.path.samefile(first, second) if exist else first == second
+
+
+def show(result: "bs.Selection | bs.Regression | pd.DataFrame", as_json: bool) -> None:
+    import pandas as pd
+
+    from bayesift.views import account, text
+
+    if as_json:
+        content = _of_screen(result) if isinstance(result, pd.DataFrame) else _of_fit(result)
+        print(json.dumps(_finite(content), indent=2, allow_nan=False))
+    else:
+        print(
+            text.render(account.of_screen(result)) if isinstance(result, pd.DataFrame) else result
+        )
+
+
+def _of_screen(table: "pd.DataFrame") -> dict[str, Any]:
+    return {**table.attrs, "terms": table.to_dict("index")}
+
+
+def _of_fit(fit: "bs.Selection | bs.Regression") -> dict[str, Any]:
+    if isinstance(fit, bs.Selection):
+        own = {
+            "method": fit.method,
+            "converged": bool(fit.converged),
+            "selected": fit.selected(),
+            "inclusion": fit.inclusion.to_dict(),
+            "inclusion_error": fit.inclusion_error.to_dict(),
+            "top_models": fit.top_models().to_dict("records"),
+        }
+    else:
+        log_bayes_factor = None if isinstance(fit.prior, bs.Reference) else fit.log_bayes_factor
+        own = {"r2": fit.r2, "log_bayes_factor": log_bayes_factor}
+    return {
+        "outcome": fit.outcome,
+        "family": fit.family.name,
+        "event": fit.event,
+        "n_rows": fit.n_rows,
+        **own,
+        "coefficients": fit.summary()[["mean", "sd", "lower", "upper"]].to_dict("index"),
+        "notes": fit.notes,
+    }
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
