@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterable
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,7 @@ class Archive:
             return {"array": len(arrays) - 1}
         name = type(value).__name__
         if self.records.get(name) is type(value):
-            names = [f.name for f in fields(value)] if is_dataclass(value) else value._fields
+            names = getattr(value, "_fields", None) or [field.name for field in fields(value)]
             return {name: {key: self._encode(getattr(value, key), arrays) for key in names}}
         if type(value) not in (list, tuple, dict):
             raise BayesiftError(f"A {self.kind} cannot hold a {name} of your own making.")

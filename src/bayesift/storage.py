@@ -40,8 +40,7 @@ _ARCHIVE = Archive(
 
 
 def save(fit: Fit, path: FilePath) -> None:
-    borrowed = fit._study.encoding.evaluator.borrowed
-    if functions := [name for name, value in borrowed.items() if callable(value)]:
+    if functions := _foreign_calls(fit._study):
         raise BayesiftError(
             f"This fit cannot be stored: its formula calls {listing(functions)}, and a stored fit "
             "never holds or runs code. Put the result in a column of the table, and fit again."
@@ -57,12 +56,26 @@ def load(path: FilePath) -> Selection | Regression:
     fit = _ARCHIVE.read(path)
     if not isinstance(fit, Selection | Regression) or not _is_whole(fit):
         raise BayesiftError(f"{str(path)!r} is damaged: its parts do not fit together.")
+    if calls := _foreign_calls(fit._study):
+        raise BayesiftError(
+            f"Cannot read {str(path)!r}: its formula calls {listing(calls)}, which a stored fit "
+            "may not call."
+        )
     return fit
 
 
+def _foreign_calls(study: Study) -> list[str]:
+    expressions = [part.expression for term in study.encoding.terms for part in term.parts]
+    expressions += [e for own in study.outcome.sources.values() for e in own]
+    calls = [name for expression in expressions for name in expression.foreign_calls]
+    calls += [name for name, value in study.encoding.evaluator.borrowed.items() if callable(value)]
+    return list(dict.fromkeys(calls))
+
+
 def _is_whole(fit: Selection | Regression) -> bool:
-    """The kernels trust these shapes and indices."""
+    """The kernels trust these shapes and indices, and every expression must parse."""
     try:
+        _foreign_calls(fit._study)
         mixture, size = fit._mixture, len(fit._study.encoding.coefficients)
         return len(mixture.centre) == len(mixture.origin) == size and all(
             block.root.shape == (*block.theta.shape, block.theta.shape[1])
@@ -72,5 +85,5 @@ def _is_whole(fit: Selection | Regression) -> bool:
             and ((block.fit >= 0) & (block.fit < len(block.columns))).all()
             for block in mixture.blocks
         )
-    except (AttributeError, TypeError, ValueError, IndexError):
+    except (AttributeError, TypeError, ValueError, IndexError, SyntaxError, RecursionError):
         return False

@@ -19,6 +19,8 @@ from bayesift.errors import BayesiftError, require
 if TYPE_CHECKING:
     from bayesift.priors import ModelPrior
 
+_MODEL, _SEARCH, _READER = Model(), Search(), Reader()
+
 app = App(
     name="bayesift",
     help="Bayesian variable selection and model averaging.",
@@ -35,7 +37,7 @@ def select(
     file: File,
     /,
     *,
-    model: Model = Model(),
+    model: Model = _MODEL,
     prior: str = "zellner-siow",
     model_prior: str | None = None,
     expected_size: float | None = None,
@@ -45,8 +47,8 @@ def select(
     json: Flag = False,
     report: str | None = None,
     save: str | None = None,
-    search: Search = Search(),
-    reader: Reader = Reader(),
+    search: Search = _SEARCH,
+    reader: Reader = _READER,
 ) -> None:
     """Find which terms matter, and average over the models.
 
@@ -110,11 +112,11 @@ def regress(
     file: File,
     /,
     *,
-    model: Model = Model(),
+    model: Model = _MODEL,
     prior: str = "reference",
     json: Flag = False,
     save: str | None = None,
-    reader: Reader = Reader(),
+    reader: Reader = _READER,
 ) -> None:
     """Fit the one model that holds all the terms.
 
@@ -145,12 +147,12 @@ def screen(
     file: File,
     /,
     *,
-    model: Model = Model(),
+    model: Model = _MODEL,
     prior: str = "zellner-siow",
     prior_inclusion: float = 0.5,
     json: Flag = False,
     output: str | None = None,
-    reader: Reader = Reader(),
+    reader: Reader = _READER,
 ) -> None:
     """Test each term alone.
 
@@ -191,7 +193,7 @@ def predict(
     weights: str | None = None,
     offset: str | None = None,
     trials: str | None = None,
-    reader: Reader = Reader(),
+    reader: Reader = _READER,
 ) -> None:
     """Predict new rows from a stored fit, as CSV: mean, sd, lower, upper.
 
@@ -214,7 +216,7 @@ def predict(
     offset
         The column of offsets, if it is not the fit's.
     trials
-        The column of trials, if it is not the fit's.
+        The column of trials, if it is not the fit's; or a number, such as 1 for probabilities.
     """
     check_outputs([fit, file], output=None if output == "-" else output)
     from bayesift.cli.predicting import predictions
@@ -227,7 +229,7 @@ def predict(
         kind=kind,
         weights=weights,
         offset=offset,
-        trials=trials,
+        trials=int(trials) if trials and trials.isdecimal() else trials,
     )
     write_csv(predictions(stored, interval, file, reader, keep), output)
 

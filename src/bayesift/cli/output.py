@@ -51,7 +51,11 @@ def show(result: "bs.Selection | bs.Regression | pd.DataFrame", as_json: bool) -
 
 
 def _of_screen(table: "pd.DataFrame") -> dict[str, Any]:
-    return {**table.attrs, "terms": table.to_dict("index")}
+    return {
+        "n_rows": table.attrs["n_rows"],
+        "terms": table.to_dict("index"),
+        "notes": table.attrs["notes"],
+    }
 
 
 def _of_fit(fit: "bs.Selection | bs.Regression") -> dict[str, Any]:

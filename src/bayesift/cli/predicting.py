@@ -23,8 +23,8 @@ def predictions(
     study = fit._study
     used = [*study.encoding.columns(), *study.outcome.columns()]
     # An identifier such as 007 must come out as it went in.
-    verbatim = {name: () for name in [*keep, *split(keep)] if not matching_columns(name, used)}
-    table = as_table(file, verbatim | text_columns(study), reader.reading())
+    verbatim = {name: None for name in [*keep, *split(keep)] if not matching_columns(name, used)}
+    table = as_table(file, {**verbatim, **text_columns(study)}, reader.reading())
     kept = [find_column(name, table.frame.columns) for name in split(keep, table.frame.columns)]
     result = interval(table)
     remarks = list(table.notes)

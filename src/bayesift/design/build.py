@@ -13,11 +13,12 @@ from bayesift.design.encoding import Encoding, Evaluator, Part
 from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula
 from bayesift.design.functions import Factor, label
-from bayesift.design.outcome import Outcome, Values
-from bayesift.design.request import Request
-from bayesift.design.source import Matrix, Source, dense, values_of
+from bayesift.design.outcome import Outcome
+from bayesift.design.request import COMPANIONS, Request
+from bayesift.design.source import Matrix, Source
 from bayesift.design.terms import Style, code_terms
 from bayesift.errors import BayesiftError, count, listing
+from bayesift.tables.rules import sort_levels
 
 MOST_LEVELS = 2_000
 
@@ -101,7 +102,8 @@ def survey(
         and (filled := frame[name].count()) >= 20
         and frame[name].nunique() > 0.9 * filled
     ]
-    empty = {name for name, gaps in source.gaps(used).items() if gaps.all()}
+    start_blank = set(frame.columns[np.flatnonzero(frame.iloc[:1].isna())])
+    empty = {name for name in start_blank.intersection(used) if not frame[name].count()}
     dates = [name for name in used if kinds[name] == "date" and name not in empty]
     numbers = [name for name in used if kinds[name] == "number"]
     counters = _counters(source, numbers) if rows >= 10 and source.sparse is None else []
@@ -118,7 +120,9 @@ def survey(
 
 
 def _counters(source: Source, names: list[str]) -> list[str]:
-    start = dense(Source(replace(source.table, frame=source.frame.iloc[:10])).block(names))
+    if not names:
+        return []
+    start = source.frame.iloc[:10][names].to_numpy(dtype=float)
     likely = np.flatnonzero((np.diff(start, axis=0) == 1).all(axis=0))
     return [names[i] for i in likely if (np.diff(np.asarray(source.column(names[i]))) == 1).all()]
 
@@ -129,98 +133,92 @@ def encode(
     """Code the complete rows that carry weight."""
     arrays = {"y": request.outcome} if formula.outcome is None else {}
     arrays |= {role: v for role, v in request.companions.items() if not isinstance(v, str)}
-    beside = {role: source.beside(values, role) for role, values in arrays.items()}
-    outcome = _outcome(request, formula, source, beside)
-    variables = dict.fromkeys(e for product in formula.terms for e in product)
-    variables = {e: None for e in variables if not empty or not {*e.columns} & {*empty}}
-    used = [name for role in outcome.sources for name in outcome.columns(role)]
-    used = list(dict.fromkeys([*used, *(name for e in variables for name in e.columns)]))
-    source.check(set(used))
+    source, scope, evaluator = source.with_arrays(arrays), request.scope, Evaluator()
+    outcome = _outcome(request, formula, source)
+    variables = list(dict.fromkeys(e for product in formula.terms for e in product))
+    if empty:
+        variables = [e for e in variables if not any(name in empty for name in e.columns)]
+    used = list(dict.fromkeys([*outcome.columns(), *(n for e in variables for n in e.columns)]))
 
-    gaps = source.gaps(used) | {
-        str(s.name): s.isna().to_numpy() for s in beside.values() if s.hasnans
-    }
-    kept = ~np.any([np.zeros(len(source.frame), bool), *gaps.values()], axis=0)
-    missing = Counter({name: int(cells.sum()) for name, cells in gaps.items()})
-    omissions = Omissions(len(kept), int((~kept).sum()), missing)
-    evaluator = Evaluator()
-
-    def pieces(role: str, rows: Source, kept: Bools) -> list[Values]:
-        given = [values_of(beside[role][kept])] if role in beside else []
-        return [*given, *outcome.compute(role, rows, evaluator, request.scope)]
-
-    for role in filter(outcome.has, ("weights", "trials")):
-        rows = source.take(kept)
-        positive = outcome.numbers(role, pieces(role, rows, kept), rows) > 0
-        omissions = replace(omissions, weightless=omissions.weightless + int((~positive).sum()))
-        kept[kept] = positive
-    rows = source.take(kept)
+    kept, omissions = _usable(source, used, outcome, scope)
+    rows, places = source.take(kept), int((np.flatnonzero(~kept) + 1).sum())
     if not kept.any():
-        return Design(
-            Encoding((), True, {}),
-            outcome,
-            Rows(np.empty((0, 0)), np.empty(0), rows.frame.index),
-            omissions,
-            (),
-        )
+        nothing = Rows(np.empty((0, 0)), np.empty(0), rows.frame.index)
+        return Design(Encoding((), True, {}), outcome, nothing, omissions, ())
 
-    [y] = pieces("y", rows, kept)
-    if isinstance(y, Factor):
-        outcome = replace(outcome, levels=tuple(sorted(_levels(y))))
-    companions = {
-        role: outcome.numbers(role, pieces(role, rows, kept), rows)
-        for role in filter(outcome.has, ("weights", "offset", "trials"))
-    }
+    outcome = _with_levels(outcome, *outcome.pieces("y", rows, evaluator, scope))
+    roles = {r: outcome.numbers(r, rows, evaluator, scope) for r in COMPANIONS if outcome.has(r)}
     crossed = {e for product in formula.terms if len(product) > 1 for e in product}
-    weights = companions.get("weights")
     parts = {
         e: Part(e, plain=True)
         if e.code is None and source.kinds[e.name] == "number" and e not in crossed
-        else _learn(e, rows, evaluator, weights, request.scope)
+        else _part(e, evaluator(e, rows, scope), rows, roles.get("weights"), style)
         for e in variables
     }
-    kinds = {name: source.kinds[name] for name in used if source.kinds[name] != "number"}
-    terms = code_terms(formula.terms, parts, formula.intercept, style)
-    encoding = Encoding(terms, formula.intercept, kinds, evaluator)
-    numbers = Rows(
-        encoding.matrix(rows),
-        outcome.numbers("y", [y], rows),
-        rows.frame.index,
-        int((np.flatnonzero(~kept) + 1).sum()),
-        **companions,
+    encoding = Encoding(
+        code_terms(formula.terms, parts, formula.intercept, style),
+        formula.intercept,
+        {name: source.kinds[name] for name in used if source.kinds[name] != "number"},
+        evaluator,
+        len(source.kinds) if source.positional else None,
     )
+    y = outcome.numbers("y", rows, evaluator, scope)
+    numbers = Rows(encoding.matrix(rows), y, rows.frame.index, places, **roles)
     return Design(encoding, outcome, numbers, omissions, ())
 
 
-def _outcome(
-    request: Request, formula: Formula, source: Source, beside: Mapping[str, pd.Series]
-) -> Outcome:
-    sources: dict[str, tuple[Expression, ...]] = {
-        role: (column,) for role, column in request.companion_columns(source).items()
-    }
+def _outcome(request: Request, formula: Formula, source: Source) -> Outcome:
+    sources: dict[str, tuple[Expression, ...]] = (
+        {"y": (formula.outcome,)} if formula.outcome else {}
+    )
+    sources |= {role: (column,) for role, column in request.companion_columns(source).items()}
     if formula.offsets:
         sources["offset"] = (*sources.get("offset", ()), *formula.offsets)
-    if formula.outcome is None:
-        return Outcome(str(beside["y"].name), None, sources, tuple(beside))
-    return Outcome(formula.outcome.name, None, {"y": (formula.outcome,), **sources}, tuple(beside))
+    if formula.trials:
+        if "trials" in request.companions:
+            raise BayesiftError("Give either cbind(successes, failures) or trials, not both.")
+        sources["trials"] = (formula.trials,)
+    name = formula.outcome.name if formula.outcome else str(source.arrays["y"].name)
+    return Outcome(name, None, sources, tuple(source.arrays))
+
+
+def _usable(
+    source: Source, used: list[str], outcome: Outcome, scope: Mapping[str, Any]
+) -> tuple[Bools, Omissions]:
+    kept, gaps = source.complete(used)
+    complete = int(kept.sum())
+    for role in filter(outcome.has, ("weights", "trials")):
+        if kept.any():
+            kept[kept] = outcome.numbers(role, source.take(kept), Evaluator(), scope) > 0
+    return kept, Omissions(len(kept), len(kept) - complete, gaps, complete - int(kept.sum()))
+
+
+def _with_levels(outcome: Outcome, y: Floats | Factor) -> Outcome:
+    """The event is the label that sorts last, unless the formula sets the order."""
+    if not isinstance(y, Factor):
+        return outcome
+    y.check(outcome.name)
+    ordered = any(e.code is not None for e in outcome.sources.get("y", ()))
+    return replace(outcome, levels=tuple(_levels(y) if ordered else sort_levels(_levels(y))))
 
 
 def _levels(factor: Factor) -> list[str]:
     return [label(level) for level in factor.values.remove_unused_categories().categories]
 
 
-def _learn(
+def _part(
     expression: Expression,
+    value: Floats | Factor,
     rows: Source,
-    evaluator: Evaluator,
     weights: Floats | None,
-    scope: Mapping[str, Any],
+    style: Style,
 ) -> Part:
-    value = evaluator(expression, rows, scope)
     if not isinstance(value, Factor):
         centre = tuple(np.average(value, axis=0, weights=weights).tolist())
         plain = expression.code is None and rows.kinds[expression.name] == "number"
         return Part(expression, width=value.shape[1], centre=centre, plain=plain)
+    if not style.every_level:  # Later chunks may yet bring the reference level.
+        value.check(expression.name)
     levels = _levels(value)
     if len(levels) > MOST_LEVELS:
         raise BayesiftError(

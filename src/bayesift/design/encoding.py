@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import product
+from math import prod
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -11,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats, Ints
+from bayesift.design.bases import State
 from bayesift.design.expression import Expression, Interpreter
-from bayesift.design.functions import Factor, State, label
-from bayesift.design.source import Matrix, Source, refuse
+from bayesift.design.functions import Factor, label
+from bayesift.design.source import Matrix, Source, dense, is_sparse, refuse
 from bayesift.errors import BayesiftError, listing
 from bayesift.tables import level_key
 from bayesift.tables.limits import check_fits
@@ -27,9 +29,7 @@ class Part(NamedTuple):
     expression: Expression
     levels: tuple[str, ...] | None = None  # of a factor; None for numbers
     width: int = 1  # of numbers: a spline has several columns
-    coding: str = (
-        "treatment"  # of a factor: "treatment", "centred", "sum", or "full" for all levels
-    )
+    coding: str = "treatment"  # of a factor; or "centred", "sum", or "full" for all levels
     centre: tuple[float, ...] | None = None  # taken off numbers
     plain: bool = False  # a column that holds numbers as they stand
 
@@ -58,6 +58,10 @@ class Term(NamedTuple):
     plain: bool = False  # a column of numbers, used as it stands
 
     @property
+    def width(self) -> int:
+        return 1 if self.plain else prod(len(p.labels) for p in self.parts) * bool(self.parts)
+
+    @property
     def labels(self) -> list[str]:
         if self.plain:
             return [self.name]
@@ -66,8 +70,8 @@ class Term(NamedTuple):
 
     @property
     def level_precision(self) -> Floats:
-        """The coefficients' precision when independent N(0, 1) priors sit on orthonormal contrasts."""
-        blocks = []
+        """The coefficients' precision under independent N(0, 1) on orthonormal contrasts."""
+        blocks: list[Any] = []
         for part in self.parts:
             contrasts = part.contrasts
             if part.levels is not None and part.coding != "full":
@@ -89,17 +93,18 @@ class Evaluator:
         """A factor, or finite numbers of shape (rows, width)."""
         states = {} if expression.code is None else self.states.setdefault(expression.name, {})
         columns = [source.column(name) for name in expression.columns]
-        value = Interpreter(states, self.borrowed, scope)(expression, columns)
-        if not isinstance(value, Factor):
-            text = isinstance(getattr(value, "dtype", None), pd.CategoricalDtype)
-            if text or (np.asarray(value).dtype.kind in "OUS" and np.ndim(value) == 1):
-                value = Factor(pd.Categorical(value))
+        value = Interpreter(states, self.borrowed, scope, source.kinds)(expression, columns)
+        if isinstance(value, np.ndarray) and value.dtype.kind in "OUS" and value.ndim == 1:
+            value = Factor(pd.Categorical(value))
         rows = len(source.frame)
-        if np.shape(value.values if isinstance(value, Factor) else value)[:1] != (rows,):
+        cells = value.values if isinstance(value, Factor) else value
+        if getattr(cells, "shape", ())[:1] != (rows,):
             raise BayesiftError(f"{expression.name!r} does not give one value for each row.")
         if isinstance(value, Factor):
-            codes = np.where(value.values.codes < 0, np.nan, 0.0)
-            refuse(np.isnan(codes), expression.name, codes, source.frame.index, "one of its levels")
+            if len(outside := source.frame.index[value.values.codes < 0]):
+                raise BayesiftError(
+                    f"{expression.name!r} has no level for the row at index {outside[0]}."
+                )
             return value
         numbers = np.asarray(value, dtype=float).reshape(rows, -1 if rows else 1)
         sums = numbers.sum(axis=1)
@@ -113,6 +118,7 @@ class Encoding:
     intercept: bool
     kinds: dict[str, str]  # of the table's columns that are not plain numbers
     evaluator: Evaluator = field(default_factory=Evaluator)
+    array_width: int | None = None  # if the rows came as an array, whose columns go by position
 
     @cached_property
     def labels(self) -> list[str]:
@@ -122,7 +128,7 @@ class Encoding:
     @cached_property
     def edges(self) -> Ints:
         """Term t has the columns edges[t]:edges[t + 1]."""
-        return np.cumsum([0, *(1 if term.plain else len(term.labels) for term in self.terms)])
+        return np.cumsum([0, *(term.width for term in self.terms)])
 
     @cached_property
     def coefficients(self) -> list[str]:
@@ -143,16 +149,16 @@ class Encoding:
         kept = [t for t, term in enumerate(self.terms) if term.parts and term.name not in skip]
         plain = [t for t in kept if self.terms[t].plain]
         block = source.block([self.terms[t].name for t in plain])
-        if len(plain) == len(self.labels):
+        shape = len(source.frame), int(self.edges[-1])
+        if len(plain) == shape[1]:
             return block
-        shape = len(source.frame), len(self.labels)
-        if source.sparse is not None:
+        if source.sparse is not None and len(plain) == len(kept):
             from scipy.sparse import eye
 
             return (block @ eye(shape[1], format="csr")[self.edges[plain]]).tocsc()
-        check_fits(8 * shape[0] * shape[1])
+        check_fits(8 * shape[0] * shape[1], f"The {shape[1]:,} columns of the terms")
         matrix = np.zeros(shape, order="F")
-        matrix[:, self.edges[plain]] = block
+        matrix[:, self.edges[plain]] = dense(block) if is_sparse(block) else block
         coded: dict[Part, Floats] = {}
         for t in sorted({*kept} - {*plain}):
             columns = np.ones((shape[0], 1))
@@ -187,4 +193,4 @@ def level_codes(name: str, levels: tuple[str, ...], value: Floats | Factor) -> I
             f"The factor {name!r} holds {what} {unseen[0]!r}, which the fit has not seen. "
             f"Its levels are {listing(levels)}."
         )
-    return np.array(codes, dtype=np.int64)[values.codes]
+    return np.take(np.array(codes, dtype=np.int64), values.codes)

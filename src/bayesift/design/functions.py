@@ -1,159 +1,174 @@
 """The functions that a formula may call. A stored fit can call these and no others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
-from bayesift.errors import BayesiftError, unknown
-
-State = dict[str, Any]
-"""What a function learns from the rows of the fit, to treat new rows alike."""
-
-_LARGEST_BASIS = 200
+from bayesift.design.bases import State, b_spline, natural_spline, polynomial, whole
+from bayesift.errors import BayesiftError, listing, unknown
 
 
 class Contrasts(NamedTuple):
     sum_to_zero: bool = False
-    reference: Any = None
+    reference: Any = None  # a level
+    place: int | None = None  # or the reference's place among the levels, from 1
 
 
 class Factor(NamedTuple):
-    values: pd.Categorical
+    values: "pd.Categorical[Any]"
     sum_to_zero: bool = False
+    reference: str | None = None  # the level that was asked to be first; some rows may lack it
+
+    def check(self, name: str) -> None:
+        """Call this once all the fitted rows have been seen."""
+        levels = [label(level) for level in self.values.remove_unused_categories().categories]
+        if self.reference is not None and self.reference not in levels:
+            raise BayesiftError(f"In {name!r}: {unknown(self.reference, levels, 'level')}")
 
 
 def label(level: object) -> str:
     """A level's name. 2, 2.0 and "2" are one level, and so are True and 1."""
     if isinstance(level, float | np.floating | bool | np.bool_):
-        return f"{float(level):.15g}"
+        return f"{float(level) + 0:.15g}"
     return str(level)
 
 
-def _factor(x: Any, contrasts: Any = None, levels: Sequence[Any] | None = None) -> Factor:
-    values = x.values if isinstance(x, Factor) else pd.Categorical(x)
+def labels(value: Any) -> Any:
+    """A factor, a list or one value, as text."""
+    if isinstance(value, Factor):
+        return np.array([label(level) for level in value.values.categories])[value.values.codes]
+    return [label(item) for item in value] if np.ndim(value) else label(value)
+
+
+def days(text: str) -> float:
+    """A date as its column holds it."""
+    return float((np.datetime64(text) - np.datetime64("1970")) / np.timedelta64(1, "D"))
+
+
+def _coded(x: Any, contrasts: Any = None, levels: Any = None) -> Factor:
+    factor = x if isinstance(x, Factor) else Factor(pd.Categorical(x))
     contrasts = contrasts() if callable(contrasts) else contrasts or Contrasts()
     if not isinstance(contrasts, Contrasts):
-        contrasts, levels = Contrasts(), contrasts
+        raise BayesiftError("the contrasts must be contr.sum or contr.treatment")
+    values = factor.values.remove_unused_categories()
     given = {label(level): level for level in values.categories}
-    first = [] if levels is None else [label(level) for level in levels]
-    first = first if contrasts.reference is None else [label(contrasts.reference), *first]
-    order = [name for name in dict.fromkeys([*first, *given]) if name in given]
-    return Factor(values.reorder_categories([given[name] for name in order]), contrasts.sum_to_zero)
+    order = list(given) if levels is None else labels(list(np.ravel(levels)))
+    if unlisted := [name for name in given if name not in order]:
+        raise BayesiftError(f"its levels lack {listing(unlisted)}")
+    reference = factor.reference if contrasts.reference is None else label(contrasts.reference)
+    if (place := contrasts.place) is not None:
+        reference = order[place - 1] if place <= len(order) else f"number {place}"
+    first = [given[name] for name in dict.fromkeys([reference, *order]) if name in given]
+    sum_to_zero = contrasts.sum_to_zero or factor.sum_to_zero
+    return Factor(values.reorder_categories(first), sum_to_zero, reference)
 
 
-def _treatment(reference: Any = None, base: Any = None) -> Contrasts:
-    return Contrasts(reference=base if reference is None else reference)
+def _factor(x: Any, levels: Any = None, labels: Any = None) -> Factor:
+    factor = _coded(x, None, levels)
+    if labels is None:
+        return factor
+    if levels is None or len(levels) != len(labels):
+        raise BayesiftError("its labels need as many levels, to say which is which")
+    names = dict(zip(map(label, levels), map(label, labels), strict=True))
+    return Factor(factor.values.rename_categories(lambda level: names[label(level)]))
 
 
-def _relevel(x: Any, ref: Any, *, state: State) -> Factor:
-    factor = _factor(x, _treatment(ref))
-    levels = [label(level) for level in factor.values.categories]
-    if not state and label(ref) not in levels:
-        raise unknown(label(ref), levels, "level")
-    state["checked"] = True
-    return factor
+def _treatment(n: Any = None, base: Any = None) -> Contrasts:
+    """A number is a place, as in R. Text is a level."""
+    if base is None and isinstance(n, str):
+        base = n
+    if base is None or isinstance(base, str):
+        return Contrasts(reference=base)
+    return Contrasts(place=whole(base))
+
+
+def _cut(x: Floats, breaks: Any, right: bool = True, *, state: State) -> Factor:
+    if not np.ndim(breaks):
+        if not state:
+            edges = np.linspace(x.min(), x.max(), whole(breaks, 2) + 1)
+            edges[[0, -1]] += np.ptp(x) / 1000 * np.array([-1, 1])
+            state["breaks"] = edges.tolist()
+        breaks = state["breaks"]
+    shape = "({:g},{:g}]" if right else "[{:g},{:g})"
+    names = [shape.format(*ends) for ends in pairwise(sorted(breaks))]
+    return Factor(pd.Categorical(pd.cut(x, sorted(breaks), right=bool(right), labels=names)))
 
 
 def _numeric(x: Any) -> Floats:
-    return np.asarray(x.values if isinstance(x, Factor) else x).astype(float)
+    return np.asarray(labels(x).tolist() if isinstance(x, Factor) else x, dtype=float)
 
 
-def _whole(size: float) -> int:
-    if size != int(size) or not 1 <= size <= _LARGEST_BASIS:
-        raise BayesiftError(f"a degree or df must be a whole number from 1 to {_LARGEST_BASIS}")
-    return int(size)
+def _either(test: Any, yes: Any, no: Any) -> Any:
+    if isinstance(test, Factor):
+        raise BayesiftError("its test must be a comparison")
+    text = any(isinstance(value, Factor | str) for value in (yes, no))
+    return np.where(test, labels(yes), labels(no)) if text else np.where(test, yes, no)
 
 
-def _scale(x: Floats, center: bool = True, scale: bool = True, *, state: State) -> Floats:
+def _scale(x: Floats, center: Any = True, scale: Any = True, *, state: State) -> Floats:
+    """As in R, each option is whether to do it, or the number to do it with."""
     if not state:
-        middle = float(x.mean()) if center else 0.0
-        deviation = float(np.sqrt(((x - middle) ** 2).sum() / (len(x) - 1)))
-        state.update(middle=middle, deviation=deviation if scale and deviation else 1.0)
+        middle = float(x.mean() if center is True else center)
+        deviation = np.sqrt(((x - middle) ** 2).sum() / (len(x) - 1)) if scale is True else scale
+        state.update(middle=middle, deviation=float(deviation or 1))
     return np.asarray((x - state["middle"]) / state["deviation"])
 
 
-def _poly(x: Floats, degree: float = 1, raw: bool = False, *, state: State) -> Floats:
-    from formulaic.transforms import poly
+def _statistic(function: Callable[[Floats], Any]) -> Callable[..., float]:
+    def remembered(x: Floats, *, state: State) -> float:
+        return float(state.setdefault("value", float(function(x))))
 
-    if not state and len(np.unique(x)) <= degree:
-        raise BayesiftError("the degree must be less than the number of distinct values")
-    return np.asarray(poly(x, _whole(degree), raw=bool(raw), _state=state))
-
-
-def _b_spline(
-    x: Floats, df: float | None = None, knots: Any = None, degree: float = 3, *, state: State
-) -> Floats:
-    from formulaic.transforms import basis_spline
-
-    size = None if df is None else _whole(df)
-    knots = None if knots is None else list(np.atleast_1d(knots))
-    basis = basis_spline(x, size, knots, _whole(degree), extrapolation="extend", _state=state)
-    return np.column_stack(list(basis.values()))
+    return remembered
 
 
-def _natural_spline(x: Floats, df: float = 1, knots: Any = None, *, state: State) -> Floats:
-    from formulaic.transforms import natural_cubic_spline
-
-    if "inner" not in state:
-        quantiles = np.linspace(0, 1, _whole(df) + 1)[1:-1]
-        inner = np.quantile(x, quantiles) if knots is None else np.atleast_1d(knots)
-        state["inner"] = inner.tolist()
-    if not state["inner"]:
-        return x
-    basis = natural_cubic_spline(x, knots=state["inner"], constraints="center", _state=state)
-    return np.column_stack(list(basis.values()))
+def _of_one(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A second argument would be NumPy's `out`, and overwrite a column."""
+    return lambda x: function(x)
 
 
 STATEFUL: dict[str, Callable[..., Any]] = {
-    "bs": _b_spline,
+    "bs": b_spline,
     "center": lambda x, *, state: _scale(x, scale=False, state=state),
-    "cr": _natural_spline,
-    "mean": lambda x, *, state: state.setdefault("value", float(np.mean(x))),
-    "ns": _natural_spline,
-    "poly": _poly,
-    "relevel": _relevel,
+    "cut": _cut,
+    "max": _statistic(np.max),
+    "mean": _statistic(np.mean),
+    "median": _statistic(np.median),
+    "min": _statistic(np.min),
+    "ns": natural_spline,
+    "poly": polynomial,
     "scale": _scale,
-    "sd": lambda x, *, state: state.setdefault("value", float(np.std(x, ddof=1))),
+    "sd": _statistic(lambda x: np.std(x, ddof=1)),
 }
+"""These may learn from the fitted rows, to treat new rows alike."""
 
-# Wrapped, so that a second argument cannot be NumPy's `out` and overwrite a column.
-_ONE_ARGUMENT = [
-    "abs",
-    "ceil",
-    "cos",
-    "exp",
-    "expm1",
-    "floor",
-    "log10",
-    "log1p",
-    "log2",
-    "sign",
-    "sin",
-    "sqrt",
-    "tan",
-    "tanh",
-]
+_NUMPY = "abs ceil cos exp expm1 floor log10 log1p log2 sign sin sqrt square tan tanh trunc"
 STATELESS: dict[str, Callable[..., Any]] = {
-    **{name: lambda x, /, *, _f=getattr(np, name): _f(x) for name in _ONE_ARGUMENT},
-    "C": _factor,
+    "C": _coded,
     "I": lambda x: x,
     "Sum": lambda: Contrasts(sum_to_zero=True),
-    "Treatment": _treatment,
-    "c": lambda *values: list(values),
-    "ceiling": lambda x: np.ceil(x),
-    "contr.sum": lambda: Contrasts(sum_to_zero=True),
+    "Treatment": lambda reference=None: Contrasts(reference=reference),
+    "c": lambda *values: [item for v in values for item in (v if isinstance(v, list) else [v])],
+    "ceiling": _of_one(np.ceil),
+    "contr.sum": lambda n=None: Contrasts(sum_to_zero=True),
     "contr.treatment": _treatment,
+    "date": days,
     "factor": _factor,
-    "ifelse": lambda test, yes, no: np.where(test, yes, no),
+    "ifelse": _either,
+    "integer": lambda x: np.trunc(_numeric(x)),
     "log": lambda x, base=np.e: np.log(x) / np.log(base),
     "maximum": lambda a, b: np.maximum(a, b),
     "minimum": lambda a, b: np.minimum(a, b),
     "numeric": _numeric,
     "pmax": lambda a, b: np.maximum(a, b),
     "pmin": lambda a, b: np.minimum(a, b),
+    "relevel": lambda x, ref: _coded(x, Contrasts(reference=ref)),
     "round": lambda x, digits=0: np.round(x, int(digits)),
+    "where": _either,
 }
-CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "pi": np.pi}
+STATELESS |= {name: _of_one(getattr(np, name)) for name in _NUMPY.split()}
+TAKE_TEXT = {"C", "I", "factor", "ifelse", "integer", "numeric", "relevel", "where"}
+CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "pi": np.pi, "Inf": np.inf}

@@ -1,5 +1,6 @@
 """Which terms are in every model, which are up for selection, and what each of those needs."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from bayesift.arrays import Ints
 from bayesift.design.encoding import Encoding
+from bayesift.design.expression import Expression
 from bayesift.design.request import Names, as_names
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, listing
@@ -38,7 +40,7 @@ class Layout:
     def columns_of(self, terms: Ints) -> Ints:
         widths = self.widths[terms]
         within = np.arange(widths.sum()) - np.repeat(np.cumsum(widths) - widths, widths)
-        return self.columns[np.repeat(self.edges[terms], widths) + within]
+        return np.asarray(self.columns[np.repeat(self.edges[terms], widths) + within])
 
     def with_parents(self, terms: Iterable[int]) -> set[int]:
         closed = {int(term) for term in terms}
@@ -96,13 +98,10 @@ def assign_roles(
     encoding: Encoding, always: Names, groups: Mapping[str, Names] | None, heredity: bool
 ) -> Roles:
     number = {term.name: t for t, term in enumerate(encoding.terms)}
-    repeated = len(number) < len(encoding.terms) or len({*encoding.coefficients}) < len(
-        encoding.coefficients
-    )
-    if repeated:
-        names = encoding.coefficients
-        twice = sorted({name for name in names if names.count(name) > 1})
-        raise BayesiftError(f"Two coefficients would be called {listing(twice)}. Rename a column.")
+    for names in [term.name for term in encoding.terms], encoding.coefficients:
+        if len({*names}) < len(names):
+            twice = listing(name for name, times in Counter(names).items() if times > 1)
+            raise BayesiftError(f"Two coefficients would be called {twice}. Rename a column.")
     owner = _owners(number, groups or {})
     members: dict[str, list[int]] = {}
     for name, t in number.items():
@@ -154,7 +153,7 @@ def _lineage(encoding: Encoding) -> Iterable[tuple[str, str]]:
     for term in crossed:
         own = [part.expression for part in term.parts]
         if 2 ** len(own) > len(known):
-            subsets: Iterable[frozenset[object]] = (k for k in known if k and k < {*own})
+            subsets: Iterable[frozenset[Expression]] = (k for k in known if k and k < {*own})
         else:
             subsets = (frozenset(c) for n in range(1, len(own)) for c in combinations(own, n))
         yield from ((term.name, known[subset]) for subset in subsets if subset in known)

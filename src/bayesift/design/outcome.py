@@ -10,7 +10,7 @@ from bayesift.arrays import Floats
 from bayesift.design.encoding import NO_SCOPE, Evaluator, level_codes
 from bayesift.design.expression import Expression
 from bayesift.design.functions import Factor
-from bayesift.design.source import Source, refuse
+from bayesift.design.source import Source, refuse, values_of
 from bayesift.errors import BayesiftError
 
 Values = Floats | Factor
@@ -33,16 +33,19 @@ class Outcome:
         expressions = (e for role in roles or self.sources for e in self.sources.get(role, ()))
         return [name for expression in expressions for name in expression.columns]
 
-    def compute(
+    def pieces(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
     ) -> list[Values]:
-        return [evaluator(expression, source, scope) for expression in self.sources.get(role, ())]
+        given = [values_of(source.arrays[role])] if role in self.arrays else []
+        return [*given, *(evaluator(e, source, scope) for e in self.sources.get(role, ()))]
 
-    def numbers(self, role: str, pieces: list[Values], source: Source) -> Floats:
-        """Sum the pieces into one checked number for each row."""
+    def numbers(
+        self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
+    ) -> Floats:
+        """The sum of the pieces: one checked number for each row."""
         total = np.zeros(len(source.frame))
         name = self.name if role == "y" else role
-        for piece in pieces:
+        for piece in self.pieces(role, source, evaluator, scope):
             if role == "y" and self.levels is not None:
                 piece = level_codes(name, self.levels, piece).astype(float)
             if isinstance(piece, Factor) or piece.size != len(total):

@@ -5,10 +5,11 @@ import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 from bayesift.design.expression import Expression
-from bayesift.design.formula import Formula, parse
+from bayesift.design.formula import Formula, parse, parse_variable
 from bayesift.design.source import Source
 from bayesift.errors import BayesiftError
 from bayesift.tables import find_column
@@ -49,38 +50,41 @@ class Request:
         cls, first: Any, second: Any, drop: Names, scope: Mapping[str, Any], **companions: Any
     ) -> "Request":
         """Sort out the two ways to call: (formula, table) and (X or table, y or its name)."""
-        given = {role: value for role, value in companions.items() if value is not None}
-        request = cls(first, None, second, tuple(as_names(drop)), given, scope)
-        names_a_file = isinstance(second, str) and os.path.isfile(os.path.expanduser(str(first)))
-        if (
-            isinstance(first, str)
-            and not names_a_file
-            and ("~" in first or not isinstance(second, str))
-        ):
-            if "~" not in first and os.path.isfile(first):
-                return request
-            if second is None:
-                raise BayesiftError("A formula needs a table as the second argument.")
-            return replace(request, data=second, formula=first, outcome=None)
-        return request
+        given = {role: _named(value) for role, value in companions.items() if value is not None}
+        request = cls(first, None, _named(second), tuple(as_names(drop)), given, scope)
+        if not isinstance(first, str) or os.path.isfile(os.path.expanduser(first)):
+            return request
+        if "~" not in first.lstrip("~") and not hasattr(second, "columns"):
+            return request  # A path, about which the reader will complain.
+        if second is None:
+            raise BayesiftError("A formula needs a table as the second argument.")
+        return replace(request, data=second, formula=first, outcome=None)
 
     def formula_for(self, source: Source) -> Formula:
         columns = list(source.kinds)
-        spare = {find_column(name, columns) for name in self.drop}
-        spare |= {e.columns[0] for e in self.companion_columns(source).values()}
+        dropped = {find_column(name, source.kinds) for name in self.drop}
+        spare = dropped.union(*(e.columns for e in self.companion_columns(source).values()))
         if self.formula is not None:
             formula = parse(self.formula, columns, spare)
-            dropped = {find_column(name, columns) for name in self.drop}
-            kept = [p for p in formula.terms if not any(dropped & {*e.columns} for e in p)]
-            return replace(formula, terms=kept) if dropped else formula
+            kept = [p for p in formula.terms if all(dropped.isdisjoint(e.columns) for e in p)]
+            return replace(formula, terms=kept)
         if self.outcome is None:
             raise BayesiftError("Give a formula and a table, or X and y, or a table and y's name.")
-        outcome = find_column(self.outcome, columns) if isinstance(self.outcome, str) else None
+        outcome = None
+        if isinstance(self.outcome, str):
+            if "~" in self.outcome and self.outcome not in source.kinds:
+                raise BayesiftError("Give the formula first, and then the table.")
+            outcome = find_column(self.outcome, columns)
         return Formula.of_columns(outcome, (name for name in columns if name not in spare))
 
     def companion_columns(self, source: Source) -> dict[str, Expression]:
         return {
-            role: Expression.column(find_column(value, list(source.kinds)))
+            role: parse_variable(value, list(source.kinds))
             for role, value in self.companions.items()
             if isinstance(value, str)
         }
+
+
+def _named(value: Any) -> Any:
+    """pandas may call a column by an integer."""
+    return str(value) if isinstance(value, Integral) else value

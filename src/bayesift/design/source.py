@@ -1,9 +1,10 @@
 """Rows to fit or predict, as a table, an array or a sparse matrix, behind one interface."""
 
 import sys
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from bayesift.arrays import Bools, Floats
 from bayesift.design.functions import Factor
 from bayesift.errors import BayesiftError, count
 from bayesift.tables import Table, as_table
+from bayesift.tables.columns import Factors
 
 Matrix = Any
 """A two-dimensional NumPy array of any real type, or a SciPy CSC matrix."""
+
+_KINDS = {"O": "factor", "M": "date"}
 
 
 def is_sparse(data: object) -> bool:
@@ -31,19 +35,21 @@ class Source:
     table: Table
     sparse: Matrix = None  # holds the columns, if the table has none
     positional: bool = False  # the columns came without names
+    arrays: Mapping[str, pd.Series] = field(default_factory=dict)  # given beside it, by role
 
     @classmethod
-    def of(cls, data: Any, factors: Mapping[str, Collection[str]] | tuple[()] = ()) -> "Source":
+    def of(cls, data: Any, factors: Factors = ()) -> "Source":
         if isinstance(data, pd.Series):
             data = data.to_frame("x0" if data.name is None else data.name)
+        elif type(data).__name__ == "Series":  # of polars
+            data = data.to_frame(data.name or "x0")
         if is_sparse(data):
             return cls(Table(pd.DataFrame(index=range(data.shape[0]))), data.tocsc(), True)
         if isinstance(data, list) and data and isinstance(data[0], dict):
             data = pd.DataFrame(data)
         if not isinstance(data, np.ndarray | list | tuple):
             return cls(as_table(data, factors))
-        if isinstance(data, np.ma.MaskedArray):
-            data = data.astype(float).filled(np.nan)
+        data = _unmasked(data)
         try:
             array = np.asarray(data, dtype=None if isinstance(data, np.ndarray) else object)
             frame = pd.DataFrame(array, copy=False).infer_objects()
@@ -62,7 +68,7 @@ class Source:
         """Each column's kind: "number", "factor" or "date"."""
         if self.sparse is not None:
             return dict.fromkeys(_positions(self.sparse.shape[1]), "number")
-        kinds = [{"O": "factor", "M": "date"}.get(t.kind, "number") for t in self.frame.dtypes]
+        kinds = [_KINDS.get(dtype.kind, "number") for dtype in self.frame.dtypes.tolist()]
         return dict(zip(self.frame.columns.tolist(), kinds, strict=True))
 
     def check(self, names: Collection[str]) -> None:
@@ -79,14 +85,26 @@ class Source:
     def block(self, names: Sequence[str]) -> Matrix:
         """Columns of numbers, without a copy where the storage allows."""
         if self.sparse is not None:
-            places = [int(name[1:]) for name in names]
+            places = [self._places[name] for name in names]
             return self.sparse if places == list(range(len(self.kinds))) else self.sparse[:, places]
         if not names:
             return np.empty((len(self.frame), 0))
-        places = self.frame.columns.get_indexer(pd.Index(names)).tolist()
+        places = [self._places[name] for name in names]
         run = range(places[0], places[0] + len(places))
         part = self.frame.iloc[:, slice(run.start, run.stop) if places == list(run) else places]
-        return part.to_numpy(dtype=np.result_type(*set(part.dtypes)))
+        return part.to_numpy(dtype=np.result_type(*set(part.dtypes.tolist())))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.kinds)}
+
+    def complete(self, names: Sequence[str]) -> tuple[Bools, Counter[str]]:
+        """The rows that have these columns and the arrays; and how many rows lack each."""
+        self.check(set(names))
+        gaps = self.gaps(names)
+        gaps |= {str(s.name): s.isna().to_numpy() for s in self.arrays.values() if s.hasnans}
+        lacking = reduce(np.logical_or, gaps.values(), np.zeros(len(self.frame), bool))
+        return ~lacking, Counter({name: int(cells.sum()) for name, cells in gaps.items()})
 
     def gaps(self, names: Sequence[str]) -> dict[str, Bools]:
         """The missing cells of those columns that have any. Infinity is an error."""
@@ -107,16 +125,24 @@ class Source:
         if rows.all():
             return self
         sparse = None if self.sparse is None else self.sparse[np.flatnonzero(rows)]
-        return replace(self, table=replace(self.table, frame=self.frame[rows]), sparse=sparse)
+        arrays = {role: values[rows] for role, values in self.arrays.items()}
+        table = replace(self.table, frame=self.frame[rows])
+        return replace(self, table=table, sparse=sparse, arrays=arrays)
+
+    def with_arrays(self, arrays: Mapping[str, Any]) -> "Source":
+        beside = {role: self.beside(values, role) for role, values in arrays.items()}
+        source = replace(self, arrays=beside)
+        vars(source).update(kinds=self.kinds)
+        return source
 
     def beside(self, values: Any, role: str) -> pd.Series:
         """An outcome, weights or the like, given as an array with one value for each row."""
-        index = getattr(values, "index", None)
+        index: Any = getattr(values, "index", None)
         if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
             values = values.iloc[:, 0]
         name = getattr(values, "name", None) or role
         if not isinstance(values, pd.Series | pd.Categorical):
-            values = values if isinstance(values, list) else np.asarray(values)
+            values = values if isinstance(values, list) else np.asarray(_unmasked(values))
             values = np.ravel(values) if np.shape(values)[1:] == (1,) else values
         if np.shape(values) != (len(self.frame),):
             raise BayesiftError(
@@ -125,7 +151,7 @@ class Source:
             )
         own = self.frame.index
         shuffled = isinstance(index, pd.Index) and not self.positional and not index.equals(own)
-        if shuffled and own.isin(pd.Index(index)).all():
+        if shuffled and own.isin(index).all():
             raise BayesiftError(
                 f"{role} has the table's index in another order, so it is unclear which rows "
                 f"belong together. Reindex it, or pass {role}.to_numpy() to go by position."
@@ -152,6 +178,10 @@ def values_of(column: pd.Series) -> Floats | Factor:
     if column.dtype.kind == "M":
         return np.asarray((column.to_numpy() - np.datetime64("1970")) / np.timedelta64(1, "D"))
     return column.to_numpy(dtype=float)
+
+
+def _unmasked(data: Any) -> Any:
+    return np.ma.filled(data.astype(float), np.nan) if isinstance(data, np.ma.MaskedArray) else data
 
 
 def _positions(size: int) -> list[str]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from bayesift.design.encoding import Part, Term
 from bayesift.design.expression import Expression
 from bayesift.design.formula import Product
-from bayesift.errors import unknown
+from bayesift.errors import BayesiftError, unknown
+
+MOST_CROSSED_COLUMNS = 100_000
 
 
 class Style(NamedTuple):
@@ -31,6 +33,11 @@ def code_terms(
     centre_all = style.factors if intercept else style.factors_without_intercept
     terms = []
     for product in products:
+        alone = parts.get(product[0]) if len(product) == 1 else None
+        if alone is not None and alone.plain:
+            alone = alone if alone.centre is None else alone._replace(centre=None)
+            terms.append(Term(product[0].name, (alone,), True))
+            continue
         name = ":".join(expression.name for expression in product)
         if not all(expression in parts for expression in product):
             terms.append(Term(name, ()))
@@ -50,8 +57,12 @@ def code_terms(
             ):
                 part = part._replace(coding="centred")
             coded.append(part)
-        plain = len(coded) == 1 and product[0].code is None and coded[0].plain
-        terms.append(Term(name, tuple(coded), plain))
+        terms.append(Term(name, tuple(coded)))
+    if (width := sum(term.width for term in terms if len(term.parts) > 1)) > MOST_CROSSED_COLUMNS:
+        raise BayesiftError(
+            f"The interactions would have {width:,} columns, and the limit is "
+            f"{MOST_CROSSED_COLUMNS:,}. Cross fewer factors, or merge their rare levels."
+        )
     return tuple(terms)
 
 

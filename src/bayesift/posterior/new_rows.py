@@ -1,14 +1,18 @@
 """Encode rows to predict as the fitted rows were, or say why they cannot be."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Bools, Floats
-from bayesift.design.source import Matrix, Source, dense, values_of
+from bayesift.design.encoding import Encoding
+from bayesift.design.formula import parse_variable
+from bayesift.design.outcome import Outcome
+from bayesift.design.source import Matrix, Source, dense
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.posterior.mixture import Mixture
 from bayesift.study import Study
@@ -44,7 +48,7 @@ class NewRows:
 
 def as_source(study: Study, new: Any) -> Source:
     """One row may come as a dict or a Series."""
-    if isinstance(new, pd.Series) and {*study.encoding.columns()} & {*map(str, new.index)}:
+    if isinstance(new, pd.Series) and _is_row(new, study.encoding.columns()):
         new = pd.DataFrame([new.to_dict()], index=[0 if new.name is None else new.name])
     elif isinstance(new, Mapping):
         lengths = [len(value) for value in new.values() if np.ndim(value)]
@@ -52,10 +56,18 @@ def as_source(study: Study, new: Any) -> Source:
     return Source.of(new, text_columns(study))
 
 
+def _is_row(values: pd.Series, columns: list[str]) -> bool:
+    """Or else it is the one column of a fit that has no other."""
+    return len(columns) != 1 or (values.index.dtype.kind not in "iu" and columns[0] in values.index)
+
+
 def text_columns(study: Study) -> dict[str, tuple[str, ...]]:
-    """The columns that were factors in the fit, with their levels."""
-    parts = (part for term in study.encoding.terms for part in term.parts)
-    return {p.expression.name: p.levels for p in parts if p.expression.code is None and p.levels}
+    """The columns that were factors in the fit, with their levels where those are known."""
+    encoding = study.encoding
+    text = [name for name, kind in encoding.kinds.items() if kind == "factor"]
+    parts = (part for term in encoding.terms if not term.plain for part in term.parts)
+    levels = {p.expression.columns[0]: p.levels for p in parts if p.levels}
+    return {name: levels.get(name, ()) for name in text}
 
 
 def encode_new(study: Study, new: Any, skip: Collection[str], given: Mapping[str, Any]) -> NewRows:
@@ -64,88 +76,92 @@ def encode_new(study: Study, new: Any, skip: Collection[str], given: Mapping[str
         raise BayesiftError(
             "This fit knows only correlations. To predict, give Moments means and sds."
         )
-    encoding, outcome, source = study.encoding, study.outcome, as_source(study, new)
-    if source.positional:
-        source = _by_position(
-            source,
-            [term.name for term in encoding.terms],
-            all(t.plain or not t.parts for t in encoding.terms),
-        )
-    from_table = [role for role, value in given.items() if value is None and outcome.has(role)]
-    if "weights" in from_table and not (
-        outcome.columns("weights") and {*outcome.columns("weights")} <= source.kinds.keys()
-    ):
-        from_table.remove("weights")
-    if lacking := [role for role in from_table if role in outcome.arrays]:
-        raise BayesiftError(
-            f"The fit was given {lacking[0]} as an array, so new rows need {lacking[0]}= too."
-        )
-    named = [value for value in given.values() if isinstance(value, str)]
-    needed = [*encoding.columns(skip), *(c for role in from_table for c in outcome.columns(role))]
-    source = _with_columns(source, [*needed, *named])
-    source.check({*needed, *named})
-    beside = {
-        role: source.frame[value]
-        if isinstance(value, str)
-        else source.beside(
-            np.full(len(source.frame), value) if np.ndim(value) == 0 else value, role
-        )
-        for role, value in given.items()
-        if value is not None
-    }
-    gaps = [
-        *source.gaps(list(dict.fromkeys(needed))).values(),
-        *(s.isna().to_numpy() for s in beside.values()),
-    ]
-    complete = ~np.any([np.zeros(len(source.frame), bool), *gaps], axis=0)
+    encoding, source = study.encoding, as_source(study, new)
+    source = _by_position(source, encoding) if source.positional else source
+    outcome = _outcome(study.outcome, source, given)
+    needed = list(dict.fromkeys([*encoding.columns(skip), *outcome.columns()]))
+    source = _with_columns(source, needed, outcome)
+    rows = len(source.frame)
+    arrays = {role: given[role] for role in outcome.arrays}
+    source = source.with_arrays(
+        {role: np.full(rows, v) if np.isscalar(v) else v for role, v in arrays.items()}
+    )
+    complete, _ = source.complete(needed)
     roles = {role: np.full(complete.sum(), usual) for role, usual in _USUAL.items()}
     if not complete.any():
-        return NewRows(
-            source.frame.index,
-            complete,
-            np.empty((0, len(encoding.labels))),
-            {"y": np.empty(0), **roles},
+        X = np.empty((0, len(encoding.labels)))
+        return NewRows(source.frame.index, complete, X, {"y": np.empty(0), **roles})
+    _check_kinds(source, encoding, needed)
+    usable = source.take(complete)
+    roles |= {r: outcome.numbers(r, usable, encoding.evaluator) for r in given if outcome.has(r)}
+    return NewRows(source.frame.index, complete, encoding.matrix(usable, skip), roles)
+
+
+def _outcome(fitted: Outcome, source: Source, given: Mapping[str, Any]) -> Outcome:
+    """Where the new rows have each role: where the fitted rows had it, unless it is given."""
+    sources, arrays = {}, []
+    for role, value in given.items():
+        own = fitted.sources.get(role, ())
+        if role == "weights" and value is None:
+            there = all(matching_columns(name, source.kinds) for name in fitted.columns(role))
+            own = own if there else ()
+        elif value is None and role in fitted.arrays:
+            raise BayesiftError(
+                f"The fit was given {role} as an array, so new rows need {role}= too."
+            )
+        elif value is not None:
+            # Beside an array, the fit may have had an offset in its formula. That one stays.
+            own = own if role in fitted.arrays else ()
+            if isinstance(value, str):
+                own = (*own, parse_variable(value, list(source.kinds)))
+            else:
+                arrays.append(role)
+        if own:
+            sources[role] = own
+    return replace(fitted, sources=sources, arrays=tuple(arrays))
+
+
+def _by_position(source: Source, encoding: Encoding) -> Source:
+    """An array has the columns of the array that was fitted, or else one for each term."""
+    width, names = len(source.kinds), [term.name for term in encoding.terms]
+    if width == encoding.array_width or list(source.kinds) == names:
+        return source
+    parts = (part for term in encoding.terms for part in term.parts)
+    if width != len(names) or not {*names} >= {n for p in parts for n in p.expression.columns}:
+        raise BayesiftError(
+            f"The new rows are an array of {count(width, 'column')}, but the fit needs "
+            f"{listing(names)}. Pass a table, or a two-dimensional array with just those columns."
         )
-    for name in needed:
+    frame = source.frame if source.sparse is None else pd.DataFrame(dense(source.sparse))
+    renamed = dict(zip(source.kinds, names, strict=True))
+    return _renamed(replace(source.table, frame=frame.set_axis(list(renamed), axis=1)), renamed)
+
+
+def _with_columns(source: Source, names: list[str], outcome: Outcome) -> Source:
+    """A name may have changed its letter case or padding since the fit."""
+    renamed, missing = {}, [name for name in names if name not in source.kinds]
+    spare = source.kinds.keys() - names
+    for name in missing:
+        if len(matches := matching_columns(name, spare)) != 1:
+            near = get_close_matches(name, spare, n=1, cutoff=0.8)
+            hint = f" Is {near[0]!r} meant for {name!r}?" if near else ""
+            if name in outcome.columns("trials"):
+                hint += " For probabilities, set trials to 1."
+            raise BayesiftError(f"The new rows lack {listing(missing)}, which the fit needs.{hint}")
+        renamed[matches[0]] = name
+    return _renamed(source.table, renamed) if renamed else source
+
+
+def _renamed(table: Table, names: dict[str, str]) -> Source:
+    faults = {names.get(name, name): fault for name, fault in table.faults.items()}
+    return Source(Table(table.frame.rename(columns=names), faults=faults))
+
+
+def _check_kinds(source: Source, encoding: Encoding, names: list[str]) -> None:
+    """A factor may arrive as numbers, which are then matched with its levels."""
+    for name in names:
         was, now = encoding.kinds.get(name, "number"), source.kinds[name]
-        if was != now and was != "factor":
+        if was not in (now, "factor"):
             raise BayesiftError(
                 f"{name!r} held {_KINDS[was]} in the fit, but now holds {_KINDS[now]}."
             )
-    rows = source.take(complete)
-    for role in [*from_table, *beside]:
-        pieces = (
-            [values_of(beside[role][complete])]
-            if role in beside
-            else outcome.compute(role, rows, encoding.evaluator)
-        )
-        if role == "offset" and role in beside and role in outcome.arrays:
-            pieces += outcome.compute(role, rows, encoding.evaluator)
-        roles[role] = outcome.numbers(role, pieces, rows)
-    return NewRows(source.frame.index, complete, encoding.matrix(rows, skip), roles)
-
-
-def _by_position(source: Source, names: list[str], plain: bool) -> Source:
-    if list(source.kinds) == names or (not plain and {*names} <= source.kinds.keys()):
-        return source
-    if len(source.kinds) != len(names) or not plain or source.sparse is not None:
-        raise BayesiftError(
-            f"The new rows are an array of {count(len(source.kinds), 'column')}, but the fit needs "
-            f"{listing(names)}. Pass a table, or a two-dimensional array with just those columns."
-        )
-    return Source(Table(source.frame.set_axis(names, axis=1)))
-
-
-def _with_columns(source: Source, names: list[str]) -> Source:
-    """A name may have changed its letter case or padding since the fit."""
-    renamed = {}
-    for name in (name for name in names if name not in source.kinds):
-        matches = [match for match in matching_columns(name, source.kinds) if match not in names]
-        if len(matches) != 1:
-            missing = [name for name in dict.fromkeys(names) if name not in source.kinds]
-            raise BayesiftError(f"The new rows lack {listing(missing)}, which the fit needs.")
-        renamed[matches[0]] = name
-    if not renamed:
-        return source
-    faults = {renamed.get(name, name): fault for name, fault in source.table.faults.items()}
-    return Source(Table(source.frame.rename(columns=renamed), faults=faults))

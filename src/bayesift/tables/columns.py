@@ -24,8 +24,8 @@ from bayesift.tables.rules import (
 )
 from bayesift.tables.table import Reading, Table, find_column, matching_columns
 
-# The text factors of a fit, with or without their levels.
-Factors = Collection[str] | Mapping[str, Collection[object]]
+# The text factors of a fit, with or without their levels. None is for text to keep as it is.
+Factors = Collection[str] | Mapping[str, Collection[object] | None]
 
 
 @dataclass
@@ -179,9 +179,9 @@ class Cleaner:
                 self._remark("Read {} as levels, since words stand beside the numbers.", name)
         markers = self._markers(MISSING)
         if isinstance(self.known, Mapping) and name in self.known:
-            if not self.known[name]:
+            if (levels := self.known[name]) is None:
                 return Levels((), match_case=True)
-            markers -= set(map(str, self.known[name]))
+            markers -= set(map(str, levels))
         elif reading.missing is None and not self.quotes_text:
             markers -= {"NA"} if na_is_a_code(cells.where(cells.outside(markers))) else set()
         return Levels(markers, reading.match_case).learn(cells)

@@ -20,12 +20,12 @@ def memory() -> float:
     return min(sizes)
 
 
-def check_fits(n_bytes: float) -> None:
+def check_fits(n_bytes: float, what: str = "it") -> None:
     """Refuse a table above half the memory, since reading needs as much again."""
     limit = memory() / 2
     if n_bytes > limit:
         raise BayesiftError(
-            f"it would take about {n_bytes / 1e9:,.3g} GB, and the limit is half the memory, "
+            f"{what} would take about {n_bytes / 1e9:,.3g} GB, and the limit is half the memory, "
             f"{limit / 1e9:,.3g} GB. Read fewer rows or columns, or stream a CSV or Parquet file "
             "with Moments.from_table."
         )

@@ -28,8 +28,8 @@ def as_table(source: Any, factors: Factors = (), reading: Reading | None = None)
     """Clean a pandas, polars or pyarrow table or a dict of columns, or read a path.
 
     `factors` names the columns whose text is to stay text; absent ones are ignored. As a mapping
-    to their levels, it also tells whether a cell such as NA is a level; a column with no
-    levels is kept as it is spelled.
+    to their levels, it also tells whether a cell such as NA is a level; a column mapped to
+    None is kept as it is spelled.
     """
     if isinstance(source, Table):
         return source
