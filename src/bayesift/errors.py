@@ -16,6 +16,10 @@ class BayesiftError(ValueError):
     """Bad input. The message names the cause and what to do."""
 
 
+class Noiseless(BayesiftError):
+    """The outcome is constant, or an exact function of some columns."""
+
+
 class BayesiftWarning(UserWarning):
     """The result stands, but should not be trusted as it is. The same words are in its notes."""
 

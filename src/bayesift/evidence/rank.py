@@ -5,7 +5,7 @@ import numpy as np
 from bayesift.arrays import Floats, Ints
 from bayesift.design.encoding import Encoding
 from bayesift.design.layout import Layout, Roles
-from bayesift.errors import BayesiftError, count, listing
+from bayesift.errors import BayesiftError, Noiseless, count, listing
 from bayesift.evidence.columns import DEPENDENT, Columns, Residuals, independent, project_out
 
 _NEARLY_DEPENDENT = 1e-10
@@ -124,13 +124,13 @@ def check_varies(residuals: Residuals, names: list[str], outcome: str) -> None:
     """Refuse an outcome of which the base model leaves nothing."""
     columns = residuals.columns
     if columns.squares[-1] == 0:
-        raise BayesiftError(f"The outcome {outcome!r} is constant, so there is nothing to explain.")
+        raise Noiseless(f"The outcome {outcome!r} is constant, so there is nothing to explain.")
     if residuals.rss < _LEAK * columns.squares[-1]:
         raise _leaked(residuals.base[int(columns.intercept) :], names, outcome)
 
 
-def _leaked(leak: Ints, names: list[str], outcome: str) -> BayesiftError:
-    return BayesiftError(
+def _leaked(leak: Ints, names: list[str], outcome: str) -> Noiseless:
+    return Noiseless(
         f"The outcome {outcome!r} is an exact function of {listing(names[c] for c in leak)}, "
         "which leaves no noise. Drop the columns that were computed from it or that define it."
     )

@@ -11,14 +11,18 @@ from bayesift.kernels.heads import collect_heads, project_heads, seat_heads
 from bayesift.kernels.jit import helper, kernel
 from bayesift.kernels.lanes import (
     LANES,
+    Lanes,
     any_lane,
     interpolate,
+    floor,
     maximum,
+    minimum,
     spread,
     strip,
     strip_from,
     where,
 )
+from bayesift.kernels.local_curves import fit_local_curves
 from bayesift.kernels.model_prior import Rules
 from bayesift.kernels.schur import (
     LEAST_PIVOT,
@@ -30,9 +34,17 @@ from bayesift.kernels.schur import (
     sums_length,
 )
 from bayesift.kernels.tree_data import Desk, Limits, Totals, Tree
-from bayesift.kernels.twig import keep_models, merge_twig, read_tables, split_twig, start_sums
+from bayesift.kernels.twig import (
+    keep_models,
+    merge_twig,
+    read_local_curves,
+    read_tables,
+    split_twig,
+    start_sums,
+)
 
-_LEAST_BOUNDED_NODE = 7
+_LEAST_LOCAL_TAIL = 10
+_LEAST_BOUNDED_NODE = 8
 """Bounding a subtree costs about as much as walking one with fewer terms than this."""
 
 
@@ -56,12 +68,8 @@ def sum_heads(
 
 
 @helper
-def _may_matter(
-    tree: Tree, curves: Curves, limits: Limits, desk: Desk, node: int, size: int, columns: int
-) -> bool:
-    """Could any model under this node be heavy enough? None fits better than the largest."""
-    if limits.log_skip <= BLOCKED:
-        return True
+def _least_r(tree: Tree, desk: Desk, node: int) -> Lanes:
+    """The r of the largest model under a node."""
     stride = desk.gram.shape[1]
     gram, spare = (
         strip_from(desk.gram, node * stride),
@@ -72,6 +80,17 @@ def _may_matter(
         inverse = where(pivot > LEAST_PIVOT, 1 / pivot, 0.0)
         eliminate(gram, j, inverse, strip_from(spare, stride), spare)
         gram = spare
+    return gram[0]
+
+
+@helper
+def _may_matter(
+    tree: Tree, curves: Curves, limits: Limits, desk: Desk, node: int, size: int, columns: int
+) -> bool:
+    """Could any model under this node be heavy enough? None fits better than the largest."""
+    if limits.log_skip <= BLOCKED:
+        return True
+    r = _least_r(tree, desk, node)
     room = limits.log_skip - strip(desk.log_factor)[node]
     for t in range(node):
         room -= maximum(strip(desk.allowed)[t], 0.0)
@@ -80,7 +99,7 @@ def _may_matter(
         own = strip(desk.prior)[size + min(more, node)]
         prior = own if single_columns else maximum(prior, own)
         row = strip_from(desk.curves, 4 * (columns + more))
-        z = argument(gram[0], curves.least_r, row[ORIGIN], row[SLOPE])
+        z = argument(r, curves.least_r, row[ORIGIN], row[SLOPE])
         if any_lane(prior + interpolate(curves.log_bayes_factor, row[OFFSET], z) > room):
             return True
     return False
@@ -94,13 +113,23 @@ def _walk(tree: Tree, curves: Curves, limits: Limits, heads: Ints, desk: Desk, o
     node, size, columns, model, jitter, deepest = tree.tail, 0, 0, 0, 0.0, tree.tail
     while deepest > 0 and not any_lane(strip(desk.prior)[deepest] > BLOCKED / 2):
         deepest -= 1
+    head_r = strip(desk.gram)[node * gram_stride]
+    local = deepest >= _LEAST_LOCAL_TAIL and fit_local_curves(
+        tree, curves, desk, _least_r(tree, desk, node), head_r
+    )
     while True:
         sums = strip_from(desk.sums, node * sums_stride)
-        strip(desk.twig_log_factor)[0] = log_factors[node]
+        strip(desk.twig_log_factor)[0] = log_factors[node] - limits.log_unit
         split_twig(tree, desk, strip_from(desk.gram, node * gram_stride), curves.penalised)
-        read_tables(tree, curves, desk, size, columns)
-        start_sums(tree, curves, limits, desk, sums, size, columns, out)
-        keep_models(tree, limits, desk, heads, model, jitter, out)
+        if local:
+            read_local_curves(tree, curves, desk, size, columns)
+        else:
+            read_tables(tree, curves, desk, size, columns)
+        heaviest = start_sums(tree, curves, desk, sums, size, columns, out)
+        lot = strip(desk.lot)[0] + jitter
+        least_lot = lot - floor(lot * (1 << tree.twig)) * (1 / (1 << tree.twig))
+        if any_lane(heaviest > minimum(least_lot * limits.keep_priority, limits.keep_weight)):
+            keep_models(tree, limits, desk, heads, model, lot, out)
         merge_twig(tree, desk, sums, out)
 
         child = tree.twig

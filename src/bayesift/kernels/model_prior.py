@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.jit import helper, kernel
+from bayesift.kernels.jit import helper, inlined, kernel
 
 ELIGIBLE, CHOSEN = range(2)
 
@@ -23,7 +23,7 @@ class Rules(NamedTuple):
     max_size: int
 
 
-@helper
+@inlined
 def parents_in(rules: Rules, present: Bools, term: int) -> bool:
     missing = 0
     for i in range(rules.parent_start[term], rules.parent_start[term + 1]):
@@ -56,7 +56,7 @@ def take_tally(rules: Rules, members: Ints, size: int, present: Bools, tally: In
     return factors
 
 
-@helper
+@inlined
 def size_prior(rules: Rules, tally: Ints, stage: int, more: int) -> float:
     """The log prior of the tally's sizes, with `more` childless terms in `stage`."""
     log_prior, size = 0.0, 0

@@ -21,7 +21,6 @@ class Tree(NamedTuple):
     tail_stage: int
     twig: int  # TWIG, or the tail if that is shorter
     twig_shape: Ints  # (2**twig, 2): each subset's terms and columns
-    twig_jitter: Floats  # (2**twig,)
 
 
 class Limits(NamedTuple):
@@ -51,6 +50,9 @@ class Desk(NamedTuple):
     present: Bools
     tally: Ints
     path: Ints  # (tail + 1,): the parent of each node
+    local: Floats  # (tail columns + 1, 3, LONG): see `local_curves`
+    local_range: Floats  # (2,): middle and stretch
+    local_values: Floats  # (LONG + 2,)
     twig_gram: Floats  # (2**twig, packed), and so on: as above, for each subset of the twig
     twig_sums: Floats
     twig_slopes: Floats
@@ -70,7 +72,7 @@ class Totals(NamedTuple):
     included: Floats  # (terms,)
     excluded: Floats  # (terms,)
     size: Floats  # (terms + 1,)
-    best: Floats  # (1,): the largest log weight
+    best: Floats  # (1,): the largest log weight, if any model was worth keeping
     models: Ints  # the kept models, with their log weights and lots
     log_weights: Floats
     lots: Floats

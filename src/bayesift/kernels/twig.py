@@ -9,6 +9,7 @@ from bayesift.kernels.curves import NOISE, OFFSET, ORIGIN, SLOPE, Curves, argume
 from bayesift.kernels.elementary import BLOCKED, exp
 from bayesift.kernels.jit import inlined
 from bayesift.kernels.lanes import (
+    Lanes,
     Strip,
     any_lane,
     floor,
@@ -20,6 +21,7 @@ from bayesift.kernels.lanes import (
     strip,
     strip_from,
 )
+from bayesift.kernels.local_curves import LONG, SHORT, polynomial
 from bayesift.kernels.schur import SPREAD, WEIGHT, ascend, descend
 from bayesift.kernels.tree_data import Desk, Limits, Totals, Tree
 
@@ -65,12 +67,14 @@ def split_twig(tree: Tree, desk: Desk, gram: Strip, penalised: bool) -> None:
     strip(desk.twig_r)[0] = gram[0]
     for t in range(tree.twig - 1, -1, -1):
         low, high = tree.edge[t], tree.edge[t + 1]
-        if high == 1:
-            _split(tree, desk, gram, 0, 0, 1, penalised)
-        elif high == 2 and low == 1:
-            _split(tree, desk, gram, 1, 1, 2, penalised)
-        else:
+        if penalised or high != t + 1 or t > 2:
             _split(tree, desk, gram, t, low, high, penalised)
+        elif t == 0:
+            _split(tree, desk, gram, t, 0, 1, False)
+        elif t == 1:
+            _split(tree, desk, gram, t, 1, 2, False)
+        else:
+            _split(tree, desk, gram, t, 2, 3, False)
 
 
 @inlined
@@ -78,14 +82,14 @@ def merge_twig(tree: Tree, desk: Desk, sums: Strip, out: Totals) -> None:
     """Gather the subsets' sums into the node's."""
     for t in range(tree.twig):
         low, high = tree.edge[t], tree.edge[t + 1]
-        if high == 1:
-            _merge(tree, desk, sums, 0, 0, 1, out)
-        elif high == 2 and low == 1:
-            _merge(tree, desk, sums, 1, 1, 2, out)
-        elif high == 3 and low == 2:
-            _merge(tree, desk, sums, t, 2, 3, out)
-        else:
+        if high != t + 1 or t > 2:
             _merge(tree, desk, sums, t, low, high, out)
+        elif t == 0:
+            _merge(tree, desk, sums, t, 0, 1, out)
+        elif t == 1:
+            _merge(tree, desk, sums, t, 1, 2, out)
+        else:
+            _merge(tree, desk, sums, t, 2, 3, out)
 
 
 @inlined
@@ -106,23 +110,29 @@ def read_tables(tree: Tree, curves: Curves, desk: Desk, size: int, columns: int)
 
 
 @inlined
+def read_local_curves(tree: Tree, curves: Curves, desk: Desk, size: int, columns: int) -> None:
+    """The same, from the batch's own polynomials."""
+    middle, stretch = strip(desk.local_range)[0], strip(desk.local_range)[1]
+    for m in range(1 << tree.twig):
+        r = strip(desk.twig_r)[m]
+        x = stretch * (r - middle) / (r + middle)
+        own = strip_from(desk.local, 3 * LONG * (columns + tree.twig_shape[m, 1]))
+        prior = strip(desk.prior)[size + tree.twig_shape[m, 0]] + strip(desk.twig_log_factor)[m]
+        strip(desk.twig_log_weight)[m] = polynomial(own, LONG, x) + prior
+        if curves.fixed_shrunk < 0:
+            strip(desk.twig_shrunk)[m] = polynomial(strip_from(own, LONG), SHORT, x)
+            strip(desk.twig_spread)[m] = polynomial(strip_from(own, 2 * LONG), SHORT, x)
+
+
+@inlined
 def start_sums(
-    tree: Tree,
-    curves: Curves,
-    limits: Limits,
-    desk: Desk,
-    sums: Strip,
-    size: int,
-    columns: int,
-    out: Totals,
-) -> None:
-    """Give each subset the sums of its own model. Its weight takes the place of its z."""
-    weights, best, noise = strip(desk.twig_z), strip(out.best)[0], strip(out.noise)[0]
+    tree: Tree, curves: Curves, desk: Desk, sums: Strip, size: int, columns: int, out: Totals
+) -> Lanes:
+    """Give each subset the sums of its own model, and return the largest weight."""
+    heaviest, noise = spread(0.0), strip(out.noise)[0]
     for m in range(1 << tree.twig):
-        log_weight = strip(desk.twig_log_weight)[m] - limits.log_unit
-        weights[m], best = exp(log_weight), maximum(best, log_weight)
-    for m in range(1 << tree.twig):
-        weight, r = weights[m], strip(desk.twig_r)[m]
+        weight, r = exp(strip(desk.twig_log_weight)[m]), strip(desk.twig_r)[m]
+        heaviest = maximum(heaviest, weight)
         shrunk, spread_ = strip(desk.twig_shrunk)[m], strip(desk.twig_spread)[m]
         per_rss = strip(desk.curves)[4 * (columns + tree.twig_shape[m, 1]) + NOISE]
         s = 1 - shrunk
@@ -135,23 +145,24 @@ def start_sums(
             weight * (s - spread_),
         )
         strip(desk.size)[size + tree.twig_shape[m, 0]] += weight
-    strip(out.best)[0], strip(out.noise)[0] = best, noise
+    strip(out.noise)[0] = noise
+    return heaviest
 
 
 @inlined
 def keep_models(
-    tree: Tree, limits: Limits, desk: Desk, heads: Ints, model: int, jitter: float, out: Totals
+    tree: Tree, limits: Limits, desk: Desk, heads: Ints, model: int, lot: Lanes, out: Totals
 ) -> None:
-    """Note the models that the pool may want."""
+    """Note the models that the pool may want. The subsets' lots are evenly spaced from `lot`."""
     for m in range(1 << tree.twig):
-        weight, lot = strip(desk.twig_z)[m], strip(desk.lot)[0] + (jitter + tree.twig_jitter[m])
-        lot -= floor(lot)
-        bar = minimum(lot * limits.keep_priority, limits.keep_weight)
-        if any_lane(weight > bar):
+        log_weight, own = strip(desk.twig_log_weight)[m], lot + m / (1 << tree.twig)
+        own -= floor(own)
+        margin = exp(log_weight) - minimum(own * limits.keep_priority, limits.keep_weight)
+        strip(out.best)[0] = maximum(log_weight, strip(out.best)[0])
+        if any_lane(margin > 0):
             for seat in range(len(heads)):
-                log_weight = desk.twig_log_weight[m, seat] - limits.log_unit
-                if desk.twig_z[m, seat] > lane(bar, seat) and log_weight > BLOCKED / 2:
+                if lane(margin, seat) > 0 and desk.twig_log_weight[m, seat] > BLOCKED / 2:
                     i = out.counts[0]
                     out.models[i] = heads[seat] << tree.tail | model | m
-                    out.log_weights[i], out.lots[i] = log_weight, lane(lot, seat)
+                    out.log_weights[i], out.lots[i] = desk.twig_log_weight[m, seat], lane(own, seat)
                     out.counts[0] += 1

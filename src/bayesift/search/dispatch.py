@@ -39,6 +39,7 @@ def _sample(
 ) -> SearchResult:
     from bayesift.search.mcmc import Sampling  # Its imports would slow every exact run's start.
 
+    context.checkpoint.before_sampling()
     return Sampling(evidence, space, options).run(context)
 
 

@@ -163,13 +163,15 @@ def add_up(
     data: Any,
     jobs: Iterable[Ints],
     expected: float,
+    plan: object,
     context: Context,
 ) -> Sums:
     """Sum `task` over the jobs, whose lengths add up to about `expected`.
 
     The bars rise only between rounds, which double, so no task depends on how fast others ran.
+    `plan` says how the jobs were made, so that a checkpoint of other jobs is not resumed.
     """
-    done, bars, sums = context.checkpoint.resume() or Midway()
+    done, bars, sums = context.checkpoint.resume(plan) or Midway()
     jobs = iter(jobs)
     covered = sum(len(job) for job in islice(jobs, done))
     with context.workers.sharing(data) as run:

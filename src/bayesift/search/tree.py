@@ -14,6 +14,7 @@ from bayesift.kernels.elementary import BLOCKED, EXP_RANGE
 from bayesift.kernels.enumeration import sum_heads
 from bayesift.kernels.heads import list_heads
 from bayesift.kernels.lanes import LANES, scratch
+from bayesift.kernels.local_curves import LONG
 from bayesift.kernels.model_prior import Rules
 from bayesift.kernels.schur import WEIGHT
 from bayesift.kernels.tree_data import TWIG, Desk, Limits, Totals, Tree
@@ -61,10 +62,10 @@ class TreeSearch:
         self.max_size = min(space.max_size, quadratic.most_columns)
         self.heads = np.exp(space.log_count(heads, self.max_size))
         models = np.exp(space.log_count(self.terms, self.max_size))
-        nodes = max(self.heads, min(self.heads * 2.0 ** len(tail), LANES / 2 * models))
+        nodes = max(self.heads, min(self.heads * 2.0 ** len(tail), 4 * LANES * models))
         width = layout.widths[tail[:4]].mean() if len(tail) else 1
         columns = len(layout.columns)
-        self.seconds = self.heads * (2e-7 + 4e-11 * columns**3) + nodes * 2e-9 * width**1.5
+        self.seconds = self.heads * (2e-7 + 4e-11 * columns**3) + nodes * 3.5e-9 * width**1.5
 
     def run(self, context: Context) -> SearchResult:
         guess, log_unit = self.best_guess()
@@ -106,11 +107,11 @@ class TreeSearch:
             np.column_stack(
                 [subsets.sum(axis=1), subsets @ self.space.layout.widths[terms[:twig]]]
             ),
-            subsets @ jitter(len(terms))[:twig],
         )
         widest = np.sort(self.space.layout.widths)[::-1][: self.max_size].sum()
         problem = _Problem(tree, self.space.rules, quadratic.curves(widest), log_unit, log_floor)
-        return add_up(_sum_heads, problem, self._heads(guess[0]), self.heads, context)
+        plan = terms.tolist(), self.tail, guess.tolist()
+        return add_up(_sum_heads, problem, self._heads(guess[0]), self.heads, plan, context)
 
     def _heads(self, guess: Ints) -> Iterator[Ints]:
         """The allowed heads, from the guess's own outwards, so that the bars rise early."""
@@ -121,10 +122,13 @@ class TreeSearch:
         )
         first, counter = sum(bit.get(int(term), 0) for term in guess), 0
         # Short runs too need enough tasks to keep the threads busy.
-        seconds = min(_TASK_SECONDS, max(self.seconds / 64, 0.004))
+        seconds = min(_TASK_SECONDS, max(self.seconds / 48, 0.004))
         step = LANES * int(np.clip(self.heads * seconds / self.seconds / LANES, 1, 4096))
+        size = 0
         while counter >> len(needs) == 0:
-            heads = np.empty(step, dtype=np.int64)
+            # The first rounds have few tasks and keep nearly every model, so they are short.
+            size = min(step, size + LANES * (1 + size // LANES // 4))
+            heads = np.empty(size, dtype=np.int64)
             count, counter = list_heads(needs, self.max_size, first, counter, heads)
             if count:
                 yield heads[:count]
@@ -231,6 +235,9 @@ def _desk(tree: Tree, rules: Rules, fixed_shrunk: float) -> Desk:
         present=np.zeros(terms, dtype=bool),
         tally=np.zeros((len(rules.unconditional), 2), dtype=np.int64),
         path=np.zeros(tail + 1, dtype=np.int64),
+        local=scratch(tail_columns + 1, 3, LONG),
+        local_range=scratch(2),
+        local_values=scratch(LONG + 2),
         # Odd strides spread the subsets over the cache's sets.
         twig_gram=scratch(subsets, _packed(twig_columns) | 1),
         twig_sums=scratch(subsets, _sums_length(twig_columns) | 1),

@@ -31,7 +31,9 @@ class Walk:
             for start in range(0, len(models), step)
         )
         self.space.log_priors(np.full((1, 1), -1))  # Compile here, where Ctrl-C can reach.
-        return add_up(_sum_models, (self.evidence, self.space), jobs, self.models, context).result()
+        return add_up(
+            _sum_models, (self.evidence, self.space), jobs, self.models, step, context
+        ).result()
 
 
 def list_models(space: Space, max_size: int) -> Iterator[Models]:
