@@ -6,7 +6,7 @@ digits. `Root` is a small triangular B. `Wide` takes the rows themselves as B, a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -41,13 +41,11 @@ class Root:
                 np.subtract(y[rows], shift[-1], out=block[:, -1])
                 yield block if weights is None else block * np.sqrt(weights[rows, None])
 
-        root = (
-            _cholesky(sum(b.T @ b for b in blocks())) if n * width > _CELLS and n > width else None
-        )
+        root = _cholesky(blocks()) if n * width > _CELLS and n > width else None
         if root is None:
             root = np.empty((0, width))
             for block in blocks():
-                root = np.linalg.qr(np.vstack([root, block]), mode="r")
+                root = _triangle(root, block)
         log_weights = 0.0 if weights is None else float(np.log(weights).sum())
         total = float(n if weights is None else weights.sum())
         return cls(n, total, log_weights, shift + root[0, 1:] / root[0, 0], root[1:, 1:])
@@ -60,7 +58,7 @@ class Root:
             weight,
             self.log_weights + other.log_weights,
             self.mean + gap * (other.weight / weight),
-            np.linalg.qr(np.vstack([self.root, other.root, between]), mode="r"),
+            _triangle(self.root, other.root, between),
         )
 
     def __matmul__(self, recoding: Floats) -> "Root":
@@ -79,8 +77,16 @@ class Root:
         return vectors.T @ self.root
 
 
-def _cholesky(gram: Floats) -> Floats | None:
+def _triangle(*rows: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(np.vstack(rows), mode="r"))
+
+
+def _cholesky(blocks: Iterator[Floats]) -> Floats | None:
     """Several times quicker than a QR factor, and as good if no column is nearly dependent."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = reduce(np.add, (block.T @ block for block in blocks))
+    if not np.isfinite(gram).all():
+        return None
     varies = np.flatnonzero(np.diag(gram))
     scale = np.sqrt(np.diag(gram)[varies])
     correlation = gram[np.ix_(varies, varies)] / np.outer(scale, scale)
@@ -144,7 +150,7 @@ class Wide:
 
     def inner(self, vectors: Floats) -> Floats:
         weighted = vectors * np.sqrt(self.weights)[:, None]
-        return self._sums(weighted) - np.outer(weighted.sum(axis=0), self.mean)
+        return np.asarray(self._sums(weighted) - np.outer(weighted.sum(axis=0), self.mean))
 
 
 CrossProducts = Root | Wide

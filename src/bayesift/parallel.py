@@ -1,15 +1,19 @@
 """Run pure tasks on threads or on any executor, and give their results in a fixed order."""
 
 import os
+import pickle
+import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakSet
 
 from threadpoolctl import ThreadpoolController
 
@@ -23,6 +27,7 @@ Run = Callable[[Task, Iterable[Any]], Iterator[Any]]
 
 # Results are taken in order, so a slow task would idle the workers without a queue behind it.
 _QUEUED_PER_WORKER = 4
+_MOST_HELD = 2  # runs whose data a worker process keeps
 
 
 @dataclass(frozen=True)
@@ -61,17 +66,19 @@ class Workers:
         """Yield `run(task, items)`, which gives `task(data, item)` for each item, in order.
 
         However often `run` is called, `data` travels to another process only until it is there.
+        Leaving the block cancels the tasks that have not started.
         """
-        window = _QUEUED_PER_WORKER * self.count
-        with ThreadPoolExecutor(self.count) as own, single_threaded_blas():
+        count = self.count
+        with single_threaded_blas(), ThreadPoolExecutor(count) as own:
             pool = self.executor or own
-            if isinstance(pool, ThreadPoolExecutor):
-                yield partial(_run_on_threads, pool, window, data)
-            elif self._dask_client is not None:
-                [placed] = self._dask_client.scatter([data], broadcast=True, hash=False)
-                yield partial(_run_on_dask, pool, window, placed)
-            else:
-                yield _Courier(pool, window, data, unserved=self.count).run
+            remote = _Processes if self._dask_client is None else _Dask
+            kind = _Threads if isinstance(pool, ThreadPoolExecutor) else remote
+            session = kind(pool, count, data)
+            try:
+                yield session.run
+            finally:
+                for future in list(session.futures):
+                    future.cancel()
 
     def map(
         self, task: Callable[[Data, Item], Result], data: Data, items: Iterable[Item]
@@ -88,92 +95,153 @@ def _cores() -> int:
 
 @cache
 def _thread_pools() -> Any:
+    import_module("scipy.linalg")  # SciPy has a BLAS of its own, and only loaded ones are found.
     return ThreadpoolController()
+
+
+_blas_lock, _blas_users = threading.Lock(), 0
+_blas_limit: Any = None
+if hasattr(os, "register_at_fork"):  # A process pool must not copy the lock while it is held.
+    _free = _blas_lock.release
+    os.register_at_fork(before=_blas_lock.acquire, after_in_parent=_free, after_in_child=_free)
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """BLAS rounds differently for each number of threads, and would compete with ours."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
+    """BLAS rounds differently for each number of threads, and would compete with ours.
 
-
-def _in_order(
-    submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], window: int
-) -> Iterator[tuple[Item, Result]]:
-    started = ((item, submit(item)) for item in items)
-    pending = deque(islice(started, window))
+    Where the limit is the whole process's, the first to enter sets it and the last to leave lifts
+    it. Each also takes its own, since some builds have a limit for each thread, and since
+    threadpoolctl lets another thread lift a limit only once the one that set it has left a block.
+    """
+    global _blas_users, _blas_limit
+    limit = partial(_thread_pools().limit, limits=1, user_api="blas")
+    with _blas_lock:
+        _blas_limit = _blas_limit if _blas_users else limit()
+        _blas_users += 1
     try:
-        while pending:
-            item, future = pending[0]
-            result = future.result()
-            pending.popleft()
-            pending.extend(islice(started, 1))
-            yield item, result
+        with limit():
+            yield
     finally:
-        for _, future in pending:
-            future.cancel()
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                with _blas_limit:
+                    pass
 
 
-def _run_on_threads(
-    pool: Executor, window: int, data: Any, task: Task, items: Iterable[Any]
-) -> Iterator[Any]:
-    rest = iter(items)
-    first = list(islice(rest, 2))
-    if len(first) < 2:
-        return (task(data, item) for item in first)
-    pairs = _in_order(lambda item: pool.submit(task, data, item), chain(first, rest), window)
-    return (result for _, result in pairs)
+class _Session:
+    """Keeps a few tasks for each worker under way."""
+
+    def __init__(self, pool: Any, count: int, data: Any) -> None:
+        self.pool, self.count, self.data = pool, count, data
+        self.futures: WeakSet[Future[Any]] = WeakSet()
+
+    def submit(self, task: Task, item: Any) -> Future[Any]:
+        raise NotImplementedError
+
+    def collect(self, future: Future[Any], task: Task, item: Any) -> Any:
+        return future.result()
+
+    def run(self, task: Task, items: Iterable[Any]) -> Iterator[Any]:
+        pending: deque[tuple[Future[Any], Task, Any]] = deque()
+        for item in items:
+            self.futures.add(future := self.submit(task, item))
+            pending.append((future, task, item))
+            if len(pending) > _QUEUED_PER_WORKER * self.count:
+                yield self.collect(*pending.popleft())
+        while pending:
+            yield self.collect(*pending.popleft())
 
 
-def _run_on_dask(
-    pool: Any, window: int, placed: Any, task: Task, items: Iterable[Any]
-) -> Iterator[Any]:
-    # Dask would otherwise hash every item, to share the results of equal calls.
-    submit = partial(pool.submit, _call, task, placed, pure=False)
-    return (result for _, result in _in_order(submit, items, window))
+class _Threads(_Session):
+    def submit(self, task: Task, item: Any) -> Any:
+        return self.pool.submit(_call, task, item, self.data)
+
+    def run(self, task: Task, items: Iterable[Any]) -> Iterator[Any]:
+        rest = iter(items)
+        first = list(islice(rest, 2))
+        if len(first) < 2:  # One task is not worth a thread.
+            return (task(self.data, item) for item in first)
+        return super().run(task, chain(iter(first), rest))
 
 
-def _call(task: Task, data: Any, item: Any) -> Any:
+def _call(task: Task, item: Any, data: Any) -> Any:
     with single_threaded_blas():
         return task(data, item)
 
 
-class _Lacking:
-    """A worker's answer when it does not hold the data yet."""
+class _Dask(_Session):
+    """The data are the result of a task: unlike scattered data, that outlives any worker.
+
+    Arguments are bound with `partial`, or Dask would take their tuples and dicts for graphs.
+    """
+
+    def __init__(self, pool: Any, count: int, data: Any) -> None:
+        import dask
+
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            placed = pool._client.submit(partial(_same, data), key=f"bayesift-{uuid.uuid4().hex}")
+        pool._client.replicate(placed)
+        super().__init__(pool, count, placed)
+
+    def submit(self, task: Task, item: Any) -> Any:
+        key = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
+        return self.pool.submit(partial(_call, task, item), self.data, key=key)
+
+
+def _same(data: Data) -> Data:
+    return data
+
+
+class _Reply(NamedTuple):
+    worker: int
+    has_data: bool
+    result: Any = None
 
 
 _held: dict[str, Any] = {}
-_MOST_HELD = 2
 
 
-def _call_with_held(task: Task, key: str, item: Any, *parcel: Any) -> Any:
-    data = parcel[0] if parcel else _held.get(key, _Lacking)
-    if data is _Lacking:
-        return _Lacking()
-    _held[key] = data
+def _call_with_held(task: Task, item: Any, key: str, *parcel: Any) -> _Reply:
+    if not (parcel := parcel or _held.get(key, ())):
+        return _Reply(os.getpid(), has_data=False)
+    _held[key] = parcel
     for old in list(_held)[:-_MOST_HELD]:
         _held.pop(old, None)
-    return _call(task, data, item)
+    return _Reply(os.getpid(), True, _call(task, item, *parcel))
 
 
-@dataclass
-class _Courier:
-    """Sends the data with one task for each worker, and again only where a worker lacks them."""
+class _Processes(_Session):
+    """Sends the data with one task for each worker, and again only if a worker lacks them."""
 
-    pool: Executor
-    window: int
-    data: Any
-    unserved: int
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    def __init__(self, pool: Any, count: int, data: Any) -> None:
+        super().__init__(pool, count, data)
+        self.key, self.parcels = uuid.uuid4().hex, count
+        self.served: set[int] = set()
+        if isinstance(pool, ProcessPoolExecutor) and callable(data):
+            _check_pickles(data)
 
-    def run(self, task: Task, items: Iterable[Any]) -> Iterator[Any]:
-        def submit(item: Any) -> "Future[Any]":
-            self.unserved -= 1
-            parcel = [self.data] if self.unserved >= 0 else []
-            return self.pool.submit(_call_with_held, task, self.key, item, *parcel)
+    def submit(self, task: Task, item: Any) -> Any:
+        parcel, self.parcels = [self.data] * (self.parcels > 0), max(0, self.parcels - 1)
+        return self.pool.submit(_call_with_held, task, item, self.key, *parcel)
 
-        for item, result in _in_order(submit, items, self.window):
-            if isinstance(result, _Lacking):
-                result = self.pool.submit(_call_with_held, task, self.key, item, self.data).result()
-            yield result
+    def collect(self, future: Future[Any], task: Task, item: Any) -> Any:
+        reply = future.result()
+        if not reply.has_data and reply.worker in self.served:  # It has got them since.
+            reply = self.submit(task, item).result()
+        if not reply.has_data:
+            self.parcels = 1
+            reply = self.submit(task, item).result()
+        self.served.add(reply.worker)
+        return reply.result
+
+
+def _check_pickles(function: object) -> None:
+    try:
+        pickle.dumps(function)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise BayesiftError(
+            f"A process pool cannot be sent this function ({error}). Define it at the top level "
+            "of a module, or use threads or Dask."
+        ) from error

@@ -14,16 +14,16 @@ _PATIENCE = 1.0  # seconds
 @contextmanager
 def progress_bar(show: bool | None) -> Iterator[Report]:
     """With `show=None`, the bar is shown in a terminal or a notebook."""
-    watching = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    if show is None:
+        show = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
     start = time.monotonic()
-    bars: list[Report] = []
+    bar: Report | None = None
     with ExitStack() as stack:
 
         def report(fraction: float, words: str) -> None:
-            wanted = watching if show is None else show
-            if wanted and not bars and time.monotonic() - start > _PATIENCE:
-                bars.append(stack.enter_context(_rich_bar()))
-            for bar in bars:
+            nonlocal bar
+            if show and time.monotonic() - start >= _PATIENCE:
+                bar = bar or stack.enter_context(_rich_bar())
                 bar(fraction, words)
 
         yield report
@@ -32,9 +32,12 @@ def progress_bar(show: bool | None) -> Iterator[Report]:
 @contextmanager
 def _rich_bar() -> Iterator[Report]:
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TextColumn
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
+    # Left to itself, rich draws nothing in a pipe, and needs ipywidgets in a notebook.
+    console = Console(stderr=True, force_terminal=True, force_jupyter=False)
+    columns = *Progress.get_default_columns(), TextColumn("left")
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=1)
+        # At 1 rich would stop the clock for good, though another sum may follow.
         yield lambda done, words: bar.update(task, completed=min(done, 0.999), description=words)

@@ -10,13 +10,17 @@ from bayesift.progress import Report
 class NoCheckpoint:
     """A search may be a series of sums. Each calls `resume`, then `offer`s, then `finish`."""
 
-    def resume(self) -> Any:
+    def resume(self, plan: object = None) -> Any:
+        """`plan` is plain data that tell how the sum is cut into jobs."""
         return None
 
     def offer(self, state: Any) -> None:
         pass
 
     def finish(self, state: Any) -> None:
+        pass
+
+    def before_sampling(self) -> None:
         pass
 
 

@@ -1,0 +1,136 @@
+"""Cross-products from a published correlation matrix, and what its rounding leaves knowable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats
+from bayesift.crossproducts import Root
+from bayesift.errors import BayesiftError, check_count, listing
+from bayesift.tables import find_column
+
+_EXACT = 2.2e-16
+_ZERO = 1e-14  # eigenvalue, for each column
+_NOTED_SLIP, _WORST_SLIP = 0.005, 1.0  # in standard errors
+
+
+def read_correlations(
+    given: Any, n: int, target: str, means: Any, sds: Any, names: Sequence[str] | None
+) -> tuple[list[str], Root, float]:
+    """Returns the names with the target last, the cross-products, and the entries' rounding."""
+    n = check_count("n", n, least=3)
+    names, matrix = _matrix(given, names)
+    order = np.argsort(np.array(names) == find_column(target, names), kind="stable")
+    if (means is None) != (sds is None):
+        raise BayesiftError("Give both means and sds, or neither.")
+    mean = np.zeros(len(names)) if means is None else _by_name("means", means, names)
+    sd = np.ones(len(names)) if sds is None else _by_name("sds", sds, names)
+    if len(lacking := np.array(names)[~(np.isfinite(mean) & np.isfinite(sd) & (sd > 0))]):
+        raise BayesiftError(f"{listing(lacking)} needs a finite mean and a positive sd.")
+
+    values, vectors = np.linalg.eigh(matrix)
+    if values[0] < -10 * _ZERO * len(names):
+        worst = listing(names[i] for i in np.argsort(-np.abs(vectors[:, 0]))[:3])
+        raise BayesiftError(
+            f"The correlation matrix is not positive semi-definite (it has the eigenvalue "
+            f"{values[0]:.2g}), so no data could have it. Check the entries for {worst}; pairwise "
+            "deletion and rounding are the usual causes."
+        )
+    kept = values > _ZERO * len(names)
+    if kept.sum() >= n:
+        raise BayesiftError(
+            f"These correlations have rank {kept.sum():,}, which n = {n:,} rows cannot give. "
+            "Check n, or give the correlations unrounded."
+        )
+    root = (vectors[:, kept] * np.sqrt(values[kept])).T * sd * np.sqrt(n - 1)
+    products = Root(n, float(n), 0.0, mean[order], root[:, order])
+    return [names[i] for i in order], products, _rounding(matrix)
+
+
+def _matrix(given: Any, names: Sequence[str] | None) -> tuple[list[str], Floats]:
+    try:
+        matrix = np.array(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise BayesiftError(f"The correlations must all be numbers: {error}") from error
+    names = getattr(given, "columns", None) if names is None else names
+    if names is None:
+        raise BayesiftError("Give the correlations as a DataFrame, or their names as names=.")
+    names = [str(name) for name in names]
+    if matrix.shape != (len(names), len(names)) or len({*names}) < len(names):
+        raise BayesiftError(
+            "The correlations must be a square matrix with one name for each column."
+        )
+    if isinstance(given, pd.DataFrame) and {*given.index} == {*given.columns}:
+        matrix = matrix[given.index.get_indexer(given.columns)]
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)  # Papers print one triangle.
+    np.fill_diagonal(matrix, np.nan_to_num(np.diag(matrix), nan=1))
+    sound = np.isclose(matrix, matrix.T, 0, 1e-6) & (np.abs(matrix) <= 1 + 1e-6)
+    sound[np.diag_indices(len(names))] &= np.isclose(np.diag(matrix), 1, 0, 1e-6)
+    if not sound.all():
+        a, b = np.argwhere(~sound)[0]
+        entries = " or ".join(dict.fromkeys([f"{matrix[a, b]:g}", f"{matrix[b, a]:g}"]))
+        raise BayesiftError(
+            f"The correlation of {names[a]!r} and {names[b]!r} is {entries}. A correlation "
+            "matrix is symmetric, with 1 on the diagonal and nothing beyond ±1."
+        )
+    return names, matrix
+
+
+def _by_name(what: str, given: Any, names: list[str]) -> Floats:
+    if hasattr(given, "items"):
+        named = {str(name): value for name, value in given.items()}
+        given = [named.get(name, np.nan) for name in names]
+    if np.shape(given) != (len(names),):
+        raise BayesiftError(f"{what} needs one number for each of {listing(names)}.")
+    return np.asarray(pd.to_numeric(pd.Series(given), errors="coerce"), dtype=float)
+
+
+def _rounding(matrix: Floats) -> float:
+    """Half a unit of the last digit that the entries have, in either precision of storage."""
+    single = (matrix == matrix.astype(np.float32)).all()
+    for digits in range(2, 6 if single else 13):
+        if np.abs(matrix - matrix.round(digits)).max() < (6e-8 if single else 1e-15):
+            return 0.5 * 10.0**-digits
+    return 3e-8 if single else _EXACT
+
+
+def check_precision(root: Root, rounding: float) -> list[str]:
+    """Refuse if rounding outweighs sampling error for a term whose inclusion is in doubt.
+
+    Errors E in the correlations move the coefficients by R⁻¹ (E_y − E β). `slip` is the standard
+    deviation of that, in standard errors. A log Bayes factor is about t² / 2, and moves by t slip.
+    """
+    if not rounding or root.root.shape[1] == 1:
+        return []
+    unit = root.root / np.sqrt(root.squares)
+    half = np.linalg.pinv(unit[:, :-1], rtol=1e-8)
+    inverse, beta = half @ half.T, half @ unit[:, -1]
+    r, size = ((unit[:, -1] - unit[:, :-1] @ beta) ** 2).sum(), 1 + beta @ beta
+    if rounding == _EXACT and r < _ZERO:
+        return []  # A leak, or more columns than rows: as for the table itself.
+    error = np.sqrt(np.diag(inverse) * max(r, _ZERO) / root.n)
+    slip = rounding * np.sqrt(size * (inverse**2).sum(axis=1) / 3) / error
+    t = np.abs(beta) / error
+    doubtful = t - 3 * slip < np.sqrt(np.log(root.n)) + 2
+    if r < 4 * rounding * size or (slip[doubtful] > _WORST_SLIP).any():
+        raise BayesiftError(
+            f"The correlations are too imprecise for an answer: with n = {root.n:,} and R² = "
+            f"{1 - r:.6g}, errors of {rounding:.1g} in them could decide which terms matter. Use "
+            "more digits, fewer overlapping terms, or the rows themselves."
+        )
+    if slip.max() < _NOTED_SLIP:
+        return []
+    note = (
+        f"Rounding in the correlations moves a coefficient by about {_rough(slip)} standard errors"
+    )
+    if doubtful.any():
+        note += (
+            f", and a log Bayes factor in doubt by about {_rough(((t + slip) * slip)[doubtful])}"
+        )
+    return [f"{note}."]
+
+
+def _rough(values: Floats) -> str:
+    return f"{float(f'{values.max():.1g}'):g}"

@@ -1,0 +1,98 @@
+"""Give the factors of two sets of rows the levels that all the rows together would have had.
+
+The order of levels can come from a column's type, from sorting, or from the formula. So each factor
+keeps a specimen, one row of its columns for each level, and the formula is run on that.
+"""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats
+from bayesift.design.encoding import Encoding, Evaluator, Part, level_codes
+from bayesift.design.expression import Expression
+from bayesift.design.functions import Factor, label
+from bayesift.design.source import Source
+from bayesift.tables import Table, level_key
+from bayesift.tables.rules import sort_levels
+
+
+def specimen_of(part: Part, frame: pd.DataFrame, usable: pd.Index) -> pd.DataFrame:
+    rows = frame[list(part.expression.columns)]
+    rows = rows if len(usable) == len(rows) else rows[rows.index.isin(usable)]
+    rows = rows.drop_duplicates().dropna()
+    values, used = _factor(part.expression, rows).values, {*(part.levels or ())}
+    first = np.flatnonzero(~pd.Series(values).duplicated()).tolist()
+    return rows.iloc[[row for row in first if label(values[row]) in used]].reset_index(drop=True)
+
+
+def part_of(expression: Expression, specimen: pd.DataFrame) -> Part:
+    factor = _factor(expression, specimen)
+    levels = tuple(map(label, factor.values.remove_unused_categories().categories))
+    return Part(expression, levels, coding="sum" if factor.sum_to_zero else "treatment")
+
+
+def check_reference(expression: Expression, specimen: pd.DataFrame) -> None:
+    _factor(expression, specimen).check(expression.name)
+
+
+def _factor(expression: Expression, rows: pd.DataFrame) -> Factor:
+    factor = Evaluator()(expression, Source(Table(rows)))
+    assert isinstance(factor, Factor)
+    return factor
+
+
+def joined(
+    expression: Expression, first: pd.DataFrame, second: pd.DataFrame, match_case: bool
+) -> pd.DataFrame:
+    """The specimen of both sets of rows."""
+    both = pd.concat([first, second], ignore_index=True)
+    for name in first.select_dtypes("category"):
+        if not isinstance(both[name].dtype, pd.CategoricalDtype):
+            known = (list(own[name].cat.categories) for own in (first, second))
+            both[name] = _united(both[name], *known, match_case=match_case)
+    repeated = pd.Series(_factor(expression, both).values).duplicated()
+    return both[~repeated].reset_index(drop=True)
+
+
+def _united(values: "pd.Series[Any]", *known: list[Any], match_case: bool) -> Any:
+    levels = [level for own in known for level in own]
+    if (longest := max(known, key=len)) and {*longest} == {*levels}:
+        return pd.Categorical(values, longest)
+    apart = match_case or any(len({*map(level_key, own)}) < len(own) for own in known)
+    key = label if apart else level_key
+    spelling = {key(level): level for level in reversed(levels)}
+    named = {label(level): level for level in spelling.values()}
+    order = [named[name] for name in sort_levels(named)]
+    return pd.Categorical([spelling[key(value)] for value in values], order)
+
+
+def recoding(source: Encoding, target: Encoding) -> Floats:
+    """The matrix that takes y and a column for every level to y and the target's columns."""
+    matrix = np.zeros((len(source.labels) + 1, len(target.labels) + 1))
+    matrix[-1, -1] = 1
+    place = {frozenset(p.expression for p in t.parts): s for s, t in enumerate(source.terms)}
+    for t, term in enumerate(target.terms):
+        if not term.labels:
+            continue
+        new = {part.expression: part for part in term.parts}
+        s = place[frozenset(new)]
+        blocks: dict[Expression, Any] = {
+            p.expression: _block(p, new[p.expression]) for p in source.terms[s].parts
+        }
+        # The target may spell a:b as b:a.
+        axes = [1 + list(blocks).index(expression) for expression in new]
+        whole = reduce(np.kron, blocks.values())
+        whole = whole.reshape(-1, *(b.shape[1] for b in blocks.values())).transpose(0, *axes)
+        rows, columns = slice(*source.edges[s : s + 2]), slice(*target.edges[t : t + 2])
+        matrix[rows, columns] = whole.reshape(len(whole), -1)
+    return matrix
+
+
+def _block(old: Part, new: Part) -> Floats:
+    if old.levels is None or new.levels is None:
+        return new.contrasts
+    levels = Factor(pd.Categorical(old.levels))
+    return new.contrasts[level_codes(new.expression.name, new.levels, levels)]
