@@ -139,27 +139,7 @@ def _checkpoint(path: FilePath | None, study: Study, beliefs: Beliefs) -> NoChec
         return NoCheckpoint()
     from bayesift.search.checkpoint import Checkpoint
 
-    layout, columns = study.layout, study.residuals.columns
-    structure = layout.names, layout.always, layout.edges.tolist(), layout.parents
-    options = repr((__version__, beliefs, study.family, study.n_rows, structure))
-    lengths = np.sqrt(columns.squares + (columns.squares == 0))
-    correlations = columns.inner(columns.y[:, None])[0] / lengths[:-1] / lengths[-1]
-    mixed = columns[layout.columns] @ (
-        np.cos(np.arange(len(layout.columns))) / lengths[layout.columns]
-    )
-    trials = (
-        []
-        if study.rows is None or study.rows.trials is None
-        else [study.rows.trials @ study.rows.y]
-    )
-    data = np.r_[
-        np.log(lengths),
-        correlations,
-        columns.inner(mixed[:, None])[0] / lengths[:-1],
-        columns.products.mean,
-        trials,
-    ]
-    return Checkpoint(path, options, data)
+    return Checkpoint(path, study, beliefs)
 
 
 def _call(
