@@ -75,9 +75,10 @@ class Archive:
         if isinstance(value, np.ndarray):
             arrays.append(value)
             return {"array": len(arrays) - 1}
-        name = type(value).__name__
-        if self.records.get(name) is type(value):
-            names = getattr(value, "_fields", None) or [field.name for field in fields(value)]
+        record: Any = type(value)
+        name = record.__name__
+        if self.records.get(name) is record:
+            names = getattr(record, "_fields", None) or [field.name for field in fields(record)]
             return {name: {key: self._encode(getattr(value, key), arrays) for key in names}}
         if type(value) not in (list, tuple, dict):
             raise BayesiftError(f"A {self.kind} cannot hold a {name} of your own making.")
