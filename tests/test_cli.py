@@ -1,10 +1,12 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +36,7 @@ def run(capsys, tmp_path, monkeypatch):
         found = main([*words.split(), *map(str, more)])
         output = capsys.readouterr()
         assert found == status, output.err
-        return output
+        return output._replace(err=re.sub("bayesift: compiling.*\n", "", output.err))
 
     return run
 
@@ -164,6 +166,8 @@ def test_odd_names_stay_text(run):
         ("select t.csv --target y --checkpoint t.csv", "overwrite the input"),
         ("select t.csv --target y --save a --report a", "overwrite the file of --report"),
         ("select t.csv --target nonsense --report no/r.html", "folder does not exist"),
+        ("regress t.csv --target y --save=-", "needs the path of a file"),
+        ("regress t.csv --stream --formula y~relevel(f0,'z')", "no level 'z'"),
         ("regress t.csv --target y --save .", "not an ordinary file"),
         ("regress t.csv --stream --formula y~poly(x0,2)", "cannot be streamed"),
         ("predict t.csv t.csv", "not a bayesift fit"),
@@ -250,7 +254,10 @@ def test_a_closed_pipe_is_quiet():
 def test_ctrl_c_is_quiet(tmp_path):
     random_table(0, n=200, numbers=44, strength=0.1).to_csv(tmp_path / "t.csv", index=False)
     words = "select t.csv --target y --method exact --max-time inf --threads 1 --checkpoint c"
-    with subprocess.Popen([*COMMAND, *words.split()], cwd=tmp_path, stderr=subprocess.PIPE) as job:
+    # A shell's background job would hand down an ignored SIGINT.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "preexec_fn": listen}
+    with subprocess.Popen([*COMMAND, *words.split()], **options) as job:
         try:
             while job.poll() is None and not (tmp_path / "c").exists():
                 time.sleep(0.05)

@@ -77,7 +77,7 @@ class Archive:
             return {"array": len(arrays) - 1}
         record: Any = type(value)
         name = record.__name__
-        if self.records.get(name) is record:
+        if record in self.records.values():
             names = getattr(record, "_fields", None) or [field.name for field in fields(record)]
             return {name: {key: self._encode(getattr(value, key), arrays) for key in names}}
         if type(value) not in (list, tuple, dict):

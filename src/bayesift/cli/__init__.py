@@ -2,9 +2,11 @@
 
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from cyclopts import CycloptsError
 
@@ -16,6 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
@@ -37,6 +41,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say("error", error)
         return 1
     return 0
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """pandas' parser takes the default handler's exception for a damaged file, but not this one."""
+    raise KeyboardInterrupt
 
 
 def _say(kind: str, message: object) -> None:

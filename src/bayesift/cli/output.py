@@ -21,6 +21,8 @@ def check_outputs(inputs: Sequence[str], **outputs: str | None) -> None:
     for option, path in outputs.items():
         if path is None:
             continue
+        if path == "-":
+            raise BayesiftError(f"--{option} needs the path of a file, not standard output.")
         check_writable(path)
         for owner, other in taken:
             if _same(path, other):
