@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayesift as bs
 from bayesift.crossproducts import Root
-from bayesift.moments import NeedsRows, streaming
+from bayesift.moments import NeedsRows, recipe
 
 from_table, from_correlation = bs.Moments.from_table, bs.Moments.from_correlation
 
@@ -90,8 +90,18 @@ def test_a_long_file_with_a_late_reference_level(tmp_path):
     assert_frame_equal(fit.summary()[1:], truth.summary()[1:], rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("lacking", [[], [0], [170], list(range(110))])
+def test_plain_numbers_with_and_without_gaps(table, lacking):
+    table = table.select_dtypes("number").iloc[:, ::-1]
+    table = table.assign(k=np.arange(300) % 7, flag=table["w"] > 1, w=table["w"].astype("f4"))
+    table.loc[lacking, "x1"] = np.nan
+    for formula in "y ~ .", "y ~ x1 + k - 1", "y ~ 1":
+        moments = from_table(chunks(table, 120), formula=formula)
+        assert_same(bs.select(moments), bs.select(formula, table))
+
+
 def test_chunks_are_cut_to_fit_in_memory(table, monkeypatch):
-    monkeypatch.setattr(streaming, "_CELLS", 300)
+    monkeypatch.setattr(recipe, "_CELLS", 300)
     assert_same(bs.select(from_table(table, "y")), bs.select(table, "y"))
 
 
@@ -352,6 +362,19 @@ def test_singular_correlations(make):
     assert np.abs(fit.inclusion - bs.select(table, "y").inclusion).max() < 1e-8
 
 
+def test_rounding_that_may_show_gets_a_warning():
+    R = published(0, 9_000).corr()
+    with pytest.warns(bs.BayesiftWarning, match="Rounding in the correlations") as caught:
+        fit = bs.select(from_correlation(R.round(2), 9_000, "y"))
+    assert str(caught[0].message) in fit.notes
+    exact, fine = (bs.select(from_correlation(r, 9_000, "y")) for r in (R, R.round(3)))
+    said = float(fine.notes[1].split("by about ")[-1].rstrip("."))
+    rounded, truth = (fit.term_summary()["log_bayes_factor"] for fit in (fine, exact))
+    moved = (rounded - truth)[exact.inclusion < 0.999]
+    assert said / 3 < moved.abs().max() < 3 * said
+
+
+@pytest.mark.filterwarnings("ignore:Rounding in the correlations")
 @pytest.mark.parametrize(("digits", "n"), [(2, 200), (2, 2_000), (2, 9_000), (3, 9_000)])
 def test_the_note_tells_what_rounding_does(digits, n):
     ratios = []

@@ -61,7 +61,7 @@ def wide():
 
 
 def normal_mean(draws):
-    return -20 * (draws["a"] + draws["b"] - 1) ** 2
+    return -5 * (draws["a"] + draws["b"] - 1) ** 2
 
 
 ROUGH = {"method": "mcmc", "tolerance": 0.2}

@@ -27,19 +27,31 @@ class Root:
 
     @classmethod
     def of(cls, X: Matrix, y: Floats, weights: Floats | None) -> "Root":
+        """X may also be a list of columns, which saves copying them into one array."""
         X = X.tocsr() if is_sparse(X) else X
-        n, width = len(y), X.shape[1] + 2
-        # Any typical value takes off a large offset; a leading column of ones does the centring.
-        shift = np.median(np.column_stack([dense(X[:9]), y[:9]]), axis=0)
+        n, width = len(y), (len(X) if isinstance(X, list) else X.shape[1]) + 2
+        step = min(n, max(_CELLS // width, 4 * width))
+        room = np.empty(step * width)
+
+        def fill(rows: slice) -> Floats:
+            block = room[: len(y[rows]) * width].reshape(width, -1)
+            block[0], block[-1] = 1, y[rows]
+            if isinstance(X, list):
+                np.concatenate([column[rows] for column in X], out=block[1:-1].reshape(-1))
+            else:
+                block[1:-1] = dense(X[rows]).T
+            return block.T
+
+        # Any typical value takes off a large offset; the leading column of ones does the centring.
+        shift = np.r_[0, np.median(fill(slice(min(9, step)))[:, 1:], axis=0)]
 
         def blocks() -> Iterator[Floats]:
-            step = max(_CELLS // width, 4 * width)
             for start in range(0, n, step):
-                rows = slice(start, start + step)
-                block = np.ones((len(y[rows]), width), order="F")
-                np.subtract(dense(X[rows]), shift[:-1], out=block[:, 1:-1])
-                np.subtract(y[rows], shift[-1], out=block[:, -1])
-                yield block if weights is None else block * np.sqrt(weights[rows, None])
+                block = fill(rows := slice(start, start + step))
+                block -= shift
+                if weights is not None:
+                    block *= np.sqrt(weights[rows, None])
+                yield block
 
         root = _cholesky(blocks()) if n * width > _CELLS and n > width else None
         if root is None:
@@ -48,7 +60,7 @@ class Root:
                 root = _triangle(root, block)
         log_weights = 0.0 if weights is None else float(np.log(weights).sum())
         total = float(n if weights is None else weights.sum())
-        return cls(n, total, log_weights, shift + root[0, 1:] / root[0, 0], root[1:, 1:])
+        return cls(n, total, log_weights, shift[1:] + root[0, 1:] / root[0, 0], root[1:, 1:])
 
     def __add__(self, other: "Root") -> "Root":
         weight, gap = self.weight + other.weight, other.mean - self.mean

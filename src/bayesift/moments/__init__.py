@@ -16,7 +16,8 @@ from bayesift.errors import BayesiftError, count, listing
 from bayesift.families import Family, Gaussian, as_family
 from bayesift.moments.correlations import check_precision, read_correlations
 from bayesift.moments.levels import check_reference, recoding
-from bayesift.moments.streaming import Order, tally_table
+from bayesift.moments.recipe import Order
+from bayesift.moments.streaming import tally_table
 from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, NeedsRows, Tally
 from bayesift.tables import Reading, find_column
 

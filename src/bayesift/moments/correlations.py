@@ -8,12 +8,13 @@ import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.crossproducts import Root
-from bayesift.errors import BayesiftError, check_count, listing
+from bayesift.errors import BayesiftError, check_count, listing, warn
 from bayesift.tables import find_column
 
 _EXACT = 2.2e-16
 _ZERO = 1e-14  # eigenvalue, for each column
-_NOTED_SLIP, _WORST_SLIP = 0.005, 1.0  # in standard errors
+_NOTED_SLIP, _WORST_SLIP = 0.005, 0.7  # in standard errors; the worst adds half to a variance
+_WARNED_SWING = 1.5  # in a log Bayes factor: from 0.5 to 0.8 in a probability
 
 
 def read_correlations(
@@ -97,7 +98,7 @@ def _rounding(matrix: Floats) -> float:
 
 
 def check_precision(root: Root, rounding: float) -> list[str]:
-    """Refuse if rounding outweighs sampling error for a term whose inclusion is in doubt.
+    """Refuse if rounding rivals sampling error for a term whose inclusion is in doubt.
 
     Errors E in the correlations move the coefficients by R⁻¹ (E_y − E β). `slip` is the standard
     deviation of that, in standard errors. A log Bayes factor is about t² / 2, and moves by t slip.
@@ -122,15 +123,14 @@ def check_precision(root: Root, rounding: float) -> list[str]:
         )
     if slip.max() < _NOTED_SLIP:
         return []
-    note = (
-        f"Rounding in the correlations moves a coefficient by about {_rough(slip)} standard errors"
-    )
-    if doubtful.any():
-        note += (
-            f", and a log Bayes factor in doubt by about {_rough(((t + slip) * slip)[doubtful])}"
-        )
-    return [f"{note}."]
+    swing = ((t + slip) * slip)[doubtful].max(initial=0)
+    note = f"Rounding in the correlations moves a coefficient by about {_rough(slip.max())} "
+    note += "standard errors"
+    note += f", and a doubtful term's log Bayes factor by about {_rough(swing)}." if swing else "."
+    if swing > _WARNED_SWING:
+        warn(note := f"{note} Treat the probabilities that are not near 1 as rough.")
+    return [note]
 
 
-def _rough(values: Floats) -> str:
-    return f"{float(f'{values.max():.1g}'):g}"
+def _rough(value: float) -> str:
+    return f"{float(f'{value:.1g}'):g}"
