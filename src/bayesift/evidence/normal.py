@@ -118,6 +118,19 @@ class NormalEvidence(Evidence):
         likelihood = self._base_spectrum.log_likelihood(np.array([[log_variance]]))
         return float(likelihood[0, 0] - self._log_base)
 
+    @property
+    def noise_step(self) -> float:
+        """The spacing of log σ² at which the trapezoid rule is good to 1e-9 in every model."""
+        return float(1 / np.sqrt(self.residuals.df / 2 + 8))
+
+    def draw_noise_node(self, columns: Ints, rng: np.random.Generator) -> int:
+        """Draw log σ² given one model, as a multiple of `noise_step`."""
+        spectrum, _ = self._spectrum(columns)
+        grid = self.noise_posterior(spectrum, 2)[0][0] / self.noise_step
+        nodes = np.arange(np.floor(grid[0]), grid[-1] + 1)
+        logs = spectrum.log_likelihood(nodes[None] * self.noise_step)[0]
+        return int(nodes[np.argmax(logs + rng.gumbel(size=len(nodes)))])
+
     def likeliest_noise(self, columns: Ints) -> Floats:
         """The mode of log σ² in each model."""
         grid, logs = self.noise_posterior(self._spectrum(columns)[0], _NODES)

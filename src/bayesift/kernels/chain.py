@@ -81,7 +81,7 @@ def _curve(curves: Curves, r: Lanes, inside: Lanes, down: int, up: int) -> Lanes
     return interpolate(curves.log_bayes_factor, where(leaves, low[OFFSET], high[OFFSET]), z)
 
 
-@helper
+@inlined
 def _one_curve(curves: Curves, r: float, k: int) -> float:
     return float(lane(_curve(curves, spread(r), spread(0.0), k * 0, k), 0))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.jit import helper, inlined, kernel
+from bayesift.kernels.jit import inlined, kernel
 
 ELIGIBLE, CHOSEN = range(2)
 
@@ -31,7 +31,7 @@ def parents_in(rules: Rules, present: Bools, term: int) -> bool:
     return missing == 0
 
 
-@helper
+@inlined
 def take_tally(rules: Rules, members: Ints, size: int, present: Bools, tally: Ints) -> float:
     """Count each stage's ELIGIBLE and CHOSEN terms; return the terms' own log factors.
 

@@ -8,9 +8,9 @@ errors do not grow as they do when an inverse is updated.
 import math
 from typing import NamedTuple
 
-from bayesift.arrays import Floats, Ints
-from bayesift.kernels.jit import helper
-from bayesift.kernels.lanes import LANES, spread, strip, strip_from, where
+from bayesift.arrays import Floats
+from bayesift.kernels.jit import helper, inlined
+from bayesift.kernels.lanes import LANES, spread, strip, strip_from, total, where
 
 
 class Sweep(NamedTuple):
@@ -20,13 +20,12 @@ class Sweep(NamedTuple):
     diagonal: Floats  # (width,)
     rows: Floats  # (most columns, width)
     inside: Floats  # (width,): 1 for the model's columns, else 0
-    held: Ints  # the model's columns
     spare: Floats  # (most columns,)
     pivots: Floats  # (width,): outside, a column's residual sum of squares; inside, its variance
     effects: Floats  # (width,): outside, its residual product with y; inside, its coefficient
 
 
-@helper
+@inlined
 def add_column(sweep: Sweep, k: int, j: int) -> float:
     """Add column j to a model of k columns, and return its pivot."""
     pivot = sweep.diagonal[j]
@@ -40,11 +39,11 @@ def add_column(sweep: Sweep, k: int, j: int) -> float:
         for m in range(k):
             value -= sweep.spare[m] * rows[m * width + v]
         rows[k * width + v] = value * scale
-    sweep.rows[k, j], sweep.inside[j], sweep.held[k] = scale, 1.0, j
+    sweep.rows[k, j], sweep.inside[j] = scale, 1.0
     return pivot
 
 
-@helper
+@inlined
 def drop_column(sweep: Sweep, k: int, j: int) -> None:
     """Reflect the rows so that only the last involves column j, and forget that row."""
     last, norm = k - 1, 0.0
@@ -62,18 +61,15 @@ def drop_column(sweep: Sweep, k: int, j: int) -> None:
         along *= scale
         for m in range(last):
             rows[m * width + v] -= sweep.spare[m] * along
+    sweep.inside[j], gram = 0.0, strip_from(sweep.gram, j * width)
     for m in range(last):
-        if sweep.held[m] == j:
-            sweep.held[m] = sweep.held[last]
-    sweep.inside[j] = 0.0
-    for m in range(last):
-        product = 0.0
-        for i in range(last):
-            product += sweep.rows[m, sweep.held[i]] * sweep.gram[j, sweep.held[i]]
-        sweep.rows[m, j] = product
+        product = spread(0.0)
+        for v in range(width):
+            product += rows[m * width + v] * gram[v] * strip(sweep.inside)[v]
+        sweep.rows[m, j] = total(product)
 
 
-@helper
+@inlined
 def refresh(sweep: Sweep, k: int) -> float:
     """Recompute the pivots and effects, and return r."""
     y, width = len(sweep.gram) - 1, len(sweep.inside) // LANES

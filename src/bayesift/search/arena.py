@@ -57,7 +57,6 @@ class Arena:
             self.diagonal,
             scratch(most, width // LANES).reshape(most, width),
             padded(width),
-            np.zeros(most, dtype=np.int64),
             np.zeros(most),
             padded(width),
             padded(width),

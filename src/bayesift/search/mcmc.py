@@ -5,23 +5,29 @@ from collections.abc import Iterator
 from itertools import combinations, count
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError
-from bayesift.evidence.base import Evidence, as_models, stack_models
+from bayesift.evidence.base import Evidence, as_models
+from bayesift.evidence.normal import NormalEvidence
 from bayesift.parallel import Run
 from bayesift.search.arena import Model, Outgrown, as_terms
 from bayesift.search.context import Context
+from bayesift.search.estimate import Estimate
+from bayesift.search.informed import Informed, InformedGivenNoise, Stage
 from bayesift.search.modes import FEW, Scout
+from bayesift.search.plain import Plain
 from bayesift.search.result import SearchOptions, SearchResult
-from bayesift.search.samplers import Informed, Job, Plain, Plan, Stretch, advance
 from bayesift.search.space import Space
+from bayesift.search.stretch import Job, Plan, Stretch
 
 CHAINS = 8
 _BATCHES = 8  # of each chain; they merge in pairs as the run doubles
+_CHECKS = (6, 8)  # the numbers of batches that end a round
 _BURN_IN = 2  # batches
 _DRAWS = 128  # kept from each batch
+_LOOKED_AT = 100  # unlikely terms in each unit of effort, when there are many
 _TASK_SECONDS = 0.1
 _NEAR = 15.0  # a mode this close to the best, in log weight, may hold real mass
 _GRAM_ERROR = 1e-3  # beyond it, only the evidence itself is precise enough
@@ -81,9 +87,12 @@ class Sampling:
         burn_in, passed, worst = _BURN_IN, 0, 1.0
         while not batches or time.monotonic() < self.deadline:
             batches.append(batch())
-            done = min(1.0, (tolerance / worst) ** 2) * len(batches) / _BATCHES
+            done = 0.7 * min(1.0, (tolerance / worst) ** 2)
             context.report(done, f"Sampling: error {worst:.2g}, tolerance {tolerance:g}")
-            if len(batches) < (burn_in or _BATCHES) or time.monotonic() > self.deadline:
+            if (
+                len(batches) not in ([burn_in] if burn_in else _CHECKS)
+                or time.monotonic() > self.deadline
+            ):
                 continue
             estimate = Estimate(batches, self.guess)
             worst = max(estimate.error.max(), 1e-300)
@@ -96,20 +105,23 @@ class Sampling:
             plan = self._plan(np.maximum(estimate.inclusion, self.guess / 10))
             if burn_in:
                 batches, burn_in = [], 0
-            else:
+            elif len(batches) == _BATCHES:
                 pairs = zip(batches[::2], batches[1::2], strict=True)
                 batches = [[s.thinned(_DRAWS) for s in _joined(*pair)] for pair in pairs]
                 units *= 2
         return Estimate(batches, self.guess).result(self.modes, passed == 2, self.options)
 
     def _sampler(self) -> Informed | Plain:
-        exact, scout = self.evidence.quadratic(), self.scout
-        if exact is not None:
-            survey = exact.survey
+        evidence, scout = self.evidence, self.scout
+        if evidence.quadratic() is not None or isinstance(evidence, NormalEvidence):
+            survey = scout.quadratic.survey
             # Exact dependence is harmless: such models are blocked either way.
             if not ((survey.rounding > _GRAM_ERROR) & (survey.inflation < 1e14)).any():
-                return Informed(exact, self.space, scout.curves, scout.whole)
-        return Plain(self.evidence, self.space, list(self._swaps()))
+                stage = Stage(scout.quadratic, scout.curves, scout.whole)
+                if isinstance(evidence, NormalEvidence) and evidence.quadratic() is None:
+                    return InformedGivenNoise(self.space, stage, evidence)
+                return Informed(self.space, stage)
+        return Plain(evidence, self.space, list(self._swaps()))
 
     def _swaps(self) -> Iterator[Model]:
         """Pairs of likely terms that are correlated, and likely terms with their parents."""
@@ -160,7 +172,7 @@ class Sampling:
         rivals = [a ^ b for a, b in combinations(self._near_modes()[:6], 2)]
         jumps = [j for j in [best ^ other for other in others] + 3 * rivals if len(j) > 1]
         p = len(self.space)
-        activity = np.clip(50 * inclusion, 1.0 if p <= FEW else 100 / p, 1)
+        activity = np.clip(50 * inclusion, 1.0 if p <= FEW else _LOOKED_AT / p, 1)
         activity[as_terms(self.space.layout.with_parents(best.union(*jumps)))] = 1
         return Plan(activity, np.minimum(1, 20 * inclusion * (1 - np.minimum(inclusion, 1))), jumps)
 
@@ -178,69 +190,5 @@ def _joined(earlier: list[Stretch], later: list[Stretch]) -> list[Stretch]:
     return [a + b for a, b in zip(earlier, later, strict=True)]
 
 
-class Estimate:
-    """Ratio estimates from batches, and their standard errors."""
-
-    def __init__(self, batches: list[list[Stretch]], guess: Floats) -> None:
-        self.chains = list(zip(*batches, strict=True))
-        on = np.array([[stretch.on for stretch in chain] for chain in self.chains])
-        off = np.array([[stretch.off for stretch in chain] for chain in self.chains])
-        self.on, self.off = on.sum(axis=(0, 1)), off.sum(axis=(0, 1))
-        unseen = self.on + self.off == 0
-        self.on[unseen], self.off[unseen] = guess[unseen], 1 - guess[unseen]
-        self.inclusion = self.on / (self.on + self.off)
-        errors = (on * (1 - self.inclusion) - off * self.inclusion) / (self.on + self.off)
-        # Batches give a steady figure; whole chains also see what changes slowly.
-        units = errors.reshape(-1, len(guess)), errors.sum(axis=1)
-        spreads = [(unit**2).sum(axis=0) * len(unit) / (len(unit) - 1) for unit in units]
-        self.error = np.sqrt(np.maximum(*spreads))
-        self.error[unseen] = guess[unseen]
-
-    @property
-    def chains_agree(self) -> bool:
-        """Has no chain seen far better models than another?"""
-        logs = [np.concatenate([stretch.log_weights for stretch in chain]) for chain in self.chains]
-        return bool(
-            np.ptp([own.max() for own in logs]) < 5 + 3 * np.median([own.std() for own in logs])
-        )
-
-    def result(
-        self, modes: dict[Model, float], converged: bool, options: SearchOptions
-    ) -> SearchResult:
-        whole = [sum(chain[1:], chain[0]) for chain in self.chains]
-        whole = [stretch.thinned(min(len(other.draws) for other in whole)) for stretch in whole]
-        listed = stack_models([*(stretch.draws for stretch in whole), as_models(modes)])
-        logs = np.concatenate([*(stretch.log_weights for stretch in whole), list(modes.values())])
-        sample, first, row = np.unique(listed, axis=0, return_index=True, return_inverse=True)
-        chains, logs = row[: -len(modes)].reshape(len(whole), -1), logs[first]
-        # The models that half of the chains found have a known weight, and the other half says
-        # what share of the posterior that is.
-        found = np.union1d(chains[::2], row[-len(modes) :])
-        share = max(np.isin(chains[1::2], found).mean(), 1 / chains.size)
-        size, floor = sum(stretch.size for stretch in whole), 1e-200 * (self.on + self.off)
-        notes = () if converged else (self._warning(options),)
-        return SearchResult(
-            "mcmc",
-            self.inclusion,
-            np.log(np.maximum(self.on, floor)) - np.log(np.maximum(self.off, floor)),
-            np.minimum(self.on, self.off) < floor,
-            self.error,
-            size / np.sum(size),
-            sample,
-            np.bincount(chains.ravel(), minlength=len(sample)) / chains.size,
-            np.argsort(-logs, kind="stable"),
-            max(float(logsumexp(logs[found]) - np.log(share)), float(logsumexp(logs))),
-            converged=converged,
-            chains=chains,
-            notes=notes,
-        )
-
-    def _warning(self, options: SearchOptions) -> str:
-        if self.error.max() >= options.tolerance:
-            why = f"the largest error is {self.error.max():.2g}, and the tolerance {options.tolerance:g}"
-        else:
-            why = "it was too short to be checked" if self.chains_agree else "the chains disagree"
-        return (
-            f"Sampling reached max_time ({options.max_time:g} s) before it converged: {why}. Treat "
-            "these probabilities as rough. Raise max_time, or drop terms."
-        )
+def advance(sampler: Informed | Plain, job: Job) -> Stretch:
+    return sampler.advance(job)

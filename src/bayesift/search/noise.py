@@ -39,7 +39,7 @@ class NoiseSearch:
         log_unit, log_floor = (log_unit, 0.0) if log_unit > -np.inf else (0.0, -np.inf)
         [(_, columns)] = evidence.by_width(guess)
         centre = float(evidence.likeliest_noise(columns)[0])
-        step = 1 / np.sqrt(evidence.residuals.df / 2 + 8)
+        step = evidence.noise_step
         # Models that fit far better or worse than the guess can have modes of their own.
         queue = [0, *(round((end - centre) / step) for end in self.ends)]
         nodes: dict[int, tuple[Sums, ExactMoments]] = {}

@@ -1,0 +1,76 @@
+"""The sampler for any evidence: it scores one proposed model at a time."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesift.evidence.base import Evidence, as_models
+from bayesift.search.arena import Model
+from bayesift.search.space import Space
+from bayesift.search.stretch import Job, Plan, Stretch
+
+_CACHED_MODELS = 200_000
+_PASSES = 8  # over the doubtful terms, for each look at the others
+
+
+@dataclass(frozen=True)
+class Plain:
+    """Gibbs steps between a model and its image under a flip of one or several terms."""
+
+    evidence: Evidence
+    space: Space
+    swaps: list[Model]
+    cache: dict[Model, float] = field(default_factory=dict)
+
+    def unit_seconds(self, plan: Plan, size: int) -> float:
+        moves = plan.activity.sum() + _PASSES * (plan.doubt.sum() + len(plan.jumps) / 4)
+        return float(moves * (self.evidence.seconds_per_model(size) + 1e-5) / 2)
+
+    def advance(self, job: Job) -> Stretch:
+        rng, plan, p = job.rng, job.plan, len(self.space)
+        on, off, size = [0.0] * p, [0.0] * p, np.zeros(p + 1)
+        model, sets, visited = job.model, plan.jumps + self.swaps, []
+        rates = np.r_[plan.doubt, np.full(len(plan.jumps), 0.25), np.full(len(self.swaps), 0.5)]
+        [here], ahead = self._weigh([model]), 8
+        for _ in range(job.units):
+            for chances in plan.activity, *[rates] * _PASSES:
+                picks = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances)).tolist()
+                moves = [frozenset([pick]) if pick < p else sets[pick - p] for pick in picks]
+                for i, (pick, luck) in enumerate(
+                    zip(picks, rng.random(len(picks)).tolist(), strict=True)
+                ):
+                    there = self.cache.get(other := model ^ moves[i])
+                    if there is None:
+                        # Most moves fail, so the next ones will likely start from here too.
+                        there = self._weigh([model ^ move for move in moves[i : i + ahead]])[0]
+                        ahead = min(2 * ahead, 128)
+                    flips, stays = _shares(there - here)
+                    if pick < p:
+                        on[pick] += stays if pick in model else flips
+                        off[pick] += flips if pick in model else stays
+                    if luck < flips:
+                        model, here, ahead = other, there, 8
+                size[len(model)] += 1
+                visited.append((model, here))
+        models, log_weights = zip(*visited[:: max(1, len(visited) // job.draws)], strict=True)
+        return Stretch(
+            np.array(on), np.array(off), size, as_models(models), np.array(log_weights), model
+        )
+
+    def _weigh(self, models: list[Model]) -> list[float]:
+        known = {model: self.cache.get(model, math.nan) for model in models}
+        if new := [model for model, log_weight in known.items() if math.isnan(log_weight)]:
+            # Rounding hides what the batch does to the last digits, so any chain's entry will do.
+            logs = np.round(self.space.log_weights(self.evidence, as_models(new)), 6)
+            if len(self.cache) > _CACHED_MODELS:
+                self.cache.clear()
+            known.update(fresh := dict(zip(new, logs.tolist(), strict=True)))
+            self.cache.update(fresh)
+        return [known[model] for model in models]
+
+
+def _shares(log_odds: float) -> tuple[float, float]:
+    small = math.exp(-abs(log_odds))
+    likelier = 1 / (1 + small)
+    return (likelier, small * likelier) if log_odds > 0 else (small * likelier, likelier)
