@@ -12,6 +12,10 @@ from bayesift.search.result import SearchResult
 _MOST_TERMS = 600
 _LEAST_INCLUSION = 1e-3
 _STAND_IN_CORRELATION = 0.7
+_DISPLACEMENT = 3  # the factor by which a stand-in's odds rise when the rest of its set is out
+_SPARE = 0.05  # inclusion, given the correlated terms that are already kept
+_NEGLIGIBLE = 1e-4
+_HALF = 0.5 + 1e-9  # so that rounding does not lift exact twins over it
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,11 @@ class Company:
         """(models, terms)"""
         place = np.full(len(self.result.inclusion) + 1, len(self.likeness.terms))
         place[self.likeness.terms] = np.arange(len(self.likeness.terms))
-        held = np.zeros((len(self.result.sample), len(self.likeness.terms) + 1), dtype=bool)
+        held = np.zeros((len(self.result.sample), len(self.likeness.terms) + 1), bool, "F")
         np.put_along_axis(held, place[self.result.sample], True, axis=1)
         return held[:, :-1]
 
-    @property
+    @cached_property
     def _inclusion(self) -> Floats:
         return self.result.inclusion[self.likeness.terms]
 
@@ -64,6 +68,9 @@ class Company:
         chosen = chosen[np.argsort(self.likeness.terms[chosen])]
         held, alone = self._held[:, chosen].astype(float), self._inclusion[chosen]
         joint = (held.T * self.result.weights) @ held
+        # The inclusions are known better than the sample of models knows them.
+        scale = alone / np.maximum(np.diag(joint), 1e-12)
+        joint *= np.outer(scale, scale)
         joint = np.clip(
             (joint + joint.T) / 2,
             np.maximum(np.add.outer(alone, alone) - 1, 0),
@@ -73,68 +80,100 @@ class Company:
         return self.likeness.terms[chosen], joint
 
     def stand_ins(self) -> list[tuple[list[int], int]]:
-        """Sets of correlated terms that displace one another, and the median number that is in."""
-        weights, held, terms = self.result.weights, self._held, self.likeness.terms
-        free, sets = np.ones(len(terms), dtype=bool), []
-        for first in range(len(terms)):
-            if not free[first]:
+        """Sets of terms to keep from: the members, those to keep first, and how many those are.
+
+        A set counts if it is more likely than not to have a member in the model. Most sets are
+        one term; the others are correlated terms that are each in when the rest are out.
+        """
+        weights, terms = self.result.weights, self.likeness.terms
+        free, taken, sets = np.ones(len(terms), dtype=bool), np.zeros(len(terms), dtype=bool), []
+        for first, correlation in enumerate(self.likeness.correlation):
+            alike = correlation >= _STAND_IN_CORRELATION
+            near = np.flatnonzero(free & alike)
+            if not free[first] or self._inclusion[near].sum() <= _HALF:
                 continue
-            free[first] = False
-            rivals = np.flatnonzero(
-                free & (self.likeness.correlation[first] >= _STAND_IN_CORRELATION)
-            )
-            with_it, without = weights * held[:, first], weights * ~held[:, first]
-            displaced = (
-                with_it @ held[:, rivals] * without.sum()
-                < 0.75 * without @ held[:, rivals] * with_it.sum()
-            )
-            members = [first, *rivals[displaced & (without.sum() > _LEAST_INCLUSION)]]
-            free[members] = False
-            if len(members) == 1:
-                sets.append(([int(terms[first])], int(self._inclusion[first] > 0.5 + 1e-9)))
+            near = near[np.lexsort((-correlation[near], near != first))]
+            members = self._displacing(near, weights)
+            # A total adds nothing to its parts, however often it is in without them.
+            given = weights * self._held[:, taken & alike].all(axis=1)
+            spare = given @ self._held[:, members].any(axis=1) < _SPARE * given.sum()
+            if spare or self._any_in(members) <= _HALF:
                 continue
-            at_least = np.bincount(held[:, members].sum(axis=1), weights)[::-1].cumsum()[::-1]
-            median = max(int((at_least[1:] > 0.5).sum()), int(self._inclusion[first] > 0.5))
-            sets.append((self._in_order(terms[members]), median))
+            # One may not be enough, as when a table has totals beside their parts.
+            kept = [self._likeliest(members)]
+            counts = self._held[:, near].sum(axis=1)
+            while weights @ (counts > len(kept)) > _HALF and len(kept) < len(members):
+                given = weights * self._held[:, kept].all(axis=1)
+                rest = self._displacing(members[~np.isin(members, kept)], given)
+                if given @ self._held[:, rest].any(axis=1) <= given.sum() * _HALF:
+                    break
+                kept.append(self._likeliest(rest))
+            free[members], taken[kept] = False, True
+            others = np.setdiff1d(members, kept)
+            sets.append((terms[np.r_[kept, others]].tolist(), len(kept)))
         return sets
 
-    def _in_order(self, terms: Ints) -> list[int]:
-        """The likeliest first, or the first given among those that sampling cannot tell apart."""
-        inclusion, error = self.result.inclusion[terms], self.result.error[terms]
-        tied = inclusion >= inclusion[0] - 3 * (error + error[0]) - 1e-9
-        return [*sorted(terms[tied].tolist()), *terms[~tied].tolist()]
+    def _displacing(self, candidates: Ints, weights: Floats) -> Ints:
+        """The first candidate and its stand-ins, found by dropping the others from the end.
+
+        Pairs cannot tell: of twenty copies, any one being out says little about any other.
+        """
+        counts, total = self._held[:, candidates].sum(axis=1), weights.sum()
+        none, stays = weights @ (counts == 0), np.ones(len(candidates), dtype=bool)
+        for place in reversed(range(len(candidates))):
+            models = np.flatnonzero(self._held[:, candidates[place]])
+            alone = weights[models] @ (counts[models] == 1)
+            beside = weights[models].sum() - alone
+            only_others = total - none - alone - beside
+            stays[place] = (
+                alone
+                > max(_NEGLIGIBLE * total, _DISPLACEMENT * none * beside / max(only_others, 1e-12))
+                and only_others > _NEGLIGIBLE * total
+            )
+            if not stays[place]:
+                counts[models] -= 1
+                none += alone
+        return candidates[stays] if stays[0] else candidates[:1]
+
+    def _likeliest(self, members: Ints) -> int:
+        """Among those that sampling cannot tell apart, the one that was given first."""
+        terms, inclusion = self.likeness.terms[members], self._inclusion[members]
+        error = self.result.error[terms]
+        tied = inclusion >= inclusion.max() - 3 * (error + error[inclusion.argmax()]) - 1e-9
+        return int(members[tied][terms[tied].argmin()])
+
+    def _any_in(self, members: Ints | list[int]) -> float:
+        """From the sample of models, within the bounds that the sharper inclusions set."""
+        alone = self._inclusion[members]
+        sampled = self.result.weights @ self._held[:, members].any(axis=1)
+        return float(np.clip(sampled, alone.max(), min(alone.sum(), 1)))
 
     def credible_sets(self, level: float, least: float) -> list[tuple[list[int], float, float]]:
         """Each set's terms, the probability that any is in, and their least correlation."""
-        weights, held, correlation = self.result.weights, self._held, self.likeness.correlation
+        correlation = self.likeness.correlation
         free, sets = np.ones(len(correlation), dtype=bool), []
-
-        def coverage(members: list[int]) -> float:
-            alone = self._inclusion[members]
-            return float(np.clip(weights @ held[:, members].any(axis=1), alone.max(), alone.sum()))
-
         for first in range(len(correlation)):
-            members = [first]
-            while free[first] and coverage(members) < level:
-                open_ = np.flatnonzero(free & (correlation[members] >= least).all(axis=0))
-                gains = (weights * ~held[:, members].any(axis=1)) @ held[:, open_]
-                if coverage(members) + gains.sum() < level - 1e-12 or not gains.any():
-                    break
-                members.append(int(open_[gains.argmax()]))
-            if free[first] and coverage(members) >= level:
-                for member in members[::-1]:
-                    if (
-                        len(members) > 1
-                        and coverage(rest := [m for m in members if m != member]) >= level
-                    ):
-                        members = rest
-                free[members] = False
-                purity = float(correlation[np.ix_(members, members)].min())
-                sets.append(
-                    (
-                        self.likeness.terms[sorted(members)].tolist(),
-                        min(1, coverage(members)),
-                        purity,
-                    )
-                )
+            if not free[first] or not (members := self._grown(first, free, level, least)):
+                continue
+            for member in members[::-1]:
+                rest = [other for other in members if other != member]
+                members = rest if rest and self._any_in(rest) >= level else members
+            free[members] = False
+            terms = self.likeness.terms[sorted(members)].tolist()
+            purity = float(correlation[np.ix_(members, members)].min())
+            sets.append((terms, self._any_in(members), purity))
         return sets
+
+    def _grown(self, first: int, free: Bools, level: float, least: float) -> list[int]:
+        """Add whichever term brings the most probability. Empty if `level` is out of reach."""
+        members, uncovered, eligible = [first], self.result.weights, free
+        while (covered := self._any_in(members)) < level:
+            uncovered = uncovered * ~self._held[:, members[-1]]
+            eligible = eligible & (self.likeness.correlation[members[-1]] >= least)
+            others = np.flatnonzero(eligible)
+            held = self._held[:, others]
+            reach = uncovered @ held.any(axis=1)
+            if reach == 0 or max(covered, 1 - uncovered.sum()) + reach < level - 1e-12:
+                return []
+            members.append(int(others[(uncovered @ held).argmax()]))
+        return members
