@@ -1,0 +1,238 @@
+import os
+import pickle
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from brute_force import brute_force
+from conftest import random_table
+from joblib import Parallel, delayed, parallel_config
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.datasets import load_iris, make_regression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+import bayesift as bs
+from bayesift.sklearn import BayesianSelector, BMAClassifier, BMARegressor
+
+ESTIMATORS = [BayesianSelector, BMARegressor, BMAClassifier]
+
+
+def problem(n=80, p=6, seed=0):
+    """y needs the first and the third column."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.standard_normal((n, p))).add_prefix("c")
+    return X, (1 + 2 * X["c0"] - 1.5 * X["c2"] + rng.standard_normal(n)).to_numpy()
+
+
+# The size limit keeps the checks with 30 columns quick.
+@estimator_checks.parametrize_with_checks([kind(max_size=2) for kind in ESTIMATORS])
+@pytest.mark.filterwarnings("ignore::bayesift.BayesiftWarning", "ignore:No features were selected")
+def test_scikit_learns_own_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_scikit_learns_checks_of_names(kind):
+    checks = [estimator_checks.check_dataframe_column_names_consistency]
+    if kind is BayesianSelector:
+        checks += [
+            estimator_checks.check_transformer_get_feature_names_out_pandas,
+            estimator_checks.check_set_output_transform_pandas,
+            estimator_checks.check_set_output_transform_polars,
+        ]
+    for check in checks:
+        check(kind.__name__, kind(min_features=1) if kind is BayesianSelector else kind())
+
+
+def test_the_regressor_against_brute_force():
+    table = random_table(0, factors=()).drop(columns="w")
+    X, truth = table.drop(columns="y"), brute_force(table, ["x0", "x1", "x2", "x3"])
+    model = BMARegressor().fit(X, table["y"])
+    np.testing.assert_allclose([model.intercept_, *model.coef_], truth.mean, rtol=1e-5)
+    np.testing.assert_allclose(model.inclusion_, truth.inclusion, atol=1e-6)
+    assert list(model.selection_.inclusion.index) == list(X)
+    rows = np.column_stack([np.ones(len(X)), X])
+    variance = np.einsum("ij,jk,ik->i", rows, truth.covariance, rows) + truth.noise
+    mean, sd = model.predict(X, return_std=True)
+    np.testing.assert_allclose([mean, sd], [rows @ truth.mean, np.sqrt(variance)], rtol=1e-4)
+
+
+def test_the_regressor_treats_zeros_and_ones_as_numbers():
+    X, y = problem()
+    assert BMARegressor().fit(X, 1 * (y > 1)).selection_.family == bs.Gaussian()
+
+
+def test_the_classifier_approaches_logistic_regression_on_the_true_features():
+    X, _ = problem(n=3000)
+    event = np.random.default_rng(1).random(3000) < expit(0.5 + X["c0"] - X["c2"])
+    y = np.where(event, "well", "ill")
+    model, true = BMAClassifier().fit(X, y), X[["c0", "c2"]]
+    peer = LogisticRegression(C=1e6).fit(true, y)
+    assert list(model.classes_) == ["ill", "well"]
+    np.testing.assert_allclose(model.coef_[:, [0, 2]], peer.coef_, atol=0.01)
+    np.testing.assert_allclose(model.intercept_, peer.intercept_, atol=0.01)
+    np.testing.assert_allclose(model.predict_proba(X), peer.predict_proba(true), atol=0.02)
+
+
+def test_several_classes_are_fitted_one_against_the_rest():
+    X, y = load_iris(return_X_y=True)
+    model = BMAClassifier().fit(X, y)
+    assert model.score(X, y) > 0.9
+    assert model.coef_.shape == (3, 4)
+    np.testing.assert_allclose(model.selections_[1].inclusion, bs.select(X, y == 1).inclusion)
+    assert not hasattr(model, "selection_")
+
+
+def test_the_selector_tells_classes_from_numbers():
+    X, _ = problem(n=300)
+    middle = np.where(X["c1"] + X["c5"] / 9 > 0.5, 1, np.where(X["c3"] > X["c4"], 0, 2))
+    for y in middle, np.array(["a", "b", "c"], dtype=object)[middle]:
+        assert BayesianSelector().fit(X, y).support_[[1, 3, 4]].all()
+    assert not BayesianSelector(family="gaussian").fit(X, middle).support_[1]
+    X, y = problem()
+    for labels in (0, 1), (False, True), (-0.5, 2.5), ("no", "yes"):
+        selector = BayesianSelector().fit(X, np.array(labels)[1 * (y > 1)])
+        assert selector.selection_.family == bs.Binomial()
+        assert list(selector.get_feature_names_out()) == bs.select(X, y > 1).selected()
+    assert BayesianSelector().fit(X, (10 * y).astype(int)).selection_.family == bs.Gaussian()
+
+
+def test_the_selectors_options():
+    X, y = problem()
+
+    def kept(X=X, y=y, **options):
+        return list(BayesianSelector(**options).set_output(transform="pandas").fit_transform(X, y))
+
+    assert kept(always="c4", groups={"pair": ["c2", "c5"]}) == ["c0", "c2", "c4", "c5"]
+    assert kept(X.assign(twin=X["c0"])) == ["c0", "c2"]
+    assert kept(X.assign(twin=X["c0"]), fdr=0.01) == ["c2"]
+    assert kept(fdr=0.4) == bs.select(X, y).selected(fdr=0.4) != kept()
+    noise = np.random.default_rng(1).standard_normal(len(y))
+    with pytest.warns(UserWarning, match="No features were selected"):
+        assert kept(y=noise) == []
+    assert kept(y=noise, min_features=1) == [bs.select(X, noise).inclusion.idxmax()]
+
+
+def test_features_keep_their_places_whatever_they_are_called():
+    X, y = problem()
+    X["c1"] = 7.0
+    names = ["Unnamed: 0", "Intercept", "y", "a:b", " A", "a"]
+    named = X.set_axis(names, axis=1)
+    model, plain = BMARegressor().fit(named, y), BMARegressor().fit(X.to_numpy(), y)
+    np.testing.assert_allclose(model.predict(named, True), plain.predict(X.to_numpy(), True))
+    assert model.coef_[1] == model.inclusion_[1] == 0
+    assert list(BayesianSelector().fit(named, y).get_feature_names_out()) == ["Unnamed: 0", "y"]
+
+
+@pytest.mark.parametrize("p", [6, 700])
+def test_sparse_input_gives_the_dense_answer(p):
+    X, y = problem(n=150, p=p)
+    X = np.where(X.abs() > 0.7, X, 0)
+    thin, full = (BMARegressor().fit(rows, y) for rows in (sparse.csr_array(X), X))
+    np.testing.assert_allclose(thin.predict(sparse.coo_array(X), True), full.predict(X, True), 1e-6)
+
+
+def test_noise_free_data_are_recovered_with_a_warning():
+    X, y, coef = make_regression(60, 40, n_informative=4, bias=3, coef=True, random_state=0)
+    with pytest.warns(bs.BayesiftWarning, match="exact function"):
+        model, selector = BMARegressor().fit(X, y), BayesianSelector().fit(X, y)
+    np.testing.assert_allclose([model.intercept_, *model.coef_], [3, *coef], atol=1e-9)
+    np.testing.assert_array_equal(selector.support_, coef != 0)
+    assert model.predict(X, return_std=True)[1].max() < 1e-4
+
+
+@pytest.mark.parametrize("value", [0, 0.1, -3e9])
+def test_a_constant_outcome_is_predicted(value):
+    X, _ = problem()
+    with pytest.warns(bs.BayesiftWarning, match="constant"):
+        model = BMARegressor().fit(X, np.full(len(X), value))
+    np.testing.assert_allclose(model.predict(X), value)
+    assert not model.inclusion_.any()
+
+
+def test_whole_weights_are_counts_and_others_are_relative():
+    X, y = problem()
+    counts = np.arange(len(y)) % 4
+    counted = BMARegressor().fit(X, y, counts).inclusion_
+    repeated = bs.select(X.to_numpy().repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(counted, repeated.inclusion)
+    small, large = (BMARegressor().fit(X, y, counts * scale) for scale in (1e-3, 1000.5))
+    np.testing.assert_allclose(small.predict(X, True), large.predict(X, True))
+    table = X.assign(y=y, w=counts)[counts > 0]
+    np.testing.assert_allclose(small.coef_, brute_force(table, list(X), weights="w").mean[1:], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "weight", "message"),
+    [
+        ({"prior": "zelner-siow"}, 1, "zellner-siow"),
+        ({"always": "c9"}, 1, "c9"),
+        ({"rule": "most"}, 1, "rule"),
+        ({"min_features": -1}, 1, "min_features"),
+        ({"n_jobs": 0}, 1, "n_jobs"),
+        ({}, -1, "Negative"),
+        ({}, 1e15, "divide them by their sum"),
+    ],
+)
+def test_bad_input_is_named(options, weight, message):
+    X, y = problem()
+    with pytest.raises(ValueError, match=message):
+        BayesianSelector(**options).fit(X, y, np.full(len(y), weight))
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_pickle_holds_no_rows(kind):
+    X, y = problem(n=20_000, p=3)
+    model = kind().fit(X, y > 1)
+    stored = pickle.dumps(model)
+    assert len(stored) < len(y) * 8
+    np.testing.assert_array_equal(pickle.loads(stored).selection_.inclusion, model.inclusion_)
+
+
+def test_the_seed_alone_decides_a_sampled_fit():
+    X, y = problem()
+
+    def inclusion(**options):
+        return list(BMARegressor(method="mcmc", **options).fit(X, y).inclusion_)
+
+    direct = bs.select(X, y, method="mcmc", tolerance=0.02, seed=3).inclusion
+    assert inclusion(random_state=3) == inclusion(random_state=3, n_jobs=2) == list(direct)
+    first, second = (inclusion(random_state=np.random.RandomState(1)) for _ in range(2))
+    assert first == second != inclusion(random_state=None)
+
+
+def test_workers_of_joblib_keep_to_their_share_of_the_cores():
+    X, y = problem()
+    assert BMARegressor().fit(X, y).selection_._threads == 1
+    pipeline = make_pipeline(BayesianSelector(n_jobs=-1), LinearRegression())
+    with parallel_config("loky", n_jobs=2, inner_max_num_threads=1):
+        fitted = Parallel()(delayed(clone(pipeline).fit)(X, y) for _ in range(2))
+        search = GridSearchCV(pipeline, {"bayesianselector__max_size": [1, 2]}, cv=2).fit(X, y)
+    assert [own[0].selection_._threads for own in fitted] == [1, 1]
+    assert search.best_params_ == {"bayesianselector__max_size": 2}
+
+
+def test_without_scikit_learn_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    with pytest.raises(bs.BayesiftError, match="'sklearn' extra"):
+        runpy.run_path(sys.modules[BMARegressor.__module__].__file__)
+
+
+def test_the_tutorial_shows_what_it_says(tmp_path):
+    script = runpy.run_path(os.fspath(Path(__file__).parents[1] / "examples" / "pruning.py"))
+    paradox, (kept, scores) = script["main"](tmp_path)
+    assert paradox["screened first, then cross-validated"] > 0.1
+    assert paradox["screened inside each fold"] < 0
+    assert sorted(name.split("_")[0] for name in kept) == ["a", "b", "c", "d"]
+    assert scores.loc["pruned", "r2"] > scores.loc["all columns", "r2"] + 0.2
+    assert (tmp_path / "pruning.png").stat().st_size > 5000
