@@ -1,4 +1,4 @@
-"""A result in plain words and small tables, for the terminal, the notebook and the report to lay out."""
+"""A result in plain words and small tables, for the terminal, the notebook and the report."""
 
 import re
 from collections.abc import Iterable
@@ -86,6 +86,11 @@ def subject(fit: "Fit") -> str:
     return fit.outcome if fit.event is None else f"the chance that {fit.outcome} is {fit.event}"
 
 
+def baseline(family: CountFamily) -> str:
+    """What the family's ratios are ratios of."""
+    return family.ratio.removesuffix(" ratio")
+
+
 def findings(fit: "Selection") -> list[str]:
     """What was found, in sentences."""
     layout = fit._study.layout
@@ -95,14 +100,12 @@ def findings(fit: "Selection") -> list[str]:
         if chosen
         else "No term is more likely to matter than not."
     ]
-    for terms, median in [own for own in fit._company.stand_ins() if len(own[0]) > 1 and own[1]][
-        :5
-    ]:
-        if median < len(terms):
-            sentences.append(
-                f"{names((layout.names[t] for t in terms), 6)} stand in for one another: "
-                f"{'one' if median == 1 else median} of them will do."
-            )
+    sentences += [
+        f"{names((layout.names[t] for t in terms), 6)} stand in for one another: "
+        f"{'one' if median == 1 else median} of them will do."
+        for terms, median in fit._company.stand_ins()
+        if 0 < median < len(terms)
+    ][:5]
     if layout.always:
         sentences.append(f"In every model: {names(layout.always)}.")
     return sentences
@@ -115,7 +118,8 @@ def method(fit: "Selection") -> str:
         how = f"sampled, {state} (largest error {fit.inclusion_error.max():.2g})"
     return (
         f"{count(fit.n_rows, 'row')}, {count(len(fit._study.layout), 'candidate term')}; {how}. "
-        f"Family {fit.family.name}, prior {name_of(fit.prior)}, model prior {name_of(fit.model_prior)}."
+        f"Family {fit.family.name}, prior {name_of(fit.prior)}, "
+        f"model prior {name_of(fit.model_prior)}."
     )
 
 
@@ -130,9 +134,8 @@ def term_grid(fit: "Selection", most: int = MOST_ROWS) -> Grid:
     ]
     footnotes = []
     if len(shown) > most:
-        footnotes.append(
-            f"The other {len(shown) - most:,} are at {percent(shown['inclusion'].iloc[most])} or less."
-        )
+        highest = percent(shown["inclusion"].iloc[most])
+        footnotes.append(f"The other {len(shown) - most:,} are at {highest} or less.")
     header = ["term", "probability", "", "matters?", "before the data"]
     return Grid("Which terms matter", header, rows, "lrllr", footnotes)
 
@@ -159,6 +162,8 @@ def _effects(fit: Any, title: str, most: int) -> Grid:
         if len(table) > most + 1:
             rest = [f"The {len(table) - most - 1:,} least likely are not shown."]
             table = table[table["inclusion"].rank(ascending=False, method="first") <= most + 1]
+    if ratios and fit._study.encoding.intercept:
+        rest.append(f"The intercept is no ratio: it is the baseline {baseline(fit.family)}.")
     kind = f"{fit.family.ratio.capitalize()}s" if ratios else "Coefficients"
     grid = effect_grid(table, kind + title, float(ratios))
     grid.footnotes.extend(rest)
@@ -209,7 +214,8 @@ def of_inference(fit: "Inference") -> Account:
     state = "converged" if fit.converged else "NOT CONVERGED"
     lead = [
         f"By {fit.method}, {state}; worth {fit.ess:,.0f} independent draws.",
-        f"The log marginal likelihood is {fit.log_marginal_likelihood:.3f} ± {fit.log_marginal_likelihood_error:.2g}.",
+        f"The log marginal likelihood is {fit.log_marginal_likelihood:.3f} "
+        f"± {fit.log_marginal_likelihood_error:.2g}.",
     ]
     table = fit.summary()
     rows = [

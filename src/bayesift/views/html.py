@@ -8,7 +8,8 @@ from bayesift.views.account import Account, Grid, printable
 def render(account: Account) -> str:
     """Tables after the first are folded away. The classes keep MathJax off names with a `$`."""
     tables = [
-        f"<details{' open' * (place == 0)}><summary>{_text(grid.title)}</summary>{table(grid)}</details>"
+        f"<details{' open' * (place == 0)}><summary>{_text(grid.title)}</summary>"
+        f"{table(grid)}</details>"
         for place, grid in enumerate(grid for grid in account.grids if grid.rows)
     ]
     lead = (f"<p>{_text(sentence)}</p>" for sentence in account.lead)

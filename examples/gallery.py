@@ -1,0 +1,16 @@
+"""The pictures of docs/plots.md and the README. Usage: python examples/gallery.py [FOLDER]"""
+
+from pictures import panels, save
+
+import bayesift as bs
+
+fit = bs.select("y ~ .", bs.dataset("uscrime"))
+save(fit.plot.inclusion(), "inclusion")
+
+left, right = panels(2, height=4.4)
+fit.plot.models(ax=left)
+save(fit.plot.jointness(ax=right), "models-and-jointness")
+
+left, right = panels(2, height=4.2)
+fit.plot.coefficients(per_sd=True, ax=left)
+save(fit.plot.posterior("Po2", ax=right), "coefficients-and-posterior")

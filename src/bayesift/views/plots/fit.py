@@ -1,0 +1,206 @@
+"""The pictures that a selection and a single regression share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+
+from bayesift.arrays import Floats
+from bayesift.design.source import Matrix
+from bayesift.design.terms import find_term
+from bayesift.errors import BayesiftError, listing
+from bayesift.families import CountFamily
+from bayesift.posterior.new_rows import NewRows
+from bayesift.priors import EmpiricalBayes, Normal, NormalInverseGamma
+from bayesift.priors.base import spread_over
+from bayesift.views.plots import canvas
+from bayesift.views.plots.canvas import BLUE, GREY, INK
+from bayesift.views.plots.inclusion import likeliest
+from bayesift.views.plots.ridges import ENDS, POINTS, Ridge, draw_ridges
+
+if TYPE_CHECKING:
+    from bayesift.posterior.regression import Regression
+    from bayesift.posterior.selection import Selection
+
+F = TypeVar("F", "Selection", "Regression")
+_MOST_POINTS = 3000
+_UNEQUAL = 30  # the ratio of two intervals' lengths at which the shorter is a dot
+
+
+@dataclass(frozen=True, repr=False)
+class FitPlots(Generic[F]):
+    _fit: F
+
+    def coefficients(
+        self,
+        *,
+        level: float = 0.95,
+        conditional: bool = False,
+        per_sd: bool | None = None,
+        most: int = canvas.MOST_ROWS,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Means and intervals without the intercept; odds or rate ratios for binary and counts.
+
+        `conditional` is given inclusion. `per_sd` gives the effect of one standard deviation of each
+        column, and is the default where the units are too unequal to share an axis.
+        """
+        fit, study = self._fit, self._fit._study
+        table = fit._summary(level, conditional, False).assign(spread=self._spreads())
+        table = table.iloc[int(study.encoding.intercept) :].query("inclusion > 0")
+        if table.empty:
+            raise BayesiftError("This fit has no coefficient but the intercept.")
+        shown = likeliest(table, most)
+        if per_sd is None:
+            sds = shown["sd"][shown["sd"] > 0]
+            scaled = sds * shown["spread"]
+            per_sd = sds.max() / sds.min() > max(_UNEQUAL, 3 * scaled.max() / scaled.min())
+            per_sd = per_sd and study.products is not None
+        elif per_sd and study.products is None:
+            study.check_rows()
+        values = shown[["mean", "lower", "upper"]].mul(shown["spread"] if per_sd else 1, axis=0)
+        ax, rows = canvas.row_axes(ax, list(shown.index)), range(len(shown))
+        what, nothing = f"Effect on {canvas.short(fit.outcome)}", 0
+        if isinstance(fit.family, CountFamily):
+            what, nothing = fit.family.ratio.capitalize(), 1
+            values = np.exp(values.clip(-70, 70))
+            _ratio_axis(ax, values.max(axis=None) / values.min(axis=None))
+        ax.axvline(nothing, color=GREY, linewidth=0.8)
+        ax.hlines(rows, values["lower"], values["upper"], color=BLUE, linewidth=2)
+        ax.plot(values["mean"].to_numpy(), rows, "o", color=BLUE, mec="white", label="mean")
+        unit = "one sd" if per_sd else "one unit"
+        label = (
+            f"{what} for {unit}{', if included' * conditional}\nMean and {100 * level:g}% interval"
+        )
+        kind = "first" if (table["inclusion"] == 1).all() else "likeliest"
+        return canvas.caption(ax, label, title=canvas.part_of(len(shown), len(table), kind))
+
+    def posterior(self, name: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """One coefficient's posterior with its spike at zero, under its prior if that is proper.
+
+        By default it is the likeliest coefficient other than the intercept.
+        """
+        fit, column = self._fit, self._column(name)
+        mixture, encoding = fit._mixture, fit._study.encoding
+        x = (mixture.used == column).astype(float)
+        if encoding.intercept and column == 0:
+            x -= mixture.centre[mixture.used]
+        slab, grid, density = mixture.linear(x[None], probabilities=ENDS), *np.empty((2, 0))
+        if slab.mass[0] > 0:
+            grid = np.linspace(*slab.quantiles[0], POINTS)
+            logs = mixture.linear(np.tile(x, (POINTS, 1)), density_at=grid).log_density
+            density = np.exp(logs - logs.max())
+        # Local empirical Bayes also sets to zero the coefficients of terms that are in.
+        local = fit.prior == EmpiricalBayes("local")
+        mass = slab.mass[0] if local else fit._coefficient_inclusion[column]
+        before, prior = self._prior_mass(column), self._slab(column)
+        # Even a mass that rounds to 1 keeps its spike, to show that there could have been one.
+        mass = min(mass, 1 - 1e-12) if before < 1 else round(mass, 12)
+        posterior = Ridge(grid + mixture.origin[column], density, mass)
+        above = None if prior is None else Ridge.of(prior, before, posterior)
+        return draw_ridges(ax, encoding.coefficients[column], posterior, above)
+
+    def residuals(self, *, ax: Axes | None = None) -> Axes:
+        """Residuals against fitted values: Pearson's for counts, and binned for a binary outcome."""
+        fit, family, rows = self._fit, self._fit.family, self._some_rows()
+        fitted = fit._by_blocks(rows, fit._forecaster.mean, ())
+        gaps, weights = rows.roles["y"] - fitted, rows.roles["weights"]
+        ax, label = canvas.axes(ax), "Residual" if (weights == 1).all() else "Weighted residual"
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        title = canvas.part_of(len(gaps), fit.n_rows, "sampled rows")
+        if fit.event is not None:
+            _draw_binned(ax, fitted, gaps, weights)
+            return canvas.caption(ax, "Fitted probability", "Observed less fitted share", title)
+        if isinstance(family, CountFamily):
+            variance = np.maximum(family.variance(fitted, rows.roles["trials"]), 1e-300)
+            weights, label = weights / variance, "Pearson residual"
+        draw_points(ax, fitted, gaps * np.sqrt(weights), BLUE)
+        return canvas.caption(ax, f"Fitted {canvas.short(fit.outcome)}", label, title)
+
+    def _prior_mass(self, column: int) -> float:
+        """The prior probability that the coefficient is not zero."""
+        return 1.0
+
+    def _column(self, name: str | None) -> int:
+        encoding = self._fit._study.encoding
+        names, first = encoding.coefficients, int(encoding.intercept)
+        if name is None:
+            inclusion = self._fit._coefficient_inclusion[first:]
+            return first + int(inclusion.argmax()) if inclusion.any() else 0
+        if name not in names:
+            terms = {term.name: term.labels for term in encoding.terms if term.name == name}
+            own = terms.get(name) or [find_term(name, dict.fromkeys(names), "coefficient")]
+            if len(own) > 1:
+                raise BayesiftError(f"{name!r} has several coefficients. Name one: {listing(own)}.")
+            name = own[0]
+        return names.index(name)
+
+    def _slab(self, column: int) -> Any:
+        """The coefficient's prior given inclusion, or None. A g-prior's depends on the unknown σ."""
+        from scipy.stats import norm, t
+
+        prior, study = self._fit.prior, self._fit._study
+        if isinstance(prior, NormalInverseGamma):
+            names, full = study.encoding.coefficients, np.ndim(prior.scale) == 2
+            scale = np.diag(prior.scale) if full else spread_over(prior.scale, names, np.nan)
+            mean = spread_over(prior.mean, names, 0)[column]
+            return t(2 * prior.a, mean, np.sqrt(scale[column] * prior.b / prior.a))
+        data = study.rows if isinstance(study.family, CountFamily) else study.products
+        if not isinstance(prior, Normal) or data is None:
+            return None
+        slab = study.evidence(prior).slab  # type: ignore[attr-defined]
+        if not slab.proper[column]:
+            return None
+        term = np.flatnonzero(slab.first == slab.first[column])
+        factor = np.linalg.inv(slab.root(term[None])[0])[term == column]
+        return norm(slab.mean[column], np.linalg.norm(factor))
+
+    def _spreads(self) -> Floats | float:
+        """The standard deviation of each coefficient's column."""
+        study = self._fit._study
+        if study.products is None:
+            return np.nan
+        variances = study.products.squares[:-1] / study.products.weight / (1 - 1 / study.n_rows)
+        return np.pad(np.sqrt(variances), (int(study.encoding.intercept), 0))
+
+    def _some_rows(self) -> NewRows:
+        """The fitted rows, or as many of them as a picture can show."""
+        rows = self._fit._study.check_rows()
+        n, rng = len(rows.y), np.random.default_rng(0)
+        some = slice(n) if n <= _MOST_POINTS else np.sort(rng.choice(n, _MOST_POINTS, False))
+        given = {role: getattr(rows, role) for role in ("y", "weights", "offset", "trials")}
+        return as_rows(rows.X[some], **{k: v[some] for k, v in given.items() if v is not None})
+
+
+def as_rows(X: Matrix, **roles: Floats) -> NewRows:
+    """Rows that are encoded already."""
+    n = X.shape[0]
+    usual = {"weights": np.ones(n), "offset": np.zeros(n), "trials": np.ones(n)}
+    return NewRows(pd.RangeIndex(n), np.ones(n, dtype=bool), X, usual | roles)
+
+
+def draw_points(ax: Axes, x: Floats, y: Floats, colour: str) -> None:
+    size, alpha = (22, 0.8) if len(x) <= 300 else (7, 0.4)
+    ax.scatter(x, y, size, colour, alpha=alpha, linewidths=0, rasterized=len(x) > 300, zorder=3)
+
+
+def _draw_binned(ax: Axes, fitted: Floats, gaps: Floats, weights: Floats) -> None:
+    """A single 0 or 1 says nothing, so rows of similar risk are pooled."""
+    bins = np.array_split(np.argsort(fitted), min(25, int(np.sqrt(len(fitted)))))
+    x, y = ([np.average(v[own], weights=weights[own]) for own in bins] for v in (fitted, gaps))
+    variances = weights * fitted * (1 - fitted)
+    margin = np.array([2 * np.sqrt(variances[own].sum()) / weights[own].sum() for own in bins])
+    band = ax.fill_between(x, -margin, margin, color=GREY, alpha=0.25, linewidth=0)
+    band.set_label("what chance allows (± 2 errors)")
+    points = ax.scatter(x, y, 22, INK, label="a group of rows with similar risk")
+    canvas.legend_below(ax, [points, band], columns=2)
+
+
+def _ratio_axis(ax: Axes, span: float) -> None:
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 300 else (1,)))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
