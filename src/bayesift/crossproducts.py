@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.source import Matrix, dense, is_sparse
 
 _CELLS = 2**17  # of a block that stays in the processor's cache
@@ -90,7 +90,7 @@ class Root:
 
 
 def _triangle(*rows: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(np.vstack(rows), mode="r"))
+    return np.asarray(triangular_factor(np.vstack(rows)))
 
 
 def _cholesky(blocks: Iterator[Floats]) -> Floats | None:

@@ -2,9 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from importlib import import_module
+from inspect import signature
 from numbers import Integral, Real
 from types import ModuleType
 from typing import TypeVar
@@ -55,6 +56,13 @@ def choose(name: str, options: Mapping[str, T], what: str) -> T:
     if not isinstance(name, str) or name not in options:
         raise unknown(name, options, what)
     return options[name]
+
+
+def refuse_misspelt(options: Mapping[str, object], function: Callable[..., object]) -> None:
+    """For a function's `**misspelt`, which is there only to suggest the option that was meant."""
+    for name in options:
+        known = signature(function).parameters.values()
+        raise unknown(name, [p.name for p in known if p.kind == p.KEYWORD_ONLY], "option")
 
 
 def check_number(name: str, value: object, above: float = 0, below: float = math.inf) -> float:

@@ -150,6 +150,9 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise BayesiftError(f"y has only one class, {classes.tolist()[0]!r}. Two are needed.")
+        # Rounding in the likelihood can steer the sampler, so give the rows a fixed order.
+        order = np.lexsort((X @ np.cos(np.arange(X.shape[1])), codes))
+        X, codes, weights = X[order], codes[order], None if weights is None else weights[order]
         events = [1] if len(classes) == 2 else range(len(classes))
         means = self._fit(X, [(codes == event) * 1.0 for event in events], weights, Binomial())
         self.classes_ = classes

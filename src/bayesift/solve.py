@@ -49,9 +49,9 @@ def solve(
     widest = np.sort(layout.widths)[::-1][:max_size].sum()
     if isinstance(prior, Criterion) and widest > max(0, study.residuals.df - 3):
         raise BayesiftError(
-            f"With {len(layout.columns):,} columns and {study.n_rows:,} rows, {type(prior).__name__} "
-            "would run to a model that fits perfectly. Set a max_size well below the number of "
-            "rows, or use the default prior."
+            f"With {len(layout.columns):,} columns and {study.n_rows:,} rows, "
+            f"{type(prior).__name__} would run to a model that fits perfectly. Set a max_size well "
+            "below the number of rows, or use the default prior."
         )
     if prior == EmpiricalBayes("global") and len(layout):
 

@@ -37,6 +37,12 @@ class Layout:
     def widths(self) -> Ints:
         return np.diff(self.edges)
 
+    def widths_of(self, models: Ints) -> Ints:
+        """The number of columns of each model, given as terms padded with -1."""
+        if not len(self):
+            return np.zeros(len(models), dtype=np.int64)
+        return np.asarray((self.widths[models] * (models >= 0)).sum(axis=1))
+
     def columns_of(self, terms: Ints) -> Ints:
         widths = self.widths[terms]
         within = np.arange(widths.sum()) - np.repeat(np.cumsum(widths) - widths, widths)

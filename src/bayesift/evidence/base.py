@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.layout import Layout
 from bayesift.evidence.columns import Columns, Residuals
 from bayesift.evidence.quadratic import Quadratic
@@ -68,14 +68,15 @@ class Evidence(ABC):
     most_columns: int  # that a model may add to the base
     rows_worth: float  # how many Gaussian rows the data are worth, for the default model prior
     setting: Setting  # only under a g-prior
+    scores_any_widths = False  # `score_alike` takes columns that are padded with -1
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
     def score(self, models: Models) -> Scores:
         scores = np.full((3, len(models)), [[-np.inf], [np.nan], [np.nan]])
-        for rows, columns in self.by_width(models):
-            if columns.shape[1] - len(self.layout.base) <= self.most_columns:
-                scores[:, rows] = self.score_alike(columns)
+        fit = np.flatnonzero(self.layout.widths_of(models) <= self.most_columns)
+        for rows, columns in self.by_width(models[fit], self.scores_any_widths):
+            scores[:, fit[rows]] = self.score_alike(columns)
         return Scores(*scores)
 
     @abstractmethod
@@ -102,25 +103,29 @@ class Evidence(ABC):
         """The classical F statistic against the base model, and its p value."""
         df = self.residuals.df - k
         f = r2 / k / np.maximum(1 - r2, 1e-300) * df
-        return f, fdtrc(k, df, f)
+        return f, np.asarray(fdtrc(k, df, f))
 
     def seconds_per_model(self, k: float) -> float:
         """A rough cost of `score` on one core, from operation counts."""
         return 4e-6 + 5e-10 * len(self.columns.y) * (k + len(self.layout.base) + 4) ** 2
 
-    def by_width(self, models: Models) -> Iterator[tuple[Ints, Ints]]:
-        """Groups of models with equally many columns: their rows in `models`, and the columns."""
-        layout = self.layout
-        widths = np.append(layout.widths, 0)[models].sum(axis=1)
-        for width in np.unique(widths):
-            same = np.flatnonzero(widths == width)
-            step = max(1, _CELLS // (self.stack_height * (width + len(layout.base) + 1)))
+    def by_width(self, models: Models, padded: bool = False) -> Iterator[tuple[Ints, Ints]]:
+        """Groups of models with equally many columns: their rows in `models`, and the columns.
+
+        If `padded`, widths are mixed, and the narrower models' columns end in -1s.
+        """
+        layout, k0 = self.layout, len(self.layout.base)
+        widths = layout.widths_of(models)
+        for width in np.unique(widths)[-1 if padded else 0 :]:
+            same = np.flatnonzero((widths == width) | padded)
+            step = max(1, _CELLS // (self.stack_height * (width + k0 + 1)))
             for start in range(0, len(same), step):
                 terms = models[rows := same[start : start + step]]
-                columns = np.empty((len(rows), len(layout.base) + width), dtype=np.int64)
-                columns[:, : len(layout.base)] = layout.base
-                own = layout.columns_of(terms[terms >= 0])
-                columns[:, len(layout.base) :] = own.reshape(len(rows), width)
+                columns = np.full((len(rows), k0 + width), -1)
+                columns[:, :k0] = layout.base
+                columns[:, k0:][np.arange(width) < widths[rows, None]] = layout.columns_of(
+                    terms[terms >= 0]
+                )
                 yield rows, columns
 
     @property
@@ -138,7 +143,7 @@ def triangles(vectors: Columns, columns: Ints) -> Floats:
     used, places = np.unique(columns, return_inverse=True)
     both = np.vstack([vectors[used].T, vectors.y])
     places = np.column_stack([places.reshape(columns.shape), np.full(len(columns), len(used))])
-    factor = np.linalg.qr(both[places].transpose(0, 2, 1), mode="r")
+    factor = triangular_factor(both[places].transpose(0, 2, 1))
     short = places.shape[1] - factor.shape[1]
     return np.pad(factor, [(0, 0), (0, short), (0, 0)]) if short else factor
 

@@ -54,7 +54,7 @@ class Columns:
         leading = len(self._leading)
         result = vectors[:leading].T @ self._leading[:, :-1]
         result[:, int(self.intercept) :] += self.products.inner(vectors[leading:])[:, :-1]
-        return result
+        return np.asarray(result)
 
     @cached_property
     def squares(self) -> Floats:
@@ -98,7 +98,7 @@ class Residuals:
         squares = whole - (self.columns.inner(self.basis) ** 2).sum(axis=0)
         cancelled = np.flatnonzero(squares < 1e-3 * whole)
         squares[cancelled] = (self[cancelled] ** 2).sum(axis=0)
-        return np.where(squares > DEPENDENT * whole, squares, 0)
+        return np.where((whole > 0) & (squares > DEPENDENT * whole), squares, 0)
 
 
 def project_out(basis: Floats, vectors: Floats) -> Floats:
@@ -109,8 +109,9 @@ def project_out(basis: Floats, vectors: Floats) -> Floats:
 
 def independent(block: Floats, squares: Floats) -> Ints:
     """The places of those columns that add something to the ones before them."""
-    basis, kept = np.empty((len(block), min(block.shape)), order="F"), []
-    for j in np.flatnonzero(squares):
+    basis: Floats = np.empty((len(block), min(block.shape)), order="F")
+    kept: list[int] = []
+    for j in np.flatnonzero(squares).tolist():
         rest = project_out(basis[:, : len(kept)], block[:, j])
         if rest @ rest > DEPENDENT * squares[j] and len(kept) < basis.shape[1]:
             basis[:, len(kept)] = rest / np.linalg.norm(rest)

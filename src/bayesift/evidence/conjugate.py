@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.errors import BayesiftError, listing
 from bayesift.evidence.base import Block
 from bayesift.evidence.columns import Columns
@@ -22,12 +22,12 @@ def conjugate(
     lower = np.linalg.cholesky(_scale(prior, names)[np.ix_(columns, columns)])
     rows = np.linalg.solve(lower, np.column_stack([np.eye(len(columns)), mean]))
     data = np.column_stack([vectors[columns], vectors.y])
-    factor = np.linalg.qr(np.vstack([data, rows]), mode="r")
+    factor = triangular_factor(np.vstack([data, rows]))
     a, b = prior.a + vectors.n / 2, prior.b + factor[-1, -1] ** 2 / 2
     log_marginal = gammaln(a) - a * np.log(b) - gammaln(prior.a) + prior.a * np.log(prior.b)
     log_marginal -= np.log(np.abs(np.diag(factor)[:-1]) * np.diag(lower)).sum()
     log_marginal += (vectors.products.log_weights - vectors.n * np.log(2 * np.pi)) / 2
-    root, theta, one = np.linalg.inv(factor[:-1, :-1]), factor[:-1, -1], np.ones(1)
+    root, theta, one = inverse_of(factor[:-1, :-1]), factor[:-1, -1], np.ones(1)
     block = Block(
         columns[None], root[None], theta[None], np.zeros(1, int), one, one, one * b / a, 2 * a
     )

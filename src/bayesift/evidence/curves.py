@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, Ints
 from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, Curves
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.lanes import PANEL_TERMS
@@ -57,13 +57,14 @@ class Tabulator:
             self.rows.append((origin, slope, offset, self.noise(k)))
         self.tables = [np.concatenate(self.tables, axis=1)]
         by_size = np.array([*self.rows[: columns + 1], (1.0, 0.0, 1.0, 0.0)])
-        return Curves(*self.tables[0], by_size, *self.options)  # type: ignore[call-arg, arg-type]
+        log_bayes_factor, shrunk, spread = self.tables[0]
+        return Curves(log_bayes_factor, shrunk, spread, by_size, *self.options)
 
 
-def read_curve(curves: Curves, k: int, x: Floats) -> Floats:
+def read_curve(curves: Curves, k: int | Ints, x: Floats) -> Floats:
     """The tabulated log Bayes factor, for use outside the kernels."""
-    row = curves.by_size[min(k, len(curves.by_size) - 1)]
+    row = curves.by_size[np.minimum(k, len(curves.by_size) - 1)].T
     fraction, octave = np.frexp(row[ORIGIN] + row[SLOPE] * np.clip(x, 0, 1 / curves.least_r - 1))
     place, panel = np.modf((2 * fraction - 1) * PANELS)
     rows = curves.log_bayes_factor[(row[OFFSET] + (octave - 1) * PANELS + panel).astype(int)]
-    return np.asarray(np.polynomial.polynomial.polyval(place - 0.5, rows.T, tensor=False))
+    return np.asarray((rows * np.vander(place - 0.5, PANEL_TERMS, increasing=True)).sum(axis=1))

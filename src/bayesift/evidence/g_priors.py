@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import gammaln
 
-from bayesift.arrays import Bools, Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints, inverse_of
 from bayesift.design.layout import Layout
 from bayesift.evidence.base import Block, Evidence, Scores, stratify, triangles
 from bayesift.evidence.columns import DEPENDENT, Residuals
@@ -45,7 +45,7 @@ class GEvidence(Evidence):
         fit, place, share = stratify(posterior.weights, atoms)
         shrunk, df = posterior.shrunk[fit, place], self.prior.noise_df(self.setting, k)
         noise = self.residuals.rss * (1 + shrunk * x[fit]) / (1 + x[fit]) / df
-        root, theta = np.linalg.inv(factor[:, :-1, :-1]), factor[:, :-1, -1]
+        root, theta = inverse_of(factor[:, :-1, :-1]), factor[:, :-1, -1]
         return Block(columns, root, theta, fit, weights[fit] * share, 1 - shrunk, noise, df)
 
     def log_base_marginal(self) -> float:
@@ -102,7 +102,7 @@ def has_full_rank(factor: Floats) -> Bools:
     full = (pivots > DEPENDENT).all(axis=1)
     # The determinant bounds the inflation, and spares nearly all models the inverse.
     unsure = full & (pivots.prod(axis=1) < DEPENDENT)
-    inflation = (np.linalg.inv(unit[unsure]) ** 2).sum(axis=2)
+    inflation = (inverse_of(unit[unsure]) ** 2).sum(axis=2)
     full[unsure] = inflation.max(axis=1, initial=1) <= 1 / DEPENDENT
     return np.asarray(full)
 

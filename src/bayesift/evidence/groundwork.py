@@ -29,7 +29,9 @@ def lay_groundwork(
     likelihood: Likelihood, layout: Layout, residuals: Residuals, proper: bool
 ) -> Groundwork:
     """With a `proper` prior on the coefficients, only the base model needs a finite maximum."""
-    full = len(layout.columns) <= min(residuals.df / 3, _LARGEST_FULL_MODEL)
+    full = len(layout.columns) <= min(
+        (likelihood.trials.sum() - len(layout.base)) / 3, _LARGEST_FULL_MODEL
+    )
     if full:
         own = layout.columns
         anchor = np.r_[layout.base, own[independent(residuals[own], residuals.squares[own])]]
@@ -48,8 +50,8 @@ def lay_groundwork(
         ]
         culprits = listing(layout.always if in_base else (layout.names[t] for t in alone))
         notes.append(
-            f"Separation: {culprits or 'a combination of terms'} predicts some outcomes perfectly, so "
-            "the data set no limit to the effect's size. "
+            f"Separation: {culprits or 'a combination of terms'} predicts some outcomes perfectly, "
+            "so the data set no limit to the effect's size. "
             + (
                 "The prior does."
                 if proper and not in_base
@@ -91,7 +93,8 @@ def _forward_model(likelihood: Likelihood, layout: Layout) -> Ints:
     path, _ = forward_path(residuals, layout.columns, min(residuals.df // 4, 30))
     nested = [np.r_[base, path[:k]] for k in range(len(path) + 1)]
     cost = np.log(n) / 2 + np.log(len(layout.columns))
-    return max(nested, key=lambda own: likelihood.fit(own[None]).value[0] - cost * len(own))
+    scores = [likelihood.fit(own[None]).value[0] - cost * len(own) for own in nested]
+    return np.asarray(nested[int(np.argmax(scores))])
 
 
 def _dispersed(likelihood: Likelihood, dispersion: float) -> Likelihood:
@@ -118,7 +121,7 @@ def _dispersion(likelihood: Likelihood, columns: Ints) -> float:
 
 def _overdispersion(likelihood: Likelihood, columns: Ints, start: Floats) -> list[str]:
     family, trials, df = likelihood.family, likelihood.trials, len(likelihood.y) - len(columns)
-    if (remedy := family.overdispersion_remedy(trials)) is None:
+    if df < 1 or (remedy := family.overdispersion_remedy(trials)) is None:
         return []
     mean = family.mean(likelihood.eta(columns, start[columns]) + likelihood.offset, trials)
     variance = np.maximum(family.variance(mean, trials), 1e-3)

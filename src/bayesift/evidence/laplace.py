@@ -3,7 +3,8 @@
 Under a g-prior (Li and Clyde 2018), with J the information of the base columns and Q the Wald
 statistic of the others:
 
-    log BF = Δ log likelihood − ½ log(|J| / |J₀|) + log ∫ (1 + g)^(−k/2) exp(−Q / (2 (1 + g))) π(g) dg
+    log BF = Δ log likelihood − ½ log(|J| / |J₀|)
+             + log ∫ (1 + g)^(−k/2) exp(−Q / (2 (1 + g))) π(g) dg
 
 The integral is the Gaussian one with endless degrees of freedom.
 """
@@ -13,18 +14,20 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtrc
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, inverse_of
 from bayesift.design.build import Rows
 from bayesift.design.encoding import Encoding
 from bayesift.design.layout import Layout
 from bayesift.evidence.base import Block, Evidence, Scores, stratify
 from bayesift.evidence.columns import Columns, Residuals
+from bayesift.evidence.curves import Curve, Tabulator, read_curve
 from bayesift.evidence.g_priors import GEvidence, shrinkage_of
 from bayesift.evidence.groundwork import lay_groundwork, working_residuals
 from bayesift.evidence.likelihood import Likelihood
 from bayesift.evidence.quadratic import Quadratic
 from bayesift.evidence.slab import Slab
 from bayesift.families import CountFamily
+from bayesift.kernels.curves import Curves
 from bayesift.kernels.newton import Fits
 from bayesift.priors.base import Setting
 from bayesift.priors.g import Criterion, FitPrior, Shrinkage, ZellnerSiow
@@ -34,6 +37,9 @@ _ENDLESS = 1e18
 
 
 class LaplaceEvidence(Evidence):
+    scores_any_widths = True
+    _curves: Curves | None = None
+
     def __init__(
         self,
         encoding: Encoding,
@@ -78,22 +84,35 @@ class LaplaceEvidence(Evidence):
         self._base_fit = self._fit(layout.base[None])
 
     def score_alike(self, columns: Ints) -> Scores:
-        fits, base = self._fit(columns), self._base_fit
+        fits = self._fit(columns)
         found = fits.value > -np.inf
         fits.factor[~found], fits.beta[~found] = np.eye(columns.shape[1]), 0
-        x = self._wald(fits)
-        logs = self._log_marginal(columns, fits) - self._log_marginal(self.layout.base[None], base)
-        logs += self._shrinkage(columns, x).penalty
-        gain = self._log_likelihood(columns, fits) - self._log_likelihood(
-            self.layout.base[None], base
-        )
+        x, (log_base, at_base) = self._wald(fits), self._base_values
+        logs = self._log_marginal(columns, fits) - log_base
+        if isinstance(self.prior, FitPrior):
+            k = (columns[:, self.setting.k0 :] >= 0).sum(axis=1)
+            logs += read_curve(self._penalties(self.prior, int(k.max())), k, x * _ENDLESS)
+        gain = self._log_likelihood(columns, fits) - at_base
         return Scores(logs, np.where(found, 2 * gain / self._null_deviance, np.nan), x)
+
+    def _penalties(self, prior: FitPrior, columns: int) -> Curves:
+        """The integral over g as a table in Q, which is remade whole if it is outgrown."""
+        curves = self._curves
+        if curves is None or len(curves.by_size) - 2 < columns:
+
+            def curve(k: int, q: Floats) -> Curve:
+                return Curve(prior.shrinkage(self.setting, k, q / _ENDLESS).penalty, 0 * q, 0 * q)
+
+            largest_q = 1e3 * (self._null_deviance + 1)
+            tabulator = Tabulator(curve, lambda k: 1 / k, lambda k: 0.0, 1 / largest_q)
+            curves = self._curves = tabulator.up_to(min(2 * columns + 8, len(self.layout.columns)))
+        return curves
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> Block:
         fits = self._fit(columns)
         posterior = self._shrinkage(columns, self._wald(fits))
         fit, place, share = stratify(posterior.weights, atoms)
-        root = np.linalg.inv(fits.factor) / self.likelihood.scale[columns][:, :, None]
+        root = inverse_of(fits.factor) / self.likelihood.scale[columns][:, :, None]
         theta, s = np.einsum("mij,mj->mi", fits.factor, fits.beta), 1 - posterior.shrunk[fit, place]
         return Block(columns, root, theta, fit, weights[fit] * share, s, np.ones(len(fit)), np.inf)
 
@@ -139,8 +158,9 @@ class LaplaceEvidence(Evidence):
 
     def _prior(self, slab: Slab, columns: Ints) -> tuple[Floats, Floats]:
         """The root of the precision, and the mean, for the scaled columns."""
-        scale = self.likelihood.scale[columns]
-        return slab.root(columns) / scale[:, None, :], slab.mean[columns] * scale
+        scale, real = self.likelihood.scale[columns], columns >= 0
+        root = slab.root(columns * real) * real[:, :, None] * (real / scale)[:, None, :]
+        return root, slab.mean[columns] * scale * real
 
     def _log_likelihood(self, columns: Ints, fits: Fits) -> Floats:
         if self.slab is None:
@@ -154,7 +174,7 @@ class LaplaceEvidence(Evidence):
         """Without the integral over g, and without what all models share."""
         log_roots = np.log(np.diagonal(fits.factor, axis1=1, axis2=2))
         if self.slab is not None:
-            proper = self.slab.proper[columns]
+            proper = self.slab.proper[columns] & (columns >= 0)
             precisions = np.where(
                 proper, self.slab.diagonal[columns] / self.likelihood.scale[columns], 1
             )
@@ -173,6 +193,10 @@ class LaplaceEvidence(Evidence):
         return shrinkage_of(self.prior, self.setting, columns.shape[1] - self.setting.k0, x)
 
     @cached_property
+    def _base_values(self) -> tuple[float, float]:
+        base = self.layout.base[None], self._base_fit
+        return float(self._log_marginal(*base)[0]), float(self._log_likelihood(*base)[0])
+
+    @cached_property
     def _null_deviance(self) -> float:
-        at_base = self._log_likelihood(self.layout.base[None], self._base_fit)[0]
-        return max(2 * float(self.likelihood.saturated - at_base), 1e-300)
+        return max(2 * (self.likelihood.saturated - self._base_values[1]), 1e-300)

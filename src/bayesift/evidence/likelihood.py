@@ -12,6 +12,8 @@ from bayesift.families import CountFamily
 from bayesift.kernels.lanes import scratch, whole_lanes
 from bayesift.kernels.newton import Fits, Observations, fit_models
 
+_COPIED_CELLS = 5_000_000
+
 
 @dataclass(frozen=True)
 class Likelihood:
@@ -33,6 +35,23 @@ class Likelihood:
         block = np.ones((len(columns), len(self.y)))
         block[own >= 0] = dense(self.X[:, own[own >= 0]]).T
         return np.asarray((block - self.centre[columns, None]) / self.scale[columns, None])
+
+    def _in_lanes(self, columns: Ints) -> Floats:
+        X = scratch(len(columns), whole_lanes(len(self.y))).reshape(
+            len(columns), len(self.observations.y)
+        )
+        X[:, : len(self.y)] = self.design(columns)
+        return X
+
+    @cached_property
+    def _whole(self) -> tuple[Floats, Ints] | None:
+        """All columns ready for the kernel, unless that copy would be large."""
+        columns = np.arange(len(self.scale))
+        return (
+            (self._in_lanes(columns), columns)
+            if len(columns) * len(self.y) <= _COPIED_CELLS
+            else None
+        )
 
     @cached_property
     def observations(self) -> Observations:
@@ -58,20 +77,19 @@ class Likelihood:
         prior: tuple[Floats, Floats] | None = None,
         tolerance: float = 1e-11,
     ) -> Fits:
-        """`columns` is (models, K); `start` is by coefficient; `prior` is (precisions, means)."""
+        """`columns` is (models, K), padded with -1. `prior` is (precisions, means)."""
         count, size = columns.shape
-        used, places = np.unique(columns, return_inverse=True)
-        X = scratch(len(used), whole_lanes(len(self.y))).reshape(
-            len(used), len(self.observations.y)
-        )
-        X[:, : len(self.y)] = self.design(used)
-        beta = np.ascontiguousarray((self.cold_start if start is None else start)[columns])
-        fits = Fits(beta, np.zeros((count, size)), np.zeros((count, size, size)), np.zeros(count))
+        real = columns >= 0
+        used = np.unique(columns[real])
+        X, used = self._whole or (self._in_lanes(used), used)
+        beta = np.ascontiguousarray((self.cold_start if start is None else start)[columns] * real)
+        factor = np.tile(np.eye(size), (count, 1, 1))
+        fits = Fits(beta, np.zeros((count, size)), factor, np.zeros(count))
         precision, centre = map(
             np.ascontiguousarray, prior or (np.empty((0, 0, 0)), np.empty((0, 0)))
         )
         work = scratch(size + size * (size + 1) // 2), scratch(size), np.zeros(size)
-        places = np.ascontiguousarray(places.reshape(count, size))
+        places = np.ascontiguousarray(np.where(real, np.searchsorted(used, columns), -1))
         fit_models(X, self.observations, places, precision, centre, tolerance, fits, *work)
         if start is not None and (lost := fits.value == -np.inf).any():
             again = self.fit(

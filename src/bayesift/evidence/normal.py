@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.design.encoding import Encoding
 from bayesift.design.layout import Layout
 from bayesift.evidence.base import Block, Evidence, Scores, stratify, triangles
@@ -72,8 +72,8 @@ class NormalEvidence(Evidence):
         stacked = np.concatenate(
             [factor[fit], prior_rows[fit] * np.sqrt(variance)[:, None, None]], axis=1
         )
-        posterior = np.linalg.qr(stacked, mode="r")
-        root, theta = np.linalg.inv(posterior[:, :-1, :-1]), posterior[:, :-1, -1]
+        posterior = triangular_factor(stacked)
+        root, theta = inverse_of(posterior[:, :-1, :-1]), posterior[:, :-1, -1]
         own, ones = np.arange(len(fit)), np.ones(len(fit))
         return Block(columns[fit], root, theta, own, weights[fit] * share, ones, variance, np.inf)
 
@@ -134,10 +134,10 @@ class NormalEvidence(Evidence):
     def likeliest_noise(self, columns: Ints) -> Floats:
         """The mode of log σ² in each model."""
         grid, logs = self.noise_posterior(self._spectrum(columns)[0], _NODES)
-        return grid[np.arange(len(grid)), logs.argmax(axis=1)]
+        return np.asarray(grid[np.arange(len(grid)), logs.argmax(axis=1)])
 
     def noise_posterior(self, spectrum: Spectrum, nodes: int) -> tuple[Floats, Floats]:
-        """An even grid of log σ² that holds each model's posterior, and the log likelihood there."""
+        """An even grid of log σ² over each model's posterior, and the log likelihood there."""
         if self.prior.noise_sd is not None:
             grid = np.full((len(spectrum.rss), 1), 2 * np.log(self.prior.noise_sd))
             return grid, spectrum.log_likelihood(grid)
@@ -162,7 +162,7 @@ class NormalEvidence(Evidence):
         columns = columns[:, np.argsort(self.slab.proper[columns[0]], kind="stable")]
         factor, flat = triangles(self.columns, columns), len(self.flat)
         design, y, proper = factor[:, flat:-1, flat:-1], factor[:, flat:-1, -1:], columns[:, flat:]
-        left, values, _ = np.linalg.svd(design @ np.linalg.inv(self.slab.root(proper)))
+        left, values, _ = np.linalg.svd(design @ inverse_of(self.slab.root(proper)))
         along = left.mT @ (y - design @ self.slab.mean[proper][:, :, None])
         rss, df = factor[:, -1, -1] ** 2, self.columns.n - flat
         return Spectrum(values**2, along[:, :, 0] ** 2, rss, df), (columns, factor)

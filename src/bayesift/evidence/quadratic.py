@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, inverse_of
 from bayesift.design.layout import Layout
 from bayesift.evidence.columns import Residuals
 from bayesift.evidence.curves import Tabulator
@@ -64,7 +64,7 @@ class Quadratic:
         """From the moments of these terms' scaled coefficients to those of all, on their scale."""
         residuals, columns = self.residuals, self.layout.columns_of(terms)
         k0, unit = len(residuals.base), self.scale[columns] * self.y_scale
-        inverse = np.linalg.inv(residuals.triangle)
+        inverse = inverse_of(residuals.triangle)
         # The base coefficients are those of y - X β on the base, plus independent noise.
         both = np.column_stack([residuals.columns.y, -residuals.columns[columns] * unit])
         lift = np.vstack([inverse @ residuals.basis.T @ both, np.diag(np.r_[0, unit])[1:]])
@@ -75,7 +75,7 @@ class Quadratic:
 
     @cached_property
     def survey(self) -> "Survey":
-        """Judge each term by the full model, or by a forward selection where that cannot be fitted."""
+        """Judge each term by the full model, or by forward selection if that cannot be fitted."""
         layout, df = self.layout, self.residuals.df
         owner = np.repeat(np.arange(len(layout)), layout.widths)
         terms = np.arange(len(layout))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.design.encoding import Encoding
 from bayesift.design.layout import Layout, Roles
 from bayesift.errors import BayesiftError, Noiseless, count, listing
@@ -60,10 +60,10 @@ def unit_columns(residuals: Residuals, indices: Ints) -> Floats:
 def least_squares(unit: Floats, y: Floats) -> tuple[Floats, Floats, float]:
     """Coefficients, variance inflation factors and r, for columns and a y of unit length."""
     size = unit.shape[1]
-    triangle = np.linalg.qr(np.column_stack([unit, y]), mode="r")
+    triangle = triangular_factor(np.column_stack([unit, y]))
     triangle = np.pad(triangle, [(0, size + 1 - len(triangle)), (0, 0)])
     if np.abs(np.diag(triangle)[:-1]).min(initial=1) > 1e-6:
-        inverse = np.linalg.inv(triangle[:-1, :-1])
+        inverse = inverse_of(triangle[:-1, :-1])
         return inverse @ triangle[:-1, -1], (inverse**2).sum(axis=1), float(triangle[-1, -1] ** 2)
     left, values, right = np.linalg.svd(triangle[:-1, :-1])
     along, full = left.T @ triangle[:-1, -1], values > 1e-13
@@ -77,7 +77,8 @@ def forward_path(residuals: Residuals, among: Ints, steps: int) -> tuple[Ints, F
     """Add the column that fits best, again and again. Return the columns, and r after each."""
     y, whole = residuals.y / np.sqrt(residuals.rss), residuals.squares[among]
     left, covariance = whole.copy(), residuals.inner(y[:, None])[0, among]
-    basis, path, fits = np.empty((len(y), 0)), [], []
+    basis, path = np.empty((len(y), 0)), []
+    fits: list[float] = []
     for _ in range(min(steps, len(among))):
         usable = left > 1e-13 * whole
         if not usable.any() or (fits and fits[-1] < _LEAK):
@@ -89,7 +90,7 @@ def forward_path(residuals: Residuals, among: Ints, steps: int) -> tuple[Ints, F
         left, covariance, y = left - along**2, covariance - along * step, y - step * direction[:, 0]
         left[best], basis = 0, np.hstack([basis, direction])
         path.append(among[best])
-        fits.append(y @ y)
+        fits.append(float(y @ y))
     return np.array(path, dtype=np.int64), np.array(fits)
 
 
@@ -103,7 +104,7 @@ def dependence_notes(residuals: Residuals, among: Ints, names: list[str]) -> lis
     remarks = {
         "{} are copies or exact combinations of one another. No model holds a whole such set, and "
         "they share the credit.": exact,
-        "{} are nearly combinations of one another, so their separate coefficients mean little.": near,
+        "{} are nearly combinations of one another, so each coefficient alone means little.": near,
     }
     return [
         text.format(listing(names[c] for c in set_)) for text, set_ in remarks.items() if len(set_)

@@ -29,7 +29,7 @@ class Slab:
     @property
     def diagonal(self) -> Floats:
         own = np.arange(len(self.first))
-        return self.band[own, own - self.first]
+        return np.asarray(self.band[own, own - self.first])
 
     def root(self, columns: Ints) -> Floats:
         """T for each model, of shape (models, K, K)."""
@@ -69,10 +69,8 @@ class Slab:
         band[:, 0] = least = np.where(np.isnan(sd), np.sqrt(variance) / (sd_y or 1), 1 / sd)
         first = np.arange(len(names))
         for t, own in terms.items():
-            by_name = isinstance(prior.sd, tuple) or any(
-                names[c] in prior.sd and names[c] != encoding.terms[t].name
-                for c in (own if isinstance(prior.sd, dict) else ())
-            )
+            named = {*prior.sd} - {encoding.terms[t].name} if isinstance(prior.sd, dict) else set()
+            by_name = isinstance(prior.sd, tuple) or any(names[c] in named for c in own)
             if by_name or not len(own):
                 continue
             places = own - encoding.edges[t] - shift

@@ -41,7 +41,7 @@ class Binomial(CountFamily):
         return not y.any() or bool((y == trials).all())
 
     def rows_worth(self, y: Floats, trials: Floats) -> float:
-        return min(super().rows_worth(y, trials), super().rows_worth(trials - y, trials))
+        return 4 * float(min(y.sum(), (trials - y).sum()))
 
     def overdispersion_remedy(self, trials: Floats) -> str | None:
         return None if trials.max() == 1 else "Give every row the weight 1 / that factor."

@@ -1,4 +1,4 @@
-"""The posterior of linear functions x'β, which is a mixture of t distributions, one x in each lane."""
+"""The posterior of x'β, a mixture of t distributions, for one x in each lane."""
 
 from typing import NamedTuple
 

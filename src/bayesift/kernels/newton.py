@@ -99,13 +99,18 @@ def fit_models(
     row: Floats,
     move: Floats,
 ) -> None:
-    """X is (columns, rows). Each model has a prior `precision` and `centre`, or else none has."""
-    size = columns.shape[1]
+    """X is (columns, rows), and a row of `columns` may end in -1s.
+
+    Each model has a prior `precision` and `centre`, or else none has.
+    """
     for model in range(len(columns)):
-        beta, step, factor = fits.beta[model], fits.step[model], fits.factor[model]
+        size = columns.shape[1]
+        while size > 0 and columns[model, size - 1] < 0:
+            size -= 1
+        beta, step, factor = fits.beta[model], fits.step[model, :size], fits.factor[model]
         best, fits.value[model] = -math.inf, -math.inf
         for _ in range(_MOST_STEPS):
-            value, i = _evaluate(X, data, columns[model], beta, sums, row), size
+            value, i = _evaluate(X, data, columns[model, :size], beta, sums, row), size
             for a in range(size):
                 step[a] = total(strip(sums)[a])
                 for b in range(a + 1):

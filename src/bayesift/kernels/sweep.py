@@ -40,7 +40,7 @@ def add_column(sweep: Sweep, k: int, j: int) -> float:
             value -= sweep.spare[m] * rows[m * width + v]
         rows[k * width + v] = value * scale
     sweep.rows[k, j], sweep.inside[j] = scale, 1.0
-    return pivot
+    return float(pivot)
 
 
 @inlined

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, inverse_of
 from bayesift.kernels.lanes import PANEL_BITS, PANEL_TERMS
 
 PANELS = 2**PANEL_BITS
@@ -34,4 +34,4 @@ def _matrices() -> tuple[Floats, Floats]:
     fine = ((np.arange(PANELS)[:, None] + 0.5 + place) * 2 / PANELS - 1).ravel()
     basis = chebvander(chebpts1(_SAMPLES), _SAMPLES - 1)
     refine = np.linalg.solve(basis.T, chebvander(fine, _SAMPLES - 1).T)
-    return refine, np.linalg.inv(np.vander(place, increasing=True)).T
+    return np.asarray(refine), inverse_of(np.vander(place, increasing=True)).T

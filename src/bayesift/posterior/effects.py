@@ -12,7 +12,7 @@ _ROWS_AT_ONCE = 512
 
 def tails(level: float) -> Floats:
     check_number("level", level, 0, 1)
-    return np.array([1 - level, 1 + level]) / 2
+    return np.array([(1 - level) / 2, (1 + level) / 2])
 
 
 def describe_effects(
@@ -84,5 +84,5 @@ def describe_coefficients(
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     """Ratios: the mean is the geometric one, and the sd is by the delta method."""
-    ratios = np.exp(table[["mean", "lower", "upper"]].clip(upper=700))
+    ratios = {name: np.exp(table[name].clip(upper=700)) for name in ("mean", "lower", "upper")}
     return table.assign(**ratios, sd=ratios["mean"] * table["sd"])

@@ -23,7 +23,7 @@ from bayesift.tables import find_column
 from bayesift.tables.limits import check_fits
 from bayesift.views.shown import Shown
 
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 512
 _CONTRAST_DRAWS = 40_000
 
 

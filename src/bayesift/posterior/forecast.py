@@ -27,12 +27,12 @@ class Forecaster:
 
     @cached_property
     def _coarse(self) -> dict[int, Mixture]:
-        return {size: self._thin.thinned(size) for size in (8, 32)}
+        return {size: self._thin.thinned(size) for size in (8, 256, _COMPONENTS)}
 
     def mean(self, x: Floats, certain: Floats, roles: dict[str, Floats]) -> Floats:
         if not isinstance(self.family, CountFamily):
             return certain + x @ self.mixture.mean[self.mixture.used]
-        nodes, weights = self._nodes(x, certain, self._eta(x, certain), 32, 16)
+        nodes, weights = self._nodes(x, certain, self._eta(x, certain), 256, 1024)
         return self.family.mean(nodes, roles["trials"][:, None]) @ weights
 
     def interval(
@@ -44,13 +44,13 @@ class Forecaster:
             eta = self._eta(x, certain, noisy / roles["weights"], tails)
             return np.column_stack([eta.mean, np.sqrt(eta.variance), eta.quantiles])
         trials, eta = roles["trials"][:, None], self._eta(x, certain, 0, None if noisy else tails)
-        nodes, weights = self._nodes(x, certain, eta, 32, 16)
+        nodes, weights = self._nodes(x, certain, eta, 256, 1024)
         means = family.mean(nodes, trials)
         mean = means @ weights
         variance = ((means - mean[:, None]) ** 2 + noisy * family.variance(means, trials)) @ weights
         if not noisy:
             return np.column_stack([mean, np.sqrt(variance), family.mean(eta.quantiles, trials)])
-        nodes, weights = self._nodes(x, certain, eta, 8, 5)
+        nodes, weights = self._nodes(x, certain, eta, 8, 40)
         means, sd = family.mean(nodes, trials), np.sqrt(variance)
         ends = (
             _count_quantile(family, means, weights, trials, q, mean + ndtri(q) * sd) for q in tails
@@ -61,7 +61,9 @@ class Forecaster:
         y = roles["y"]
         if not isinstance(self.family, CountFamily):
             return self.mixture.linear(x, 1 / roles["weights"], density_at=y - certain).log_density
-        nodes, weights = self._nodes(x, certain, self._eta(x, certain), 32, 32)
+        nodes, weights = self._nodes(
+            x, certain, self._eta(x, certain), _COMPONENTS, 8 * _COMPONENTS
+        )
         logs = self.family.log_density(y[:, None], nodes, roles["trials"][:, None])
         return np.asarray(logsumexp(logs, axis=1, b=weights))
 
@@ -80,10 +82,11 @@ class Forecaster:
         return rough._replace(mean=mean, variance=variance, quantiles=quantiles)
 
     def _nodes(
-        self, x: Floats, certain: Floats, eta: Linear, components: int, points: int
+        self, x: Floats, certain: Floats, eta: Linear, components: int, budget: int
     ) -> tuple[Floats, Floats]:
         """A quadrature rule for η: Gauss–Hermite within a few components, with η's own moments."""
-        coarse, (z, hermite) = self._coarse[components], _HERMITE(points)
+        coarse = self._coarse[components]
+        z, hermite = _HERMITE(min(32, budget // len(coarse.weights)))
         parts = coarse.linear(x, components=True)
         nodes = (parts.locations[:, :, None] + parts.scales[:, :, None] * z).reshape(len(x), -1)
         weights = np.outer(coarse.weights, hermite / hermite.sum()).ravel()

@@ -17,7 +17,6 @@ from bayesift.kernels.tables import PANELS, sample_points, tabulate
 from bayesift.parallel import Workers
 
 _ATOMS = 4096  # components that the values of g or σ² add to those of the models
-_MOST_ENTRIES = 4_000_000  # in all the models' triangular factors
 _NORMAL_DF = 1e15
 
 
@@ -54,10 +53,8 @@ class Mixture:
         exact: ExactMoments | None = None,
     ) -> "Mixture":
         layout = evidence.layout
-        widths = len(layout.base) + np.append(layout.widths, 0)[models].sum(axis=1)
-        kept, weights = thin(weights, max(256, int(_MOST_ENTRIES / max(1, np.mean(widths**2)))))
-        atoms = np.ceil(weights * (_ATOMS if len(kept) > 1 else 2.0**40))
-        jobs = ((own, weights[rows], atoms[rows]) for rows, own in evidence.by_width(models[kept]))
+        atoms = np.ceil(weights * (_ATOMS if len(models) > 1 else 2.0**40))
+        jobs = ((own, weights[rows], atoms[rows]) for rows, own in evidence.by_width(models))
         blocks = tuple(workers.map(lambda _, job: evidence.block(*job), None, jobs))
         origin = np.zeros(len(evidence.columns.centre))
         origin[:1] = evidence.y_centre
@@ -101,7 +98,7 @@ class Mixture:
         return np.arange(block.columns.shape[1]) < self.base
 
     def exact_variance(self, x: Floats, noise: Floats | float = 0) -> Floats:
-        """Of x'w and so much noise, for x over `used`; NaN where it is unknown or lost to rounding."""
+        """Of x'w plus so much noise, for x over `used`. NaN if unknown or lost to rounding."""
         if self.exact is None:
             return np.full(len(x), np.nan)
         _, mean, second, noise_variance = self.exact
@@ -194,7 +191,8 @@ class Mixture:
         out = kernel.Answer(
             scratch(blocks, 5),
             scratch(blocks, wanted),
-            *scratch(2, blocks if components else 1, count),
+            location=scratch(blocks if components else 1, count),
+            precision=scratch(blocks if components else 1, count),
             live=np.zeros(count, dtype=np.int64),
             gathered=scratch(widest),
         )

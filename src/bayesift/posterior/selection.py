@@ -19,6 +19,7 @@ from bayesift.posterior.company import Company, Likeness
 from bayesift.posterior.fit import Fit
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.regression import Regression
+from bayesift.posterior.representatives import representatives
 from bayesift.posterior.sensitivity import alternatives
 from bayesift.priors import ModelPrior, Prior
 from bayesift.search.context import Context
@@ -176,13 +177,13 @@ class Selection(Fit):
         return pd.DataFrame(rows, columns=["terms", "size", "probability", "min_correlation"])
 
     def jointness(self) -> pd.DataFrame:
-        """The probability that two terms are in together, for up to 200 with inclusion over 0.01."""
+        """The probability that two terms are in together, for up to 200 terms over 0.01."""
         terms, joint = self._company.joint(0.01, 200)
         names = [self._study.layout.names[t] for t in terms]
         return pd.DataFrame(joint, index=pd.Index(names, name="term"), columns=names)
 
     def sensitivity(self, priors: Any = None, model_priors: Any = None) -> pd.DataFrame:
-        """Inclusion, terms by prior, from refitting. Each argument is a list or a dict of priors."""
+        """Inclusion, terms by prior, from refitting. Each argument is a list or a dict."""
         columns, context = {}, Context(Workers(self._threads))
         for name, beliefs in alternatives(
             self._beliefs, self._solution.space, priors, model_priors
@@ -255,9 +256,8 @@ class Selection(Fit):
         if self._details is not None:
             return self._details.mixture
         result = self._solution.result
-        return Mixture.of(
-            self._evidence, result.sample, result.weights, Workers(self._threads), result.moments
-        )
+        models, weights = representatives(self._evidence, self._solution.space, result)
+        return Mixture.of(self._evidence, models, weights, Workers(self._threads), result.moments)
 
     @cached_property
     def _company(self) -> Company:

@@ -105,4 +105,5 @@ def spelled(record: Any) -> str:
     if not is_dataclass(record):
         return repr(record)
     changed = (f for f in fields(record) if getattr(record, f.name) != f.default)
-    return f"{type(record).__name__}({', '.join(f'{f.name}={getattr(record, f.name)!r}' for f in changed)})"
+    arguments = ", ".join(f"{f.name}={getattr(record, f.name)!r}" for f in changed)
+    return f"{type(record).__name__}({arguments})"

@@ -179,7 +179,7 @@ class GPrior(SingleG):
         freeze(self, "mean")
 
     def value(self, setting: Setting, k: int, x: Floats) -> float:
-        return float(G_RULES[self.g](setting.n, setting.p) if isinstance(self.g, str) else self.g)  # type: ignore[no-untyped-call]
+        return float(G_RULES[self.g](setting.n, setting.p) if isinstance(self.g, str) else self.g)
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,7 @@ class SizePrior(_BySize):
         if not any(self.weights[: field.main + 1]):
             raise BayesiftError(f"SizePrior gives no weight to any size up to {field.main}.")
         with np.errstate(divide="ignore"):
-            return np.log(np.array(self.weights[: eligible + 1]))
+            return np.asarray(np.log(self.weights[: eligible + 1]))
 
     def is_projective(self, field: Field) -> bool:
         return False

@@ -9,6 +9,7 @@ from bayesift.evidence.quadratic import Quadratic
 from bayesift.kernels import chain
 from bayesift.kernels.curves import Curves
 from bayesift.kernels.lanes import LANES, scratch, whole_lanes
+from bayesift.kernels.model_prior import Rules
 from bayesift.kernels.sweep import Sweep
 from bayesift.search.space import Space
 
@@ -43,7 +44,7 @@ class Arena:
 
     def seat(
         self, curves: Curves, model: Collection[int], boosts: Floats
-    ) -> tuple[Sweep, chain.Terms, chain.Rules, Curves, chain.Walker]:
+    ) -> tuple[Sweep, chain.Terms, Rules, Curves, chain.Walker]:
         """The kernels' first arguments. `boosts` are added to the terms' log odds."""
         count, width, most = len(self.terms), self.gram.shape[1], len(curves.by_size) - 2
         state, log_factor, log_odds = padded(count), padded(count), padded(count)
@@ -61,9 +62,14 @@ class Arena:
             padded(width),
             padded(width),
         )
+        before, odds, rates, flips, stays = scratch(5, whole_lanes(count)).reshape(5, -1)
         walker = chain.Walker(
             state,
-            *scratch(5, whole_lanes(count)).reshape(5, -1),
+            before,
+            odds,
+            rates,
+            flips,
+            stays,
             members=np.zeros(count + 1, dtype=np.int64),
             present=np.zeros(len(self.space), dtype=bool),
             tally=self.space.tally(),

@@ -45,7 +45,7 @@ def _best_for_sample(
     from scipy.optimize import minimize_scalar
 
     fit = evidence.score(result.sample).fit
-    k = np.append(evidence.layout.widths, 0)[result.sample].sum(axis=1, keepdims=True)
+    k = evidence.layout.widths_of(result.sample)[:, None]
     rest = log(result.weights)[:, None] - penalty_given_g(setting, k, fit, np.logaddexp(0, [log_g]))
 
     def loss(t: float) -> float:

@@ -69,7 +69,7 @@ class Estimate:
 
     def _warning(self, options: SearchOptions) -> str:
         if self.error.max() >= options.tolerance:
-            why = f"the largest error is {self.error.max():.2g}, and the tolerance {options.tolerance:g}"
+            why = f"the error is up to {self.error.max():.2g}, not {options.tolerance:g}"
         else:
             why = "it was too short to be checked" if self.chains_agree else "the chains disagree"
         return (

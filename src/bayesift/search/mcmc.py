@@ -61,7 +61,10 @@ class Sampling:
         starts = list(self.modes)[: CHAINS // 2] + list(self.modes)[-CHAINS // 2 :]
         models = [starts[chain % len(starts)] for chain in range(CHAINS)]
         # At the least, every term should be looked at twice.
-        units = max(4, round(2 / plan.activity.min() / CHAINS / _BATCHES))
+        units = max(
+            4 if isinstance(sampler, Informed) else 1,
+            round(2 / plan.activity.min() / CHAINS / _BATCHES),
+        )
         seeds = count()
         advance(sampler, Job(models[0], np.random.default_rng(0), plan, 1, 1))  # Compile here.
 
@@ -159,7 +162,7 @@ class Sampling:
     def _guess(self) -> Floats:
         """Inclusion probabilities as they look from the modes."""
         near = self._near_modes()
-        shares = np.exp([self.modes[model] for model in near] - np.float64(self.modes[near[0]]))
+        shares = np.exp([self.modes[model] - self.modes[near[0]] for model in near])
         guess = np.zeros(len(self.space))
         for model, share in zip(near, shares / shares.sum(), strict=True):
             own = expit(self.scout.scan(model))

@@ -8,9 +8,8 @@ from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, inverse_of
 from bayesift.evidence.curves import read_curve
 from bayesift.evidence.quadratic import Quadratic
 from bayesift.kernels import chain
@@ -94,9 +93,7 @@ class Scout:
         ridge = 1.0 if self.curves.penalised else 1e-13
         rows, with_y = self._rows(held), self._with_y
         factor = np.linalg.cholesky(rows[:, held] + (ridge + 1e-10) * np.eye(len(held)))
-        along = (
-            solve_triangular(factor, np.eye(len(held)), lower=True) @ rows if len(held) else rows
-        )
+        along = np.linalg.inv(factor) @ rows
         along_y = np.linalg.solve(factor, with_y[held])
         pivots = quadratic.residuals.squares[layout.columns] * self.scale**2 + ridge
         pivots = np.maximum(pivots - np.einsum("ij,ij->j", along, along), 1e-9)
@@ -108,9 +105,7 @@ class Scout:
             + rules.log_odds
             - read_curve(self.curves, len(held), np.array([1 / r - 1]))
         )
-        for width in np.unique(layout.widths):
-            same = layout.widths == width
-            odds[same] += read_curve(self.curves, len(held) + width, x[same])
+        odds += read_curve(self.curves, len(held) + layout.widths, x)
         if self.curves.penalised:
             odds -= np.add.reduceat(np.log(pivots), layout.edges[:-1]) / 2
         by_size = rules.by_size[rules.size_row[rules.unconditional[0]]]
@@ -153,7 +148,7 @@ class Scout:
             places = np.argsort(-np.abs(alone), kind="stable")[: np.clip(residuals.df // 2, 1, 300)]
         unit = residuals[columns[places]] / lengths[places]
         gram = unit.T @ unit + 1e-10 * np.eye(len(places))
-        return places, gram, alone[places], np.linalg.inv(gram)
+        return places, gram, alone[places], inverse_of(gram)
 
     def _eliminate(self, ban: int | None) -> Model:
         """Halve the large model again and again, by t statistics; the climb does the fine work."""
@@ -167,7 +162,7 @@ class Scout:
             )
             kept, beta, variance = kept[~out], beta[~out], variance[~out]
         while True:
-            noise = max(1 - beta @ with_y[kept], 1e-12) / max(
+            noise = max(1 - float(beta @ with_y[kept]), 1e-12) / max(
                 1, self.quadratic.residuals.df - len(kept)
             )
             squares = beta**2 / np.maximum(variance, 1e-300) / noise
@@ -176,7 +171,7 @@ class Scout:
             if size >= 0.9 * len(kept):
                 return self._allowed(self.owner[places[ranked]])
             kept = ranked[:size]
-            inverse = np.linalg.inv(gram[np.ix_(kept, kept)])
+            inverse = inverse_of(gram[np.ix_(kept, kept)])
             beta, variance = inverse @ with_y[kept], np.diag(inverse)
 
     def _allowed(self, terms: Ints) -> Model:

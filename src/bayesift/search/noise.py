@@ -62,8 +62,7 @@ class NoiseSearch:
         )
         mean, second, noise = mixed
         bare = [
-            replace(part, pool=Pool(*(np.empty(0, t) for t in (int, float, float))))
-            for part in parts
+            replace(part, pool=Pool(np.empty(0, int), np.empty(0), np.empty(0))) for part in parts
         ]
         total = replace(sum(bare[1:], bare[0]), pool=_merged([part.pool for part in parts]))
         return tree.result(

@@ -10,6 +10,7 @@ from bayesift.search.arena import Model
 from bayesift.search.space import Space
 from bayesift.search.stretch import Job, Plan, Stretch
 
+_BATCH_SECONDS = 2e-4
 _CACHED_MODELS = 200_000
 _PASSES = 8  # over the doubtful terms, for each look at the others
 
@@ -32,7 +33,9 @@ class Plain:
         on, off, size = [0.0] * p, [0.0] * p, np.zeros(p + 1)
         model, sets, visited = job.model, plan.jumps + self.swaps, []
         rates = np.r_[plan.doubt, np.full(len(plan.jumps), 0.25), np.full(len(self.swaps), 0.5)]
-        [here], ahead = self._weigh([model]), 8
+        # A batch costs about as much to set up as this many models do to score.
+        least = int(np.clip(_BATCH_SECONDS / self.evidence.seconds_per_model(len(model)), 2, 16))
+        [here], ahead = self._weigh([model]), least
         for _ in range(job.units):
             for chances in plan.activity, *[rates] * _PASSES:
                 picks = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances)).tolist()
@@ -50,7 +53,7 @@ class Plain:
                         on[pick] += stays if pick in model else flips
                         off[pick] += flips if pick in model else stays
                     if luck < flips:
-                        model, here, ahead = other, there, 8
+                        model, here, ahead = other, there, least
                 size[len(model)] += 1
                 visited.append((model, here))
         models, log_weights = zip(*visited[:: max(1, len(visited) // job.draws)], strict=True)

@@ -145,7 +145,7 @@ class Sums:
         )
 
 
-def log(masses: Floats) -> Floats:
+def log(masses: Floats | Ints) -> Floats:
     with np.errstate(divide="ignore"):
         return np.log(masses)
 

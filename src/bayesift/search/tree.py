@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.evidence.base import Evidence, Models, as_models
 from bayesift.evidence.quadratic import ExactMoments, Quadratic
 from bayesift.kernels.curves import Curves
@@ -92,7 +92,7 @@ class TreeSearch:
         if log_unit == -np.inf:
             log_unit, log_floor = 0, -np.inf
         terms = self.terms
-        root = np.linalg.qr(quadratic.matrix(terms)[:, ::-1], mode="r")
+        root = triangular_factor(quadratic.matrix(terms)[:, ::-1])
         twig = min(TWIG, self.tail)
         subsets = np.arange(2**twig)[:, None] >> np.arange(twig) & 1
         tree = Tree(

@@ -1,14 +1,14 @@
 """One model, and the comparison of several."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from bayesift.design.request import Names, Request, as_names, caller_scope
-from bayesift.errors import BayesiftError, warn
+from bayesift.errors import BayesiftError, refuse_misspelt, warn
 from bayesift.families import CountFamily, Family
 from bayesift.posterior.regression import Regression
 from bayesift.priors import Normal, NormalInverseGamma, Prior, Reference, as_prior
@@ -27,12 +27,14 @@ def regress(
     family: Family | str | None = None,
     offset: Any = None,
     trials: Any = None,
+    **misspelt: Never,
 ) -> Regression:
     """Fit the one model that holds all the terms. The data are given as for `select`.
 
     The `always` terms and the intercept form the base model, which has a flat prior and is what
     the Bayes factor compares with. For a Gaussian outcome the posterior is exact.
     """
+    refuse_misspelt(misspelt, regress)
     request = Request.of(
         formula_or_X,
         table_or_y,

@@ -1,6 +1,6 @@
 """Each term alone."""
 
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from bayesift.arrays import Floats
 from bayesift.design.request import Names, Request, as_names, caller_scope
-from bayesift.errors import check_number, warn
+from bayesift.errors import check_number, refuse_misspelt, warn
 from bayesift.evidence.base import Evidence
 from bayesift.evidence.curves import read_curve
 from bayesift.evidence.g_priors import GEvidence
@@ -32,12 +32,14 @@ def screen(
     family: Family | str | None = None,
     offset: Any = None,
     trials: Any = None,
+    **misspelt: Never,
 ) -> pd.DataFrame:
     """Add each term alone to the base model. The data are given as for `select`.
 
     Returns, by term: `r2`, `f`, `p_value`, `log_bayes_factor` and `inclusion`, with the notes in
     `.attrs["notes"]`. For binary and counts, `f` is the likelihood ratio statistic per column.
     """
+    refuse_misspelt(misspelt, screen)
     request = Request.of(
         formula_or_X,
         table_or_y,

@@ -3,18 +3,17 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
-from bayesift import __version__
 from bayesift.design.request import Names, Request, as_names, caller_scope
-from bayesift.errors import warn
+from bayesift.errors import refuse_misspelt, warn
 from bayesift.evidence.laplace import LaplaceEvidence
 from bayesift.evidence.rank import dependence_notes
 from bayesift.families import Family, Gaussian
 from bayesift.files import FilePath
-from bayesift.parallel import Workers
+from bayesift.parallel import Workers, single_threaded_blas
 from bayesift.posterior.selection import Selection
 from bayesift.priors import (
     ModelPrior,
@@ -56,6 +55,7 @@ def select(
     executor: Executor | None = None,
     checkpoint: FilePath | None = None,
     progress: bool | None = None,
+    **misspelt: Never,
 ) -> Selection:
     """Weigh every subset of the terms, and average over them.
 
@@ -98,6 +98,7 @@ def select(
     progress
         Whether a long run shows a bar. By default it does in a terminal or a notebook.
     """
+    refuse_misspelt(misspelt, select)
     request = Request.of(
         formula_or_X,
         table_or_y,
@@ -111,12 +112,11 @@ def select(
     options, workers = SearchOptions(method, tolerance, max_time, seed), Workers(threads, executor)
     always = as_names(always)
 
-    study = prepare(request, family, beliefs.prior, always, groups, heredity)
-    study = study.checked(beliefs.prior)
-    study = study.noting(
-        dependence_notes(study.residuals, study.layout.columns, study.encoding.coefficients)
-    )
-    with progress_bar(progress) as report:
+    with single_threaded_blas(), progress_bar(progress) as report:
+        study = prepare(request, family, beliefs.prior, always, groups, heredity)
+        study = study.checked(beliefs.prior)
+        candidates, names = study.layout.columns, study.encoding.coefficients
+        study = study.noting(dependence_notes(study.residuals, candidates, names))
         context = Context(workers, report, _checkpoint(checkpoint, study, beliefs))
         evidence, solution = solve(study, beliefs, options, context)
 
