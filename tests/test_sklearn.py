@@ -93,6 +93,15 @@ def test_several_classes_are_fitted_one_against_the_rest():
     assert not hasattr(model, "selection_")
 
 
+def test_the_order_of_the_rows_does_not_steer_a_sampled_classifier():
+    X, y = problem(n=30)
+    forward, backward = (
+        BMAClassifier(method="mcmc", tolerance=0.1).fit(X[::step], y[::step] > 1)
+        for step in (1, -1)
+    )
+    np.testing.assert_array_equal(forward.coef_, backward.coef_)
+
+
 def test_the_selector_tells_classes_from_numbers():
     X, _ = problem(n=300)
     middle = np.where(X["c1"] + X["c5"] / 9 > 0.5, 1, np.where(X["c3"] > X["c4"], 0, 2))
