@@ -6,7 +6,8 @@ F1 compares the selected columns with the true ones. Test error is the mean squa
 rows over the noise variance, so 1 is perfect. Coverage is that of the 95% intervals of the true
 columns' coefficients; a column that a method drops has the interval [0, 0]. All run on one thread.
 
-bayesift runs with its defaults. LassoCV has no intervals. Forward selection stops by extended BIC
+bayesift runs with its defaults but for `max_time`, and fits that reach it are counted.
+LassoCV has no intervals. Forward selection stops by extended BIC
 and gives least-squares intervals. susieR (L = 30) selects the likeliest column of each credible
 set, and any whose inclusion is over 0.5.
 """
@@ -47,11 +48,15 @@ DESIGNS = {
 }
 
 
+MAX_TIME = 8  # seconds for one fit of bayesift
+
+
 class Answer(NamedTuple):
     selected: np.ndarray
     intercept: float
     coef: np.ndarray
     ends: np.ndarray | None  # (p, 2)
+    converged: bool = True
 
 
 def covariance_of(design):
@@ -69,10 +74,15 @@ def simulate(design, seed):
 
 
 def bayesift(X, y):
-    fit = bs.select(X, y, threads=1, progress=False)
+    with warnings.catch_warnings(action="ignore", category=bs.BayesiftWarning):
+        fit = bs.select(X, y, max_time=MAX_TIME, threads=1, progress=False)
     table = fit.summary()[["mean", "lower", "upper"]].to_numpy()
     return Answer(
-        fit.inclusion.index.isin(fit.selected()), table[0, 0], table[1:, 0], table[1:, 1:]
+        fit.inclusion.index.isin(fit.selected()),
+        table[0, 0],
+        table[1:, 0],
+        table[1:, 1:],
+        fit.converged,
     )
 
 
@@ -159,7 +169,9 @@ def main():
         runs |= {"susieR": susie(arguments.rscript, problems)} if with_susie else {}
         covariance = covariance_of(design)
         for label, run in runs.items():
-            pairs = zip(run, problems, strict=True)
+            pairs = list(zip(run, problems, strict=True))
+            if cut := sum(not answer.converged for (answer, _), _ in pairs):
+                label += f" ({cut} cut off at {MAX_TIME} s)"
             table = pd.DataFrame(score(*own, beta, covariance) for own, (*_, beta) in pairs)
             mean, error = table.mean(), table.sem()
             cells = {
