@@ -68,7 +68,9 @@ def _effects(fit: "Selection") -> Iterator[tuple[str, str]]:
         if term is not None and len(term.parts) == len(term.labels) == 1:
             [part], [label] = term.parts, term.labels
             others = encoding.columns(fit._unused_terms | {term.name})
-            mean, sd, lower, upper = table.loc[label][["mean", "sd", "lower", "upper"]]
+            mean, sd, lower, upper = table.loc[
+                [label], ["mean", "sd", "lower", "upper"]
+            ].to_numpy()[0]
             alone = {*part.expression.columns}.isdisjoint(others)
             if alone and pd.notna(mean) and part.coding in ("treatment", "centred"):
                 step = (
@@ -106,7 +108,7 @@ def _certainty(fit: "Selection") -> Iterator[str]:
     )
     error = f"{100 * fit.inclusion_error.max():.2g} percentage points"
     if fit.method == "exact":
-        yield "Every combination was weighed, so the results have no sampling error."
+        yield "Every combination was weighed, so the probabilities have no sampling error."
     elif fit.converged:
         yield f"The combinations were sampled, which leaves a standard error of at most {error}."
     else:

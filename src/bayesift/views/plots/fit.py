@@ -45,8 +45,8 @@ class FitPlots(Generic[F]):
     ) -> Axes:
         """Means and intervals without the intercept; odds or rate ratios for binary and counts.
 
-        `conditional` is given inclusion. `per_sd` gives the effect of one standard deviation of each
-        column, and is the default where the units are too unequal to share an axis.
+        `conditional` is given inclusion. `per_sd` gives the effect of one standard deviation of
+        each column, and is the default where the units are too unequal to share an axis.
         """
         fit, study = self._fit, self._fit._study
         table = fit._summary(level, conditional, False).assign(spread=self._spreads())
@@ -61,16 +61,17 @@ class FitPlots(Generic[F]):
             per_sd = per_sd and study.products is not None
         elif per_sd and study.products is None:
             study.check_rows()
-        values = shown[["mean", "lower", "upper"]].mul(shown["spread"] if per_sd else 1, axis=0)
+        values = shown[["mean", "lower", "upper"]].to_numpy().T
+        values = values * shown["spread"].to_numpy() if per_sd else values
         ax, rows = canvas.row_axes(ax, list(shown.index)), range(len(shown))
         what, nothing = f"Effect on {canvas.short(fit.outcome)}", 0
         if isinstance(fit.family, CountFamily):
             what, nothing = fit.family.ratio.capitalize(), 1
             values = np.exp(values.clip(-70, 70))
-            _ratio_axis(ax, values.max(axis=None) / values.min(axis=None))
+            _ratio_axis(ax, np.append(values, 1))
         ax.axvline(nothing, color=GREY, linewidth=0.8)
-        ax.hlines(rows, values["lower"], values["upper"], color=BLUE, linewidth=2)
-        ax.plot(values["mean"].to_numpy(), rows, "o", color=BLUE, mec="white", label="mean")
+        ax.hlines(rows, values[1], values[2], color=BLUE, linewidth=2)
+        ax.plot(values[0], rows, "o", color=BLUE, mec="white", label="mean")
         unit = "one sd" if per_sd else "one unit"
         label = (
             f"{what} for {unit}{', if included' * conditional}\nMean and {100 * level:g}% interval"
@@ -90,7 +91,7 @@ class FitPlots(Generic[F]):
             x -= mixture.centre[mixture.used]
         slab, grid, density = mixture.linear(x[None], probabilities=ENDS), *np.empty((2, 0))
         if slab.mass[0] > 0:
-            grid = np.linspace(*slab.quantiles[0], POINTS)
+            grid = np.linspace(slab.quantiles[0, 0], slab.quantiles[0, 1], POINTS)
             logs = mixture.linear(np.tile(x, (POINTS, 1)), density_at=grid).log_density
             density = np.exp(logs - logs.max())
         # Local empirical Bayes also sets to zero the coefficients of terms that are in.
@@ -104,7 +105,7 @@ class FitPlots(Generic[F]):
         return draw_ridges(ax, encoding.coefficients[column], posterior, above)
 
     def residuals(self, *, ax: Axes | None = None) -> Axes:
-        """Residuals against fitted values: Pearson's for counts, and binned for a binary outcome."""
+        """Residuals against fitted values: Pearson's for counts, binned for a binary outcome."""
         fit, family, rows = self._fit, self._fit.family, self._some_rows()
         fitted = fit._by_blocks(rows, fit._forecaster.mean, ())
         gaps, weights = rows.roles["y"] - fitted, rows.roles["weights"]
@@ -139,7 +140,7 @@ class FitPlots(Generic[F]):
         return names.index(name)
 
     def _slab(self, column: int) -> Any:
-        """The coefficient's prior given inclusion, or None. A g-prior's depends on the unknown σ."""
+        """The coefficient's prior given inclusion, if proper. A g-prior's inherits σ's flatness."""
         from scipy.stats import norm, t
 
         prior, study = self._fit.prior, self._fit._study
@@ -199,7 +200,8 @@ def _draw_binned(ax: Axes, fitted: Floats, gaps: Floats, weights: Floats) -> Non
     canvas.legend_below(ax, [points, band], columns=2)
 
 
-def _ratio_axis(ax: Axes, span: float) -> None:
+def _ratio_axis(ax: Axes, ratios: Floats) -> None:
+    span = np.nanmax(ratios) / np.nanmin(ratios)
     ax.set_xscale("log")
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 300 else (1,)))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))

@@ -1,5 +1,7 @@
 """Bars of inclusion probabilities, for terms and for the parameters of `infer`."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -21,7 +23,7 @@ def draw_inclusion(ax: Axes | None, table: pd.DataFrame, most: int, converged: b
     after, margin = shown["inclusion"], 2 * shown["inclusion_error"]
     bars = ax.barh(rows, after, height=0.7, color=BLUE)
     bars[0].set_label("after the data")
-    diamond = {"marker": "D", "markersize": 5, "markeredgecolor": INK, "markeredgewidth": 0.5}
+    diamond: dict[str, Any] = {"marker": "D", "markersize": 5, "mec": INK, "mew": 0.5}
     handles: list[Artist] = [bars[0]]
     handles += ax.plot(
         shown["prior_inclusion"].to_numpy(), rows, ls="", color=ORANGE, label="before", **diamond

@@ -27,7 +27,7 @@ class Ridge(NamedTuple):
     def of(cls, dist: Any, mass: float, near: "Ridge") -> "Ridge":
         """From a frozen SciPy distribution, on a grid that is fine around `near` too."""
         if not hasattr(dist, "pdf"):
-            x = np.unique(dist.ppf(np.linspace(*ENDS, 5 * POINTS)))
+            x = np.unique(dist.ppf(np.linspace(ENDS[0], ENDS[1], 5 * POINTS)))
             return cls(x, dist.pmf(x), mass, discrete=True)
         # A heavy tail would take up the whole picture.
         left, right = dist.ppf([0.25, 0.75])
@@ -51,7 +51,7 @@ def draw_ridges(ax: Axes | None, name: str, posterior: Ridge, prior: Ridge | Non
             ax.plot(ridge.x, top, color=colour, label=label)
         if ridge.mass < 1:
             tip = base + 1 - ridge.mass
-            spike = {"linewidth": 2, "marker": "o", "markevery": [1], "markersize": 5}
+            spike: dict[str, Any] = {"lw": 2, "marker": "o", "markevery": [1], "markersize": 5}
             ax.plot([0, 0], [base, tip], color=INK, label=f"{label} at zero", **spike)
             label += f"\n{percent(1 - ridge.mass)} at 0"
         labels.append(label)
