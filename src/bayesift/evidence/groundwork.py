@@ -21,6 +21,7 @@ class Groundwork:
     likelihood: Likelihood
     anchor: Ints  # the columns of a model that fits well
     start: Floats  # its coefficients, and zeros for all others
+    separable: bool  # some models are, or the table is so crowded that some are likely to be
     notes: list[str]
     warnings: list[str]
 
@@ -29,54 +30,50 @@ def lay_groundwork(
     likelihood: Likelihood, layout: Layout, residuals: Residuals, proper: bool
 ) -> Groundwork:
     """With a `proper` prior on the coefficients, only the base model needs a finite maximum."""
-    full = len(layout.columns) <= min(
-        (likelihood.trials.sum() - len(layout.base)) / 3, _LARGEST_FULL_MODEL
-    )
+    own, trials = layout.columns, likelihood.trials
+    full = len(own) <= min((trials.sum() - len(layout.base)) / 3, _LARGEST_FULL_MODEL)
     if full:
-        own = layout.columns
         anchor = np.r_[layout.base, own[independent(residuals[own], residuals.squares[own])]]
     else:
         anchor = _forward_model(likelihood.smoothed(np.zeros(1)), layout)
-    notes, leverage, needed = [], np.zeros(len(likelihood.y)), not (full or proper)
-    if likelihood.diverges(anchor):
-        in_base = likelihood.diverges(layout.base)
-        terms = np.unique(
-            np.repeat(np.arange(len(layout)), layout.widths)[np.isin(layout.columns, anchor)]
+    crowded = len(own) > likelihood.family.rows_worth(likelihood.y, trials) / 2
+
+    # `steady` has a finite maximum in every model.
+    notes, steady = [], likelihood if full and not crowded else likelihood.smoothed(np.zeros(1))
+    if separated := likelihood.diverges(anchor):
+        proper = proper and not likelihood.diverges(layout.base)
+        culprits, columns = _separators(likelihood, layout, anchor)
+        steady = likelihood.smoothed(
+            (np.linalg.qr(likelihood.design(columns).T)[0] ** 2).sum(axis=1)
         )
-        alone = [
-            t
-            for t in terms
-            if not in_base and likelihood.diverges(np.r_[layout.base, layout.columns_of(t[None])])
-        ]
-        culprits = listing(layout.always if in_base else (layout.names[t] for t in alone))
         notes.append(
-            f"Separation: {culprits or 'a combination of terms'} predicts some outcomes perfectly, "
-            "so the data set no limit to the effect's size. "
-            + (
-                "The prior does."
-                if proper and not in_base
-                else "A few fractional observations keep it finite."
-            )
+            f"Separation: {culprits} predicts some outcomes perfectly, so the data set no limit to "
+            f"the effect. {'The prior keeps' if proper else 'Fractional rows keep'} it finite."
         )
-        if needed := in_base or not proper:
-            own = np.r_[layout.base, layout.columns_of(np.array(alone, dtype=int))]
-            own = own if in_base or alone or 10 * len(anchor) > len(leverage) else anchor
-            leverage = (np.linalg.qr(likelihood.design(own).T)[0] ** 2).sum(axis=1)
-    if needed:
-        likelihood = likelihood.smoothed(leverage)
+    likelihood = likelihood if proper else steady
     if likelihood.family.with_dispersion(1) is not None:
-        steady = likelihood.smoothed(leverage) if proper and notes else likelihood
         dispersion = _dispersion(steady, anchor)
-        likelihood = _dispersed(likelihood, dispersion)
-        notes.append(
-            f"The dispersion is estimated at {dispersion:.3g}, and held there in all models."
-        )
-    steady = likelihood.smoothed(leverage) if notes and not needed else likelihood
+        likelihood, steady = _dispersed(likelihood, dispersion), _dispersed(steady, dispersion)
+        notes.append(f"The dispersion is estimated at {dispersion:.3g}, and is that in all models.")
+    if steady.fit(layout.base[None]).value[0] == -np.inf:
+        raise BayesiftError("The model of the `always` terms alone cannot be fitted. Drop some.")
     start = np.zeros(len(likelihood.scale))
     start[anchor] = steady.fit(anchor[None]).beta[0]
-    if likelihood.fit(layout.base[None]).value[0] == -np.inf:
-        raise BayesiftError("The model of the `always` terms alone cannot be fitted. Drop some.")
-    return Groundwork(likelihood, anchor, start, notes, _overdispersion(likelihood, anchor, start))
+    warnings = _overdispersion(likelihood, anchor, start)
+    return Groundwork(likelihood, anchor, start, separated or crowded, notes, warnings)
+
+
+def _separators(likelihood: Likelihood, layout: Layout, anchor: Ints) -> tuple[str, Ints]:
+    """The terms that separate the outcome, in words, and the columns to steady."""
+    base = layout.base
+    if likelihood.diverges(base):
+        return listing(layout.always), base
+    owner = np.repeat(np.arange(len(layout)), layout.widths)
+    terms = np.unique(owner[np.isin(layout.columns, anchor)])
+    alone = terms[[likelihood.diverges(np.r_[base, layout.columns_of(t[None])]) for t in terms]]
+    if len(alone):
+        return listing(layout.names[t] for t in alone), np.r_[base, layout.columns_of(alone)]
+    return "a combination of terms", anchor if 10 * len(anchor) <= len(likelihood.y) else base
 
 
 def working_residuals(likelihood: Likelihood, eta: Floats, base: Ints) -> Residuals:

@@ -6,7 +6,9 @@ statistic of the others:
     log BF = Δ log likelihood − ½ log(|J| / |J₀|)
              + log ∫ (1 + g)^(−k/2) exp(−Q / (2 (1 + g))) π(g) dg
 
-The integral is the Gaussian one with endless degrees of freedom.
+The integral is the Gaussian one with endless degrees of freedom. Near separation Q and J collapse,
+which would reward it. So in a separable design the likelihood ratio statistic takes Q's place and J
+is left out, which gives the Bayes factor of that statistic alone.
 """
 
 from functools import cached_property
@@ -87,7 +89,7 @@ class LaplaceEvidence(Evidence):
         fits = self._fit(columns)
         found = fits.value > -np.inf
         fits.factor[~found], fits.beta[~found] = np.eye(columns.shape[1]), 0
-        x, (log_base, at_base) = self._wald(fits), self._base_values
+        x, (log_base, at_base) = self._statistic(fits), self._base_values
         logs = self._log_marginal(columns, fits) - log_base
         if isinstance(self.prior, FitPrior):
             k = (columns[:, self.setting.k0 :] >= 0).sum(axis=1)
@@ -110,7 +112,7 @@ class LaplaceEvidence(Evidence):
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> Block:
         fits = self._fit(columns)
-        posterior = self._shrinkage(columns, self._wald(fits))
+        posterior = self._shrinkage(columns, self._statistic(fits))
         fit, place, share = stratify(posterior.weights, atoms)
         root = inverse_of(fits.factor) / self.likelihood.scale[columns][:, :, None]
         theta, s = np.einsum("mij,mj->mi", fits.factor, fits.beta), 1 - posterior.shrunk[fit, place]
@@ -179,11 +181,13 @@ class LaplaceEvidence(Evidence):
                 proper, self.slab.diagonal[columns] / self.likelihood.scale[columns], 1
             )
             return np.asarray(fits.value + (np.log(precisions) - log_roots).sum(axis=1))
-        counted = occam or not isinstance(self.prior, Criterion)
+        counted = occam or not (isinstance(self.prior, Criterion) or self.ground.separable)
         return np.asarray(fits.value - counted * log_roots[:, : self.setting.k0].sum(axis=1))
 
-    def _wald(self, fits: Fits) -> Floats:
+    def _statistic(self, fits: Fits) -> Floats:
         """Q, as the x of a g-prior."""
+        if self.ground.separable:
+            return np.asarray(2 * np.maximum(fits.value - self._base_fit.value, 0) / _ENDLESS)
         theta = np.einsum("mij,mj->mi", fits.factor, fits.beta)
         return np.asarray((theta[:, self.setting.k0 :] ** 2).sum(axis=1) / _ENDLESS)
 

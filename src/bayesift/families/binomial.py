@@ -41,7 +41,8 @@ class Binomial(CountFamily):
         return not y.any() or bool((y == trials).all())
 
     def rows_worth(self, y: Floats, trials: Floats) -> float:
-        return 4 * float(min(y.sum(), (trials - y).sum()))
+        # Half as many columns as rows separate any outcome, and fewer do if events are rare.
+        return float(min(trials.sum() / 2, 2 * y.sum(), 2 * (trials - y).sum()))
 
     def overdispersion_remedy(self, trials: Floats) -> str | None:
         return None if trials.max() == 1 else "Give every row the weight 1 / that factor."

@@ -62,7 +62,7 @@ class Sampling:
         models = [starts[chain % len(starts)] for chain in range(CHAINS)]
         # At the least, every term should be looked at twice.
         units = max(
-            4 if isinstance(sampler, Informed) else 1,
+            4 if isinstance(sampler, Informed) else 2,
             round(2 / plan.activity.min() / CHAINS / _BATCHES),
         )
         seeds = count()

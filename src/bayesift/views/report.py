@@ -81,7 +81,9 @@ def _effects(fit: "Selection") -> Iterator[tuple[str, str]]:
                 if isinstance(family, CountFamily):
                     change = f"{number(mean, sd)} times the {account.baseline(family)}"
                 else:
-                    change = f"a change in {fit.outcome} of {'+' * (mean > 0)}{number(mean, sd)}"
+                    change = (
+                        f"a change in {fit.outcome} of {'+' if mean > 0 else ''}{number(mean, sd)}"
+                    )
                 ends = f"{number(lower, sd)} to {number(upper, sd)}"
                 words += f" If it does, {step} goes with {change} (95% interval {ends})."
         yield str(name), words
