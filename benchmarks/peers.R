@@ -22,7 +22,7 @@ runs <- list(
   BAS = function() {
     fit <- switch(job,
       enumerate = bas.lm(y ~ ., data, prior = "g-prior", alpha = n, modelprior = uniform(),
-                         method = "deterministic"),
+                         method = "deterministic", n.models = 2^p),
       sample = bas.lm(y ~ ., data, prior = "g-prior", alpha = n, modelprior = uniform(),
                       method = "MCMC", MCMC.iterations = 2e5, renormalize = FALSE),
       logistic = bas.glm(y ~ ., data = data, family = binomial(), betaprior = g.prior(as.numeric(n)),

@@ -11,7 +11,7 @@ from scipy.special import comb, logsumexp
 
 import bayesift as bs
 from bayesift.priors import as_prior
-from bayesift.search import dispatch, tree
+from bayesift.search import dispatch, tree_task
 
 
 @pytest.mark.parametrize("case", reference("selection"), ids=lambda c: f"{c['data']}-{c['prior']}")
@@ -239,7 +239,7 @@ def sparse_problem(n=400, p=22):
 def test_skipping_changes_nothing_and_owns_up_to_bounds(prior, monkeypatch):
     X, y = sparse_problem()
     fit = bs.select(X, y, prior=prior)
-    monkeypatch.setattr(tree, "_SKIP_FROM", 99)
+    monkeypatch.setattr(tree_task, "SKIP_FROM", 99)
     full = bs.select(X, y, prior=prior)
     assert_allclose(fit.inclusion, full.inclusion, 0, 1e-12)
     assert_allclose(fit.summary()[["mean", "sd"]], full.summary()[["mean", "sd"]], 1e-9)

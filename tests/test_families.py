@@ -9,6 +9,7 @@ from conftest import reference
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import expit, logsumexp, softmax
+from sklearn.datasets import load_breast_cancer
 
 import bayesift as bs
 
@@ -223,3 +224,44 @@ def test_screen_uses_the_likelihood_ratio():
     full, base = (bs.regress(f"type ~ {terms}", PIMA, prior="bic") for terms in ("bp", "1"))
     ratio = 2 * (full.log_marginal_likelihood - base.log_marginal_likelihood) + np.log(200)
     assert_allclose(row[["f", "p_value"]], [ratio, stats.chi2.sf(ratio, 1)])
+
+
+def test_a_log_linear_table_can_be_saturated():
+    table = pd.DataFrame({"a": list("aabb"), "b": list("cdcd"), "y": [100, 10, 10, 100]})
+    assert bs.select("y ~ a * b", table, family="poisson").inclusion["a:b"] > 0.999
+    fit = bs.regress("y ~ a + b", table.assign(y=[2, 20, 90, 900]), family="poisson")
+    assert_allclose(fit.summary()["mean"], np.log([2, 45, 10]), 1e-6)
+
+
+@pytest.mark.parametrize("p", [25, 70])
+def test_smoothing_does_not_swamp_small_counts(p):
+    rng = np.random.default_rng(7)
+    X, offset = rng.standard_normal((60, p)), rng.uniform(0, 14, 60)
+    y = rng.poisson(np.exp(offset - 1 + 0.3 * X[:, 0]))
+    fit = bs.select(X, y, family="poisson", offset=offset, tolerance=0.02)
+    assert fit.selected() == ["x0"]
+    assert fit.summary()["mean"]["x0"] == pytest.approx(0.3, abs=0.005)
+
+
+def test_separation_leaves_the_other_counts_alone():
+    table = pd.DataFrame({"g": list("abc") * 10, "y": [2, 5000, 0] * 10})
+    assert_allclose(
+        bs.select("y ~ g", table, family="poisson").predict(table[:3]), [2, 5000, 0], 0.001, 0.2
+    )
+
+
+def test_a_separable_full_model_leaves_small_models_alone():
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    terms = ["worst radius", "worst texture", "worst concave points"]
+    within, alone = bs.select(X, y, max_size=1).model(terms), bs.regress(X[terms], y)
+    gaps = (within.summary()["mean"] - alone.summary()["mean"]) / alone.summary()["sd"]
+    assert gaps.abs().max() < 1
+
+
+def test_many_real_effects_are_not_taken_for_overdispersion():
+    rng = np.random.default_rng(8)
+    X = rng.standard_normal((1500, 260))
+    fit = bs.select(
+        X, rng.poisson(np.exp(1 + 0.12 * X[:, :45].sum(axis=1))), family="poisson", max_size=1
+    )
+    assert fit.notes == []

@@ -226,3 +226,8 @@ def test_the_callers_array_can_change_after_the_fit():
     fit = bs.select(X, y, tolerance=0.05)
     X[:] = 0
     pd.testing.assert_frame_equal(fit.summary(), expected)
+
+
+def test_a_term_too_wide_for_any_model_is_noted():
+    fit = bs.select("y ~ g", pd.DataFrame({"g": list("abcdef"), "y": [1, 2, 3, 50, 60, 70]}))
+    assert fit.notes == ["Never in a model, since the rows are too few for it: 'g'."]

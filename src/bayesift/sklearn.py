@@ -11,7 +11,7 @@ from bayesift.arrays import Bools, Floats
 from bayesift.design.request import Names, Request, as_names
 from bayesift.design.source import dense, is_sparse
 from bayesift.errors import BayesiftError, check_count, listing, require, warn
-from bayesift.evidence.rank import _leak
+from bayesift.evidence.rank import find_leak
 from bayesift.families import Binomial, Family, Gaussian, as_family
 from bayesift.parallel import Workers
 from bayesift.posterior.selection import Selection
@@ -177,7 +177,7 @@ def _exact_features(X: Any, y: Floats) -> list[str] | None:
     study = prepare(Request(X, outcome=y), Gaussian(), ZellnerSiow())
     if study.residuals.rss == 0:
         return []
-    leak = _leak(study.residuals, study.layout.columns)
+    leak = find_leak(study.residuals, study.layout.columns)
     return [study.encoding.coefficients[column] for column in leak] or None
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesift.errors import BayesiftError, check_count
 from bayesift.evidence.base import Evidence
+from bayesift.families import Gaussian
 from bayesift.priors import EmpiricalBayes, GPrior, ModelPrior, Prior, Reference
 from bayesift.priors.g import IMPROPER, Criterion
 from bayesift.search.context import Context
@@ -47,7 +48,8 @@ def solve(
     room = evidence.rows_worth * max(1, len(layout)) / max(1, len(layout.columns))
     space = Space(layout, beliefs.model_prior, int(max_size), room)
     widest = np.sort(layout.widths)[::-1][:max_size].sum()
-    if isinstance(prior, Criterion) and widest > max(0, study.residuals.df - 3):
+    spare = 3 if isinstance(study.family, Gaussian) else 0
+    if isinstance(prior, Criterion) and widest > max(0, study.residuals.df - spare):
         raise BayesiftError(
             f"With {len(layout.columns):,} columns and {study.n_rows:,} rows, "
             f"{type(prior).__name__} would run to a model that fits perfectly. Set a max_size well "

@@ -13,7 +13,7 @@ from bayesift.evidence.columns import Columns, Residuals, independent
 from bayesift.evidence.likelihood import Likelihood
 from bayesift.evidence.rank import forward_path
 
-_LARGEST_FULL_MODEL = 100  # columns
+_LARGEST_FULL_MODEL = 250  # columns
 
 
 @dataclass(frozen=True)
@@ -30,37 +30,44 @@ def lay_groundwork(
     likelihood: Likelihood, layout: Layout, residuals: Residuals, proper: bool
 ) -> Groundwork:
     """With a `proper` prior on the coefficients, only the base model needs a finite maximum."""
-    own, trials = layout.columns, likelihood.trials
-    full = len(own) <= min((trials.sum() - len(layout.base)) / 3, _LARGEST_FULL_MODEL)
+    own, base, family = layout.columns, layout.base, likelihood.family
+    full = len(own) <= min(residuals.df, _LARGEST_FULL_MODEL)
+    crowded = len(own) > family.rows_worth(likelihood.y, likelihood.trials) / 2
     if full:
-        anchor = np.r_[layout.base, own[independent(residuals[own], residuals.squares[own])]]
+        anchor = np.r_[base, own[independent(residuals[own], residuals.squares[own])]]
     else:
-        anchor = _forward_model(likelihood.smoothed(np.zeros(1)), layout)
-    crowded = len(own) > likelihood.family.rows_worth(likelihood.y, trials) / 2
+        anchor = _forward_model(likelihood.smoothed(), layout)
 
     # `steady` has a finite maximum in every model.
-    notes, steady = [], likelihood if full and not crowded else likelihood.smoothed(np.zeros(1))
+    notes, steady = [], likelihood if full else likelihood.smoothed()
     if separated := likelihood.diverges(anchor):
-        proper = proper and not likelihood.diverges(layout.base)
+        proper = proper and not likelihood.diverges(base)
         culprits, columns = _separators(likelihood, layout, anchor)
-        steady = likelihood.smoothed(
-            (np.linalg.qr(likelihood.design(columns).T)[0] ** 2).sum(axis=1)
-        )
+        basis = np.linalg.qr(likelihood.design(columns).T)[0]
+        steady = likelihood.smoothed((basis**2).sum(axis=1))
         notes.append(
             f"Separation: {culprits} predicts some outcomes perfectly, so the data set no limit to "
             f"the effect. {'The prior keeps' if proper else 'Fractional rows keep'} it finite."
         )
     likelihood = likelihood if proper else steady
-    if likelihood.family.with_dispersion(1) is not None:
-        dispersion = _dispersion(steady, anchor)
+    if family.with_dispersion(1) is not None:
+        roomy = 3 * (len(anchor) - len(base)) <= 2 * residuals.df
+        dispersion = _dispersion(
+            steady, anchor if roomy else _forward_model(steady.smoothed(), layout)
+        )
         likelihood, steady = _dispersed(likelihood, dispersion), _dispersed(steady, dispersion)
         notes.append(f"The dispersion is estimated at {dispersion:.3g}, and is that in all models.")
-    if steady.fit(layout.base[None]).value[0] == -np.inf:
+    if steady.fit(base[None]).value[0] == -np.inf:
         raise BayesiftError("The model of the `always` terms alone cannot be fitted. Drop some.")
-    start = np.zeros(len(likelihood.scale))
-    start[anchor] = steady.fit(anchor[None]).beta[0]
-    warnings = _overdispersion(likelihood, anchor, start)
-    return Groundwork(likelihood, anchor, start, separated or crowded, notes, warnings)
+    mode = np.zeros(len(likelihood.scale))
+    mode[anchor] = steady.fit(anchor[None]).beta[0]
+    warnings = _overdispersion(likelihood, anchor, mode)
+    if crowded and full:  # The full model overfits, and is no guide to the others.
+        anchor, mode = _forward_model(steady.smoothed(), layout), np.zeros(len(mode))
+        mode[anchor] = steady.fit(anchor[None]).beta[0]
+    return Groundwork(
+        likelihood, anchor, mode, separated or (crowded and not full), notes, warnings
+    )
 
 
 def _separators(likelihood: Likelihood, layout: Layout, anchor: Ints) -> tuple[str, Ints]:
@@ -73,7 +80,8 @@ def _separators(likelihood: Likelihood, layout: Layout, anchor: Ints) -> tuple[s
     alone = terms[[likelihood.diverges(np.r_[base, layout.columns_of(t[None])]) for t in terms]]
     if len(alone):
         return listing(layout.names[t] for t in alone), np.r_[base, layout.columns_of(alone)]
-    return "a combination of terms", anchor if 10 * len(anchor) <= len(likelihood.y) else base
+    # More would bias the many small models that do not separate.
+    return "a combination of terms", base
 
 
 def working_residuals(likelihood: Likelihood, eta: Floats, base: Ints) -> Residuals:
@@ -82,14 +90,16 @@ def working_residuals(likelihood: Likelihood, eta: Floats, base: Ints) -> Residu
 
 
 def _forward_model(likelihood: Likelihood, layout: Layout) -> Ints:
-    """Forward selection on the base model's working response, cut by the extended BIC."""
+    """Forward selection on the base model's working response, cut where noise would begin."""
     base, n = layout.base, len(likelihood.y)
     residuals = working_residuals(
         likelihood, likelihood.eta(base, likelihood.fit(base[None]).beta[0]), base
     )
-    path, _ = forward_path(residuals, layout.columns, min(residuals.df // 4, 30))
-    nested = [np.r_[base, path[:k]] for k in range(len(path) + 1)]
-    cost = np.log(n) / 2 + np.log(len(layout.columns))
+    steps = int(np.clip(1e9 / n / len(layout.columns), 30, 150))  # Each is a pass over the data.
+    path, _ = forward_path(residuals, layout.columns, min(residuals.df // 4, steps))
+    sizes = np.unique(np.geomspace(1, len(path) + 1, 40).round().astype(int)) - 1
+    nested = [np.r_[base, path[:k]] for k in sizes]
+    cost = np.log(len(layout.columns)) + 1
     scores = [likelihood.fit(own[None]).value[0] - cost * len(own) for own in nested]
     return np.asarray(nested[int(np.argmax(scores))])
 

@@ -130,10 +130,9 @@ class Likelihood:
         weights = np.maximum(weights, 1e-3 * weights.mean())
         return eta + (y - mean) / weights, weights
 
-    def smoothed(self, leverage: Floats) -> "Likelihood":
-        """Add one average observation, spread over all rows, and half an event for each unit of
-        leverage. The maximum is then finite in every model."""
-        extra = (1 / len(self.y) + leverage) / self.trials
-        events = self.y.sum() / self.trials.sum() / len(self.y) + leverage / 2
-        weights = self.weights + extra
+    def smoothed(self, leverage: Floats | float = 0) -> "Likelihood":
+        """With fractional events added, so that the maximum is finite in every model."""
+        exposure = np.exp(self.offset - self.offset.max())
+        events, weight = self.family.smoothing(self.y, self.trials, exposure, leverage)
+        weights = self.weights + weight
         return replace(self, y=(self.weights * self.y + events) / weights, weights=weights)

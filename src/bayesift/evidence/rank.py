@@ -53,6 +53,14 @@ def prune(roles: Roles, encoding: Encoding, columns: Columns) -> tuple[Layout, l
     return layout, [text.format(listing(found)) for text, found in remarks.items() if found]
 
 
+def untested_notes(layout: Layout, most_columns: int) -> list[str]:
+    needed = layout.widths.copy()
+    for child in layout.parents:
+        needed[child] = layout.widths[list(layout.with_parents([child]))].sum()
+    wide = [layout.names[t] for t in np.flatnonzero(needed > most_columns)]
+    return [f"Never in a model, since the rows are too few for it: {listing(wide)}."] * bool(wide)
+
+
 def unit_columns(residuals: Residuals, indices: Ints) -> Floats:
     return np.asarray(residuals[indices] / np.sqrt(residuals.squares[indices]))
 
@@ -140,7 +148,7 @@ def _leaked(leak: Ints, names: list[str], outcome: str) -> Noiseless:
 def check_outcome(residuals: Residuals, among: Ints, names: list[str], outcome: str) -> list[str]:
     """Refuse an outcome with no noise to learn from; note one column that nearly gives it away."""
     check_varies(residuals, names, outcome)
-    if len(leak := _leak(residuals, among)):
+    if len(leak := find_leak(residuals, among)):
         raise _leaked(leak, names, outcome)
     alone = residuals.inner(residuals.y[:, None])[0, among] ** 2 / residuals.squares[among]
     if len(close := among[alone > (1 - _SUSPICIOUS) * residuals.rss]) and residuals.df > 4:
@@ -151,7 +159,8 @@ def check_outcome(residuals: Residuals, among: Ints, names: list[str], outcome: 
     return []
 
 
-def _leak(residuals: Residuals, among: Ints) -> Ints:
+def find_leak(residuals: Residuals, among: Ints) -> Ints:
+    """The few columns of which the outcome is an exact function, if there are such."""
     y, most = residuals.y / np.sqrt(residuals.rss), residuals.df // 2
     if residuals.columns.in_full and len(among) < residuals.df:
         if least_squares(unit_columns(residuals, among), y)[2] >= _LEAK:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesift.arrays import Bools, Floats, Ints
-from bayesift.design.encoding import Encoding
+from bayesift.design.encoding import Encoding, Term
 from bayesift.design.layout import Layout
 from bayesift.errors import BayesiftError
 from bayesift.evidence.columns import Columns
@@ -41,16 +41,9 @@ class Slab:
     def of(
         cls, prior: Normal, encoding: Encoding, layout: Layout, columns: Columns, sd_y: float
     ) -> "Slab":
-        names, shift = encoding.coefficients, int(encoding.intercept)
-        slopes = np.sort(layout.columns)
-        chosen = np.zeros(len(names), dtype=bool)
-        chosen[slopes] = True
-        terms = {
-            t: edge + np.flatnonzero(chosen[edge : encoding.edges[t + 1] + shift])
-            for t, edge in enumerate(encoding.edges[:-1] + shift)
-            if not encoding.terms[t].plain
-        }
-        members = {encoding.terms[t].name: [names[c] for c in own] for t, own in terms.items()}
+        names, slopes = encoding.coefficients, np.sort(layout.columns)
+        coded = _coded_terms(encoding, slopes)
+        members = {term.name: [names[c] for c in own] for term, _, own in coded}
         mean, sd = np.zeros(len(names)), np.full(len(names), np.inf)
         mean[slopes] = spread_over(prior.mean, [names[c] for c in slopes], 0, members)
         sd[slopes] = spread_over(prior.sd, [names[c] for c in slopes], np.nan, members)
@@ -59,29 +52,42 @@ class Slab:
         if np.isnan(sd).any() and sd_y == 0:
             raise BayesiftError("The outcome is constant, so Normal needs an sd.")
 
-        products = columns.products
-        centred = products.squares[:-1]
-        variance = np.where(centred > 0, centred, columns.squares[shift:-1])
-        variance = np.pad(
-            variance * products.n / (products.n - 1 or 1) / products.weight, (shift, 0)
-        )
+        variance = _variances(columns)
         band = np.zeros((len(names), max([1, *np.diff(encoding.edges)])))
         band[:, 0] = least = np.where(np.isnan(sd), np.sqrt(variance) / (sd_y or 1), 1 / sd)
         first = np.arange(len(names))
-        for t, own in terms.items():
-            named = {*prior.sd} - {encoding.terms[t].name} if isinstance(prior.sd, dict) else set()
-            by_name = isinstance(prior.sd, tuple) or any(names[c] in named for c in own)
-            if by_name or not len(own):
+        for term, start, own in coded:
+            named = {*prior.sd} - {term.name} if isinstance(prior.sd, dict) else set()
+            if isinstance(prior.sd, tuple) or named & {*members[term.name]}:
                 continue
-            places = own - encoding.edges[t] - shift
-            precision = encoding.terms[t].level_precision[np.ix_(places, places)]
+            precision = term.level_precision[np.ix_(own - start, own - start)]
             if np.isnan(sd[own[0]]):
-                block = products.block(own - shift)
-                spread = np.trace(np.linalg.solve(precision, block.T @ block)) / len(own)
-                precision = precision * spread * variance[own].sum() / (block**2).sum() / sd_y**2
+                # The x of sd(y) / sd(x) is an average orthonormal contrast.
+                block = columns.products.block(own - encoding.intercept)
+                covariance = block.T @ block * variance[own].sum() / (block**2).sum()
+                precision *= np.trace(np.linalg.solve(precision, covariance)) / len(own) / sd_y**2
             else:
-                precision = precision / sd[own[0]] ** 2
+                precision /= sd[own[0]] ** 2
             band[own], first[own] = 0, own[0]
             band[own[:, None], own - own[0]] = np.linalg.cholesky(precision).T
             least[own] = np.sqrt(np.linalg.eigvalsh(precision)[0])
         return cls(mean, band, first, least)
+
+
+def _coded_terms(encoding: Encoding, slopes: Ints) -> list[tuple[Term, int, Ints]]:
+    """Each term that is more than a plain column, its first coefficient, and its `slopes`."""
+    edges = encoding.edges + encoding.intercept
+    ends = np.searchsorted(slopes, edges)
+    return [
+        (term, int(edges[t]), slopes[ends[t] : ends[t + 1]])
+        for t, term in enumerate(encoding.terms)
+        if not term.plain and ends[t] < ends[t + 1]
+    ]
+
+
+def _variances(columns: Columns) -> Floats:
+    """By coefficient. A constant, which a model without intercept may hold, gets its square."""
+    products, shift = columns.products, int(columns.intercept)
+    centred = products.squares[:-1]
+    squares = np.pad(np.where(centred > 0, centred, columns.squares[shift:-1]), (shift, 0))
+    return np.asarray(squares * products.n / max(1, products.n - 1) / products.weight)

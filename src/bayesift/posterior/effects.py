@@ -29,40 +29,40 @@ def describe_effects(
     """
     slab = mixture.linear(x, cdf_at=-shift)
     inclusion = slab.mass if inclusion is None else inclusion
-    mean = x @ mixture.mean[mixture.used]
-    variance = mixture.exact_variance(x)
-    exact = ~np.isnan(variance)
-    rough = slab.mass * (slab.variance + (1 - slab.mass) * slab.mean**2)
-    variance = np.where(exact & (mixture.least_df > 2), variance, rough)
+    mean, variance = x @ mixture.mean[mixture.used], mixture.exact_variance(x)
+    exact = ~np.isnan(variance) & (mixture.least_df > 2)
     # Local empirical Bayes shrinks a weak model's coefficients to exactly 0, though they are in.
     shrunk_away = any((block.shrinkage == 0).any() for block in mixture.blocks)
-    share = (
-        np.minimum(slab.mass, inclusion) if shrunk_away else np.where(slab.mass > 0, inclusion, 0)
-    )
+    share = np.minimum(slab.mass, inclusion) if shrunk_away else inclusion * (slab.mass > 0)
+    known = np.ones(len(x))
     if conditional:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            share = np.where(slab.mass > 0, share / inclusion, np.where(shrunk_away, 0, np.nan))
-            sound = exact & (inclusion > 1e-9)
-            second = np.where(sound, (variance + mean**2) / inclusion, 0)
-            mean = np.where(sound, mean / inclusion, share * slab.mean)
-            variance = np.where(
-                sound, second - mean**2, share * (slab.variance + (1 - share) * slab.mean**2)
-            )
+        known[(slab.mass == 0) & (not shrunk_away)] = np.nan
+        given, exact = np.maximum(inclusion, 1e-300), exact & (inclusion > 1e-9)
+        share, second = share / given, np.where(exact, variance + mean**2, 0) / given
+        mean = np.where(exact, np.where(exact, mean, 0) / given, share * slab.mean)
+        variance = second - mean**2
+    mass = share if conditional else slab.mass
+    variance = np.where(exact, variance, mass * (slab.variance + (1 - mass) * slab.mean**2))
+    lower, upper = _spiked_quantiles(mixture, x, tails(level), share[:, None], slab.cdf[:, None]).T
+    columns = {
+        "mean": mean + shift if mixture.least_df > 1 else np.where(slab.mass > 0, np.nan, shift),
+        "sd": np.sqrt(np.maximum(variance, 0)),
+        "lower": lower + shift,
+        "upper": upper + shift,
+        "p_positive": share * (1 - slab.cdf) + (1 - share) * (shift > 0),
+    }
+    return pd.DataFrame({"inclusion": inclusion, **{k: v * known for k, v in columns.items()}})
 
-    # The spike sits at x'w = 0. Where shift is not 0 there is no spike, and share is 1.
-    wanted, share_, below = tails(level), np.nan_to_num(share)[:, None], slab.cdf[:, None]
-    left, right = wanted < share_ * below, wanted > 1 - share_ * (1 - below)
-    within = np.where(left, wanted, wanted - (1 - share_)) / np.maximum(share_, 1e-300)
-    quantiles = mixture.linear(
-        x, probabilities=np.where(left | right, within, 0.5).clip(1e-15, 1 - 1e-15)
-    ).quantiles
-    lower, upper = (
-        np.where(left | right | (share_ == 1), quantiles, 0) + (shift + 0 * share)[:, None]
-    ).T
-    mean = mean + shift if mixture.least_df > 1 else np.where(slab.mass > 0, np.nan, shift)
-    p_positive = share * (1 - slab.cdf) + (1 - share) * (shift > 0)
-    columns = {"mean": mean, "sd": np.sqrt(np.maximum(variance, 0)), "lower": lower, "upper": upper}
-    return pd.DataFrame({"inclusion": inclusion, **columns, "p_positive": p_positive})
+
+def _spiked_quantiles(
+    mixture: Mixture, x: Floats, wanted: Floats, share: Floats, below: Floats
+) -> Floats:
+    """Of x'w, which is 0 but for a `share`, of which `below` is negative."""
+    left, right = wanted < share * below, wanted > 1 - share * (1 - below)
+    smooth = left | right | (share == 1)
+    within = np.where(left, wanted, wanted - (1 - share)) / np.maximum(share, 1e-300)
+    probabilities = np.where(smooth, within, 0.5).clip(1e-15, 1 - 1e-15)
+    return np.where(smooth, mixture.linear(x, probabilities=probabilities).quantiles, 0)
 
 
 def describe_coefficients(

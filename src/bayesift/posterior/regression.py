@@ -171,7 +171,7 @@ def _unfit(study: Study, own: Ints, evidence: Evidence) -> BayesiftError:
     if len(own) > evidence.most_columns:
         return BayesiftError(
             f"{count(study.n_rows, 'row')} cannot determine {len(own) + len(study.layout.base)} "
-            "coefficients and the noise. Drop terms, or let select choose among them."
+            "coefficients. Drop terms, or let select choose among them."
         )
     inflation = _least_squares(study, own)[1]
     names = (

@@ -10,6 +10,7 @@ from bayesift.search.result import SearchResult
 from bayesift.search.space import Space
 
 _MOST_ENTRIES = 4_000_000  # in all the models' triangular factors
+_DUST = 1e-6
 _MOST_ADDED = 1024
 
 
@@ -22,7 +23,7 @@ def representatives(
     """
     layout = space.layout
     entries = 1 + float(np.mean((len(layout.base) + layout.widths_of(result.sample)) ** 2))
-    kept, weights = thin(result.weights, max(256, int(_MOST_ENTRIES / entries)))
+    kept, weights = thin(_without_dust(result), max(256, int(_MOST_ENTRIES / entries)))
     models = result.sample[kept]
     lacking = np.setdiff1d(np.flatnonzero(result.inclusion > 0), models)
     if not len(lacking):
@@ -38,3 +39,13 @@ def representatives(
     extra = (shares * result.inclusion[lacking, None]).ravel()
     weights = np.r_[weights * max(1 - extra.sum(), 0.5), extra[extra > 1e-200]]
     return stack_models([models, added[extra > 1e-200]]), weights / weights.sum()
+
+
+def _without_dust(result: SearchResult) -> Floats:
+    """The weights, less the models that are negligible even given their least likely term."""
+    rarest = np.append(result.inclusion, 1)[result.sample].min(axis=1)
+    relevance = result.weights / np.maximum(rarest, 1e-300)
+    order = np.argsort(relevance, kind="stable")
+    weights = result.weights.copy()
+    weights[order[np.cumsum(relevance[order]) < _DUST]] = 0
+    return np.asarray(weights / weights.sum())

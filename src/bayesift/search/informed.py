@@ -34,6 +34,7 @@ class Informed:
 
     space: Space
     stage: Stage
+    least_units = 4  # in a batch
 
     def unit_seconds(self, plan: Plan, size: int) -> float:
         columns = plan.activity @ self.space.layout.widths + size

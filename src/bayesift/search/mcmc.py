@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from itertools import combinations, count
+from itertools import combinations
 
 import numpy as np
 from scipy.special import expit
@@ -13,6 +13,7 @@ from bayesift.evidence.base import Evidence, as_models
 from bayesift.evidence.normal import NormalEvidence
 from bayesift.parallel import Run
 from bayesift.search.arena import Model, Outgrown, as_terms
+from bayesift.search.chains import CHAINS, Chains, joined
 from bayesift.search.context import Context
 from bayesift.search.estimate import Estimate
 from bayesift.search.informed import Informed, InformedGivenNoise, Stage
@@ -20,15 +21,12 @@ from bayesift.search.modes import FEW, Scout
 from bayesift.search.plain import Plain
 from bayesift.search.result import SearchOptions, SearchResult
 from bayesift.search.space import Space
-from bayesift.search.stretch import Job, Plan, Stretch
+from bayesift.search.stretch import Plan, Stretch
 
-CHAINS = 8
 _BATCHES = 8  # of each chain; they merge in pairs as the run doubles
 _CHECKS = (6, 8)  # the numbers of batches that end a round
 _BURN_IN = 2  # batches
-_DRAWS = 128  # kept from each batch
 _LOOKED_AT = 100  # unlikely terms in each unit of effort, when there are many
-_TASK_SECONDS = 0.1
 _NEAR = 15.0  # a mode this close to the best, in log weight, may hold real mass
 _GRAM_ERROR = 1e-3  # beyond it, only the evidence itself is precise enough
 
@@ -57,61 +55,30 @@ class Sampling:
                 self.scout.grow()
 
     def _sample(self, sampler: Informed | Plain, run: Run, context: Context) -> SearchResult:
-        tolerance, plan = self.options.tolerance, self._plan(self.guess)
-        starts = list(self.modes)[: CHAINS // 2] + list(self.modes)[-CHAINS // 2 :]
-        models = [starts[chain % len(starts)] for chain in range(CHAINS)]
+        tolerance, plan, modes = self.options.tolerance, self._plan(self.guess), list(self.modes)
+        starts = modes[: CHAINS // 2] + modes[-CHAINS // 2 :]
+        chains = Chains(sampler, run, starts, self.options.seed, self.deadline)
         # At the least, every term should be looked at twice.
-        units = max(
-            4 if isinstance(sampler, Informed) else 2,
-            round(2 / plan.activity.min() / CHAINS / _BATCHES),
-        )
-        seeds = count()
-        advance(sampler, Job(models[0], np.random.default_rng(0), plan, 1, 1))  # Compile here.
-
-        def batch() -> list[Stretch]:
-            seconds = sampler.unit_seconds(plan, max(map(len, models)))
-            pieces = int(np.clip(np.ceil(units * seconds / _TASK_SECONDS), 1, units))
-            stretches: list[Stretch] = []
-            for piece in np.array_split(np.arange(units), pieces):
-                seed, draws = next(seeds), -(-_DRAWS // pieces)
-                rngs = (np.random.default_rng([self.options.seed, seed, c]) for c in range(CHAINS))
-                jobs = [
-                    Job(m, rng, plan, len(piece), draws)
-                    for m, rng in zip(models, rngs, strict=True)
-                ]
-                new = list(run(advance, jobs))
-                stretches = _joined(stretches, new) if stretches else new
-                models[:] = [stretch.last for stretch in new]
-                if time.monotonic() > self.deadline:
-                    break
-            return [stretch.thinned(_DRAWS) for stretch in stretches]
-
+        units = max(sampler.least_units, round(2 / plan.activity.min() / CHAINS / _BATCHES))
         batches: list[list[Stretch]] = []
         burn_in, passed, worst = _BURN_IN, 0, 1.0
-        while not batches or time.monotonic() < self.deadline:
-            batches.append(batch())
-            done = 0.7 * min(1.0, (tolerance / worst) ** 2)
+        while passed < 2:
+            batches.append(chains.batch(plan, units))
+            if time.monotonic() > self.deadline:
+                break
+            done = 0.7 * min(1.0, tolerance / worst) ** 2
             context.report(done, f"Sampling: error {worst:.2g}, tolerance {tolerance:g}")
-            if (
-                len(batches) not in ([burn_in] if burn_in else _CHECKS)
-                or time.monotonic() > self.deadline
-            ):
+            if len(batches) not in ([burn_in] if burn_in else _CHECKS):
                 continue
             estimate = Estimate(batches, self.guess)
             worst = max(estimate.error.max(), 1e-300)
-            if self._found_better(batches):
-                burn_in, passed = burn_in or 1, 0
-            elif not burn_in:
+            if self._found_better(batches) or burn_in:
+                batches, burn_in, passed = [], 0, 0
+            else:
                 passed = passed + 1 if worst < tolerance and estimate.chains_agree else 0
-                if passed == 2:
-                    break
             plan = self._plan(np.maximum(estimate.inclusion, self.guess / 10))
-            if burn_in:
-                batches, burn_in = [], 0
-            elif len(batches) == _BATCHES:
-                pairs = zip(batches[::2], batches[1::2], strict=True)
-                batches = [[s.thinned(_DRAWS) for s in _joined(*pair)] for pair in pairs]
-                units *= 2
+            if len(batches) == _BATCHES and passed < 2:
+                batches, units = list(map(joined, batches[::2], batches[1::2])), 2 * units
         return Estimate(batches, self.guess).result(self.modes, passed == 2, self.options)
 
     def _sampler(self) -> Informed | Plain:
@@ -187,11 +154,3 @@ class Sampling:
         if stretch.log_weights.max() > known + 1e-3:
             self._add_modes([model, self.scout.climb(model)[0]])
         return max(self.modes.values()) > known + 5
-
-
-def _joined(earlier: list[Stretch], later: list[Stretch]) -> list[Stretch]:
-    return [a + b for a, b in zip(earlier, later, strict=True)]
-
-
-def advance(sampler: Informed | Plain, job: Job) -> Stretch:
-    return sampler.advance(job)

@@ -75,4 +75,7 @@ def _merged(pools: list[Pool]) -> Pool:
     models, where = np.unique(np.concatenate([pool.models for pool in pools]), return_inverse=True)
     log_weights = np.full(len(models), -np.inf)
     np.logaddexp.at(log_weights, where, np.concatenate([pool.estimates() for pool in pools]))
-    return Pool(models, log_weights, np.random.default_rng(0).random(len(models))).trimmed()
+    whole = all(pool.log_priority == -np.inf for pool in pools)
+    bar = -np.inf if whole else log_weights.min() - 1
+    lots = np.random.default_rng(0).random(len(models))
+    return Pool(models, log_weights, lots, -np.inf, bar).trimmed()

@@ -23,6 +23,7 @@ class Plain:
     space: Space
     swaps: list[Model]
     cache: dict[Model, float] = field(default_factory=dict)
+    least_units = 2  # in a batch
 
     def unit_seconds(self, plan: Plan, size: int) -> float:
         moves = plan.activity.sum() + _PASSES * (plan.doubt.sum() + len(plan.jumps) / 4)

@@ -2,42 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.evidence.base import Evidence, Models, as_models
 from bayesift.evidence.quadratic import ExactMoments, Quadratic
-from bayesift.kernels.curves import Curves
-from bayesift.kernels.elementary import BLOCKED, EXP_RANGE
-from bayesift.kernels.enumeration import sum_heads
 from bayesift.kernels.heads import list_heads
-from bayesift.kernels.lanes import LANES, scratch
-from bayesift.kernels.local_curves import LONG
-from bayesift.kernels.model_prior import Rules
+from bayesift.kernels.lanes import LANES
 from bayesift.kernels.schur import WEIGHT
-from bayesift.kernels.tree_data import TWIG, Desk, Limits, Totals, Tree
+from bayesift.kernels.tree_data import TWIG, Tree
 from bayesift.search.context import Context
 from bayesift.search.result import SearchResult
 from bayesift.search.space import Space
-from bayesift.search.sums import SAMPLED, Bars, Pool, Sums, add_up, jitter, log
+from bayesift.search.sums import Sums, add_up, jitter
+from bayesift.search.tree_task import SKIP_FROM, Problem, sum_under
 
 MOST_TERMS = 62  # the bits of a model
-_LONGEST_TAIL = 14
+_LONGEST_TAIL = 15
+_ALL_HEADS = 14  # terms, in a table with more columns than rows
 _WIDEST_TAIL = 48  # columns
 _GRAM_ERROR = 1e-7  # a term that could cause more goes among the heads
-_SKIPPED_MASS = 1e-12
-_SKIP_FROM = 21  # terms; below, skipping would save little and leave bounds for Bayes factors
 _TASK_SECONDS = 0.2
-
-
-class _Problem(NamedTuple):
-    tree: Tree
-    rules: Rules
-    curves: Curves
-    log_unit: float
-    log_floor: float  # the total is at least this, in that unit
 
 
 class TreeSearch:
@@ -48,7 +34,7 @@ class TreeSearch:
         layout, survey, p = space.layout, quadratic.survey, len(space)
         weak_first = np.argsort(survey.strength, kind="stable")
         free = ~space.has_children & (survey.rounding < _GRAM_ERROR)
-        if len(layout.columns) >= quadratic.residuals.df and p <= _LONGEST_TAIL:
+        if len(layout.columns) >= quadratic.residuals.df and p <= _ALL_HEADS:
             free[:] = False  # The survey sees only part of a wide table.
         self.stage = int(np.bincount(layout.stage[free], minlength=1).argmax())
         tail = weak_first[(free & (layout.stage == self.stage))[weak_first]]
@@ -109,9 +95,9 @@ class TreeSearch:
             ),
         )
         widest = np.sort(self.space.layout.widths)[::-1][: self.max_size].sum()
-        problem = _Problem(tree, self.space.rules, quadratic.curves(widest), log_unit, log_floor)
+        problem = Problem(tree, self.space.rules, quadratic.curves(widest), log_unit, log_floor)
         plan = terms.tolist(), self.tail, guess.tolist()
-        return add_up(_sum_heads, problem, self._heads(guess[0]), self.heads, plan, context)
+        return add_up(sum_under, problem, self._heads(guess[0]), self.heads, plan, context)
 
     def _heads(self, guess: Ints) -> Iterator[Ints]:
         """The allowed heads, from the guess's own outwards, so that the bars rise early."""
@@ -148,12 +134,7 @@ class TreeSearch:
         ]
         models[models == p] = -1
         log_weights = np.where(self.space.log_priors(models) > -np.inf, pool.log_weights, -np.inf)
-        if (
-            len(models)
-            and pool.log_priority == -np.inf
-            and p < _SKIP_FROM
-            and len(models) <= SAMPLED
-        ):
+        if len(models) and pool.log_priority == -np.inf and p < SKIP_FROM:
             # Every model is on the list, whose logs resolve any odds.
             sums = Sums.of_list(models, log_weights, pool.lots, p)
         else:
@@ -161,107 +142,3 @@ class TreeSearch:
                 sums, pool=replace(pool, models=models, log_weights=log_weights).trimmed()
             )
         return sums.result(log_unit if log_unit > -np.inf else 0, moments)
-
-
-def _sum_heads(problem: _Problem, job: tuple[Ints, Bars]) -> Sums:
-    """Weights are in a unit near the best known model's. A far better one means starting over."""
-    tree, (heads, bars) = problem.tree, job
-    p, desk = len(tree.term), _desk(tree, problem.rules, problem.curves.fixed_shrunk)
-    log_floor = max(problem.log_floor, bars.log_total)
-    log_skipped = log_floor + np.log(_SKIPPED_MASS) if p >= _SKIP_FROM else -np.inf
-    log_skip = max(BLOCKED, problem.log_unit + log_skipped - p * np.log(2))
-    shift = log_floor if log_floor > -np.inf else 0.0
-    while True:
-        totals, rest = _totals(tree), heads
-        pool = Pool(heads[:0], np.empty(0), np.empty(0), bars.log_heavy, bars.log_priority)
-        while len(rest):
-            # A negative bar keeps even the models whose weight rounds to zero.
-            keep = (
-                np.exp(min(bar - shift, EXP_RANGE))
-                if bar > -np.inf or log_skipped > -np.inf
-                else -1.0
-                for bar in (pool.log_heavy, pool.log_priority)
-            )
-            limits = Limits(problem.log_unit + shift, log_skip, *keep)
-            rest = rest[
-                sum_heads(tree, problem.rules, problem.curves, limits, rest, desk, totals) :
-            ]
-            kept, totals.counts[0] = slice(totals.counts[0]), 0
-            pool += Pool(totals.models[kept], totals.log_weights[kept] + shift, totals.lots[kept])
-        best = totals.best.max()
-        if best < EXP_RANGE / 2 and (
-            log_floor > -np.inf or not BLOCKED / 2 < best < -EXP_RANGE / 2
-        ):
-            break
-        shift += best
-    sums, back = np.r_[totals.sums, totals.noise].sum(axis=1), np.argsort(tree.term)
-    masses = totals.included[back], totals.excluded[back], totals.size
-    log_in, log_out, log_size = (log(mass.sum(axis=1)) + shift for mass in masses)
-    share = np.log(len(heads)) + (tree.tail - p) * np.log(2)
-    unseen = max(log_skipped if totals.counts[1] else -np.inf, shift - EXP_RANGE + p * np.log(2))
-    return Sums(log_in, log_out, log_size, pool, sums / (sums[WEIGHT] or 1), unseen + share)
-
-
-def _packed(rows: int) -> int:
-    return rows * (rows + 1) // 2
-
-
-def _sums_length(columns: int) -> int:
-    return WEIGHT + _packed(columns + 2)
-
-
-def _desk(tree: Tree, rules: Rules, fixed_shrunk: float) -> Desk:
-    (width, rows), tail, terms = tree.root.shape, tree.tail, len(tree.term)
-    tail_columns = int(tree.edge[tail])
-    head_columns = width - 1 - tail_columns
-    subsets, twig_columns = 2**tree.twig, int(tree.edge[tree.twig])
-    shrunk, spread = scratch(2, subsets)
-    shrunk[:], spread[:] = fixed_shrunk, fixed_shrunk * (1 - fixed_shrunk)
-    return Desk(
-        residuals=scratch(width, rows + head_columns),
-        inflation=scratch(head_columns),
-        slopes=scratch(_packed(width)),
-        gram=scratch(tail + 3, _packed(tail_columns + 1)),
-        sums=scratch(tail + 1, _sums_length(width - 1)),
-        log_factor=scratch(tail + 1),
-        taken=scratch(terms),
-        allowed=scratch(tail),
-        prior=scratch(tail + 1),
-        curves=scratch(tail_columns + 1, 4),
-        lot=scratch(1),
-        size=scratch(tail + 1),
-        head_size=np.zeros(LANES, dtype=np.int64),
-        members=np.zeros(terms, dtype=np.int64),
-        present=np.zeros(terms, dtype=bool),
-        tally=np.zeros((len(rules.unconditional), 2), dtype=np.int64),
-        path=np.zeros(tail + 1, dtype=np.int64),
-        local=scratch(tail_columns + 1, 3, LONG),
-        local_range=scratch(2),
-        local_values=scratch(LONG + 2),
-        # Odd strides spread the subsets over the cache's sets.
-        twig_gram=scratch(subsets, _packed(twig_columns) | 1),
-        twig_sums=scratch(subsets, _sums_length(twig_columns) | 1),
-        twig_slopes=scratch(subsets, _packed(twig_columns + 1) | 1),
-        twig_log_factor=scratch(subsets),
-        twig_r=scratch(subsets),
-        twig_z=scratch(subsets),
-        twig_log_weight=scratch(subsets),
-        twig_shrunk=shrunk,
-        twig_spread=spread,
-    )
-
-
-def _totals(tree: Tree) -> Totals:
-    terms, room = len(tree.term), (LANES << tree.tail) + 2 * SAMPLED
-    return Totals(
-        sums=scratch(_sums_length(len(tree.root) - 1)),
-        noise=scratch(1),
-        included=scratch(terms),
-        excluded=scratch(terms),
-        size=scratch(terms + 1),
-        best=scratch(1) + BLOCKED,
-        models=np.empty(room, dtype=np.int64),
-        log_weights=np.empty(room),
-        lots=np.empty(room),
-        counts=np.zeros(2, dtype=np.int64),
-    )

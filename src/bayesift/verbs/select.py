@@ -10,7 +10,7 @@ import numpy as np
 from bayesift.design.request import Names, Request, as_names, caller_scope
 from bayesift.errors import refuse_misspelt, warn
 from bayesift.evidence.laplace import LaplaceEvidence
-from bayesift.evidence.rank import dependence_notes
+from bayesift.evidence.rank import dependence_notes, untested_notes
 from bayesift.families import Family, Gaussian
 from bayesift.files import FilePath
 from bayesift.parallel import Workers, single_threaded_blas
@@ -129,6 +129,7 @@ def select(
     if isinstance(evidence, LaplaceEvidence):
         study = replace(study, family=evidence.likelihood.family)
     notes = [*study.notes, *evidence.notes, *evidence.warnings, *result.notes]
+    notes += untested_notes(study.layout, evidence.most_columns)
     fit = Selection(study, beliefs, options, solution, tuple(notes), call, _threads=threads)
     vars(fit)["_evidence"] = evidence
     return fit._settled(keep_rows=True) if study.borrows_rows else fit
