@@ -265,3 +265,56 @@ def test_many_real_effects_are_not_taken_for_overdispersion():
         X, rng.poisson(np.exp(1 + 0.12 * X[:, :45].sum(axis=1))), family="poisson", max_size=1
     )
     assert fit.notes == []
+
+
+def test_rare_levels_of_a_noise_factor_do_not_shrink_the_rest():
+    rng = np.random.default_rng(9)
+    x = rng.standard_normal(500)
+    table = pd.DataFrame({"x": x, "y": rng.random(500) < expit(4 * x), "flag": x == x.max()})
+    table["g"] = pd.Categorical(np.minimum(rng.zipf(1.5, 500), 30))
+    fit, alone = bs.select("y ~ .", table), bs.select("y ~ x", table)
+    assert "Separation" in fit.notes[-1]
+    assert fit.summary()["mean"]["x"] == pytest.approx(alone.summary()["mean"]["x"], rel=0.06)
+    assert fit.selected() == ["x"]
+
+
+@pytest.mark.parametrize("exposure", [30, 1000, 100_000])
+def test_forecasts_for_far_more_exposure_than_was_seen(exposure):
+    X, y = simulated("poisson", n=60, p=3, seed=10)
+    fit, offset = bs.select(X, y, family="poisson", offset=np.zeros(60)), np.log(exposure)
+    outcome = stats.poisson(np.exp(fit.draws(200_000) @ np.r_[1, X[0]] + offset))
+    row = fit.predict_interval(X[:1], offset=offset).iloc[0]
+    assert (
+        outcome.cdf(row["lower"] - 1).mean() - 0.002
+        < 0.025
+        < outcome.cdf(row["lower"]).mean() + 0.002
+    )
+    assert (
+        outcome.cdf(row["upper"] - 1).mean() - 0.002
+        < 0.975
+        < outcome.cdf(row["upper"]).mean() + 0.002
+    )
+    seen = round(1.1 * row["mean"])
+    score = fit.log_score(X[:1], [seen], offset=offset).iloc[0]
+    assert score == pytest.approx(np.log(outcome.pmf(seen).mean()), abs=0.05)
+
+
+def test_each_comparison_has_the_dispersion_that_suits_it():
+    rng = np.random.default_rng(11)
+    X = rng.standard_normal((100, 8))
+    y = rng.poisson(rng.gamma(10, np.exp(3 + 1.5 * X[:, 0]) / 10))
+    assert bs.screen(X, y, family="negative-binomial")["p_value"][1:].min() > 1e-4
+    strong, empty = (
+        bs.regress(own, y, family="negative-binomial", prior="unit") for own in (X[:, :1], X[:, :0])
+    )
+    gap = strong.log_marginal_likelihood - empty.log_marginal_likelihood
+    assert strong.log_bayes_factor == pytest.approx(gap)
+
+
+def test_slips_in_offsets_and_contrasts_are_named():
+    X, y = simulated("poisson", p=3)
+    with pytest.raises(bs.BayesiftError, match="whose log is meant"):
+        bs.select(X, y, family="poisson", offset=np.linspace(100, 2000, len(y)))
+    fit = bs.select(X, y, family="poisson")
+    with pytest.raises(bs.BayesiftError, match="Did you mean 'x1'"):
+        fit.contrast({"x0": 1, "x_1": 5}, {"x0": 0, "x_1": 0}, ratio=True)

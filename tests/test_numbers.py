@@ -231,3 +231,11 @@ def test_the_callers_array_can_change_after_the_fit():
 def test_a_term_too_wide_for_any_model_is_noted():
     fit = bs.select("y ~ g", pd.DataFrame({"g": list("abcdef"), "y": [1, 2, 3, 50, 60, 70]}))
     assert fit.notes == ["Never in a model, since the rows are too few for it: 'g'."]
+
+
+@pytest.mark.parametrize("prior", ["zellner-siow", "normal"])
+def test_the_zero_of_a_crossed_number_does_not_matter(prior):
+    table = random_table(10, n=120, numbers=3)
+    moved = table.assign(x0=table["x0"] + 1e4, x1=table["x1"] + 100)
+    fits = [bs.select("y ~ x0 * f0 + x1 * x2", t, prior=prior) for t in (table, moved)]
+    assert_allclose(fits[0].inclusion, fits[1].inclusion, 0, 1e-7)

@@ -47,7 +47,7 @@ def test_separated_modes(generator, size):
         {"prior": "bic", "heredity": False},
         {"prior": "eb-local", "groups": {"pair": ["x3", "x4"]}},
         {"prior": "eb-global", "model_prior": bs.Bernoulli({"x2": 0.9, "x0:x1": 0.8})},
-        {"prior": "aic", "model_prior": bs.SizePrior([0, 0, 1, 0, 2, 1])},
+        {"prior": "aic", "model_prior": bs.SizePrior([0, 0, 1, 0, 2, 1]), "heredity": False},
         {"prior": bs.Normal(mean={"x1": 0.05}, intercept_sd=5, noise_sd=1)},
         {"prior": "normal"},
     ],

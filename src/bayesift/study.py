@@ -100,6 +100,22 @@ class Study:
             f"{type(prior).__name__} is a prior for one model. Use it with regress."
         )
 
+    def base_alone(self) -> "Study":
+        none = self.layout.columns[:0]
+        edges = self.layout.edges[:1]
+        bare = replace(self.layout, names=(), edges=edges, columns=none, parents={}, stage=none)
+        return replace(self, layout=bare)
+
+    def settled_by(self, evidence: Evidence) -> "Study":
+        """With the dispersion that the evidence has estimated, if any."""
+        if isinstance(evidence, LaplaceEvidence):
+            return replace(self, family=evidence.likelihood.family)
+        return self
+
+    @property
+    def estimates_dispersion(self) -> bool:
+        return isinstance(self.family, CountFamily) and self.family.with_dispersion(1) is not None
+
     def without_rows(self) -> "Study":
         return replace(
             self, rows=None, products=self.products if isinstance(self.products, Root) else None
@@ -125,7 +141,7 @@ def prepare(
         factors=isinstance(prior, Normal) and prior.intercept_sd is not None,
         factors_without_intercept=selecting or normal,
         crossed_factors=normal or not heredity,
-        crossed_numbers=not heredity,
+        crossed_numbers=not heredity or (selecting and normal and getattr(prior, "sd", 0) is None),
     )
     products: CrossProducts
     if isinstance(request.data, Moments):
@@ -174,8 +190,8 @@ def prepare(
 
 
 _CENTRED = (
-    "Some factors or crossed numbers are centred, so that no answer depends on a reference level "
-    "or a zero. The intercept and the main effects are then those at the average."
+    "Some factors or crossed numbers are centred, so that their coding does not sway the "
+    "answer. The intercept and the main effects are then those at the average."
 )
 
 

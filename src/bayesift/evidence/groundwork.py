@@ -13,14 +13,14 @@ from bayesift.evidence.columns import Columns, Residuals, independent
 from bayesift.evidence.likelihood import Likelihood
 from bayesift.evidence.rank import forward_path
 
+_WIDEST_OFFSET = 50
 _LARGEST_FULL_MODEL = 250  # columns
 
 
 @dataclass(frozen=True)
 class Groundwork:
     likelihood: Likelihood
-    anchor: Ints  # the columns of a model that fits well
-    start: Floats  # its coefficients, and zeros for all others
+    eta: Floats  # of a model that fits well
     separable: bool  # some models are, or the table is so crowded that some are likely to be
     notes: list[str]
     warnings: list[str]
@@ -31,6 +31,13 @@ def lay_groundwork(
 ) -> Groundwork:
     """With a `proper` prior on the coefficients, only the base model needs a finite maximum."""
     own, base, family = layout.columns, layout.base, likelihood.family
+    if np.ptp(likelihood.offset) > _WIDEST_OFFSET:
+        raise BayesiftError(
+            f"The offset spans {np.ptp(likelihood.offset):,.0f} on the link scale. Is it an "
+            "exposure whose log is meant? Write offset='log(name)'."
+        )
+    if likelihood.smoothed().fit(base[None]).value[0] == -np.inf:
+        raise BayesiftError("The model of the `always` terms alone cannot be fitted. Drop some.")
     full = len(own) <= min(residuals.df, _LARGEST_FULL_MODEL)
     crowded = len(own) > family.rows_worth(likelihood.y, likelihood.trials) / 2
     if full:
@@ -43,8 +50,7 @@ def lay_groundwork(
     if separated := likelihood.diverges(anchor):
         proper = proper and not likelihood.diverges(base)
         culprits, columns = _separators(likelihood, layout, anchor)
-        basis = np.linalg.qr(likelihood.design(columns).T)[0]
-        steady = likelihood.smoothed((basis**2).sum(axis=1))
+        steady = _steadied(likelihood, columns, anchor, base)
         notes.append(
             f"Separation: {culprits} predicts some outcomes perfectly, so the data set no limit to "
             f"the effect. {'The prior keeps' if proper else 'Fractional rows keep'} it finite."
@@ -57,17 +63,11 @@ def lay_groundwork(
         )
         likelihood, steady = _dispersed(likelihood, dispersion), _dispersed(steady, dispersion)
         notes.append(f"The dispersion is estimated at {dispersion:.3g}, and is that in all models.")
-    if steady.fit(base[None]).value[0] == -np.inf:
-        raise BayesiftError("The model of the `always` terms alone cannot be fitted. Drop some.")
-    mode = np.zeros(len(likelihood.scale))
-    mode[anchor] = steady.fit(anchor[None]).beta[0]
-    warnings = _overdispersion(likelihood, anchor, mode)
-    if crowded and full:  # The full model overfits, and is no guide to the others.
-        anchor, mode = _forward_model(steady.smoothed(), layout), np.zeros(len(mode))
-        mode[anchor] = steady.fit(anchor[None]).beta[0]
-    return Groundwork(
-        likelihood, anchor, mode, separated or (crowded and not full), notes, warnings
-    )
+    eta = steady.best_eta(anchor)
+    warnings = _overdispersion(likelihood, eta, len(anchor))
+    if full and (crowded or separated):  # The full model overfits, and is no guide to the others.
+        eta = steady.best_eta(_forward_model(steady.smoothed(), layout))
+    return Groundwork(likelihood, eta, separated or (crowded and not full), notes, warnings)
 
 
 def _separators(likelihood: Likelihood, layout: Layout, anchor: Ints) -> tuple[str, Ints]:
@@ -80,8 +80,25 @@ def _separators(likelihood: Likelihood, layout: Layout, anchor: Ints) -> tuple[s
     alone = terms[[likelihood.diverges(np.r_[base, layout.columns_of(t[None])]) for t in terms]]
     if len(alone):
         return listing(layout.names[t] for t in alone), np.r_[base, layout.columns_of(alone)]
-    # More would bias the many small models that do not separate.
-    return "a combination of terms", base
+    return "a combination of terms", base[:0]
+
+
+def _steadied(likelihood: Likelihood, columns: Ints, anchor: Ints, base: Ints) -> Likelihood:
+    """Add fractional rows where these columns separate, at what the other columns predict.
+
+    The models that lack these columns then hardly feel them.
+    """
+    smoothed, family = likelihood.smoothed(), likelihood.family
+    if not len(columns):
+        return smoothed
+
+    blameless = base[: int(likelihood.intercept)] if len(columns) == len(base) else base
+    others = np.r_[blameless, np.setdiff1d(anchor, columns)]
+    mean = smoothed.mean(smoothed.best_eta(blameless if likelihood.diverges(others) else others))
+    extreme = likelihood.mean(likelihood.best_eta(columns, tolerance=1e-6))
+    certain = family.variance(extreme, likelihood.trials) < 1e-5
+    leverage = (np.linalg.qr(likelihood.design(columns).T)[0] ** 2).sum(axis=1)
+    return smoothed.smoothed(leverage * certain, mean)
 
 
 def working_residuals(likelihood: Likelihood, eta: Floats, base: Ints) -> Residuals:
@@ -92,9 +109,7 @@ def working_residuals(likelihood: Likelihood, eta: Floats, base: Ints) -> Residu
 def _forward_model(likelihood: Likelihood, layout: Layout) -> Ints:
     """Forward selection on the base model's working response, cut where noise would begin."""
     base, n = layout.base, len(likelihood.y)
-    residuals = working_residuals(
-        likelihood, likelihood.eta(base, likelihood.fit(base[None]).beta[0]), base
-    )
+    residuals = working_residuals(likelihood, likelihood.best_eta(base), base)
     steps = int(np.clip(1e9 / n / len(layout.columns), 30, 150))  # Each is a pass over the data.
     path, _ = forward_path(residuals, layout.columns, min(residuals.df // 4, steps))
     sizes = np.unique(np.geomspace(1, len(path) + 1, 40).round().astype(int)) - 1
@@ -126,11 +141,11 @@ def _dispersion(likelihood: Likelihood, columns: Ints) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=(-18, 8), options={"xatol": 1e-6}).x))
 
 
-def _overdispersion(likelihood: Likelihood, columns: Ints, start: Floats) -> list[str]:
-    family, trials, df = likelihood.family, likelihood.trials, len(likelihood.y) - len(columns)
+def _overdispersion(likelihood: Likelihood, eta: Floats, columns: int) -> list[str]:
+    family, trials, df = likelihood.family, likelihood.trials, len(likelihood.y) - columns
     if df < 1 or (remedy := family.overdispersion_remedy(trials)) is None:
         return []
-    mean = family.mean(likelihood.eta(columns, start[columns]) + likelihood.offset, trials)
+    mean = likelihood.mean(eta)
     variance = np.maximum(family.variance(mean, trials), 1e-3)
     pearson = float(likelihood.weights @ ((likelihood.y - mean) ** 2 / variance))
     if pearson < 1.3 * df or chdtrc(df, pearson) > 1e-3:

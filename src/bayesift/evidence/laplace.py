@@ -134,9 +134,8 @@ class LaplaceEvidence(Evidence):
         return ratio / k, chdtrc(k, ratio)
 
     def approximation(self) -> Quadratic:
-        anchor, layout = self.ground.anchor, self.layout
-        eta = self.likelihood.eta(anchor, self.ground.start[anchor])
-        working = working_residuals(self.likelihood, eta, layout.base)
+        layout = self.layout
+        working = working_residuals(self.likelihood, self.ground.eta, layout.base)
         return GEvidence(layout, working, ZellnerSiow(), len(layout.columns)).quadratic()
 
     def seconds_per_model(self, k: float) -> float:
@@ -156,7 +155,7 @@ class LaplaceEvidence(Evidence):
         if self.slab is not None:
             root, centre = self._prior(self.slab, columns)
             prior = root.mT @ root, centre
-        return self.likelihood.fit(columns, self.ground.start, prior)
+        return self.likelihood.fit(columns, self.ground.eta, prior)
 
     def _prior(self, slab: Slab, columns: Ints) -> tuple[Floats, Floats]:
         """The root of the precision, and the mean, for the scaled columns."""

@@ -67,22 +67,27 @@ class Likelihood:
         top = offset[m > 0].max()
         start = np.zeros(len(self.scale))
         if self.intercept:
-            start[0] = np.log(y.sum() / ((m - y) @ np.exp(np.minimum(offset - top, 0)))) - top
+            start[0] = (
+                np.log(y.sum() / max((m - y) @ np.exp(np.minimum(offset - top, 0)), 1e-9)) - top
+            )
         return start
 
     def fit(
         self,
         columns: Ints,
-        start: Floats | None = None,
+        guess: Floats | None = None,
         prior: tuple[Floats, Floats] | None = None,
         tolerance: float = 1e-11,
     ) -> Fits:
-        """`columns` is (models, K), padded with -1. `prior` is (precisions, means)."""
+        """`columns` is (models, K), padded with -1. `prior` is (precisions, means).
+
+        A `guess` at η, such as a good model's, saves most of the steps.
+        """
         count, size = columns.shape
         real = columns >= 0
         used = np.unique(columns[real])
         X, used = self._whole or (self._in_lanes(used), used)
-        beta = np.ascontiguousarray((self.cold_start if start is None else start)[columns] * real)
+        beta = np.ascontiguousarray(self.cold_start[columns] * real * (guess is None))
         factor = np.tile(np.eye(size), (count, 1, 1))
         fits = Fits(beta, np.zeros((count, size)), factor, np.zeros(count))
         precision, centre = map(
@@ -90,8 +95,9 @@ class Likelihood:
         )
         work = scratch(size + size * (size + 1) // 2), scratch(size), np.zeros(size)
         places = np.ascontiguousarray(np.where(real, np.searchsorted(used, columns), -1))
-        fit_models(X, self.observations, places, precision, centre, tolerance, fits, *work)
-        if start is not None and (lost := fits.value == -np.inf).any():
+        eta = np.empty(0) if guess is None else np.pad(guess, (0, X.shape[1] - len(guess)))
+        fit_models(X, self.observations, places, precision, centre, eta, tolerance, fits, *work)
+        if guess is not None and (lost := fits.value == -np.inf).any():
             again = self.fit(
                 columns[lost], None, prior and (prior[0][lost], prior[1][lost]), tolerance
             )
@@ -109,6 +115,9 @@ class Likelihood:
     def eta(self, columns: Ints, beta: Floats) -> Floats:
         """Without the offset."""
         return beta @ self.design(columns)
+
+    def best_eta(self, columns: Ints, tolerance: float = 1e-11) -> Floats:
+        return self.eta(columns, self.fit(columns[None], tolerance=tolerance).beta[0])
 
     def value_at(self, eta: Floats) -> float:
         """The log likelihood with all its constants."""
@@ -130,9 +139,19 @@ class Likelihood:
         weights = np.maximum(weights, 1e-3 * weights.mean())
         return eta + (y - mean) / weights, weights
 
-    def smoothed(self, leverage: Floats | float = 0) -> "Likelihood":
-        """With fractional events added, so that the maximum is finite in every model."""
-        exposure = np.exp(self.offset - self.offset.max())
-        events, weight = self.family.smoothing(self.y, self.trials, exposure, leverage)
-        weights = self.weights + weight
-        return replace(self, y=(self.weights * self.y + events) / weights, weights=weights)
+    def mean(self, eta: Floats) -> Floats:
+        return self.family.mean(eta + self.offset, self.trials)
+
+    def smoothed(self, leverage: Floats | None = None, mean: Floats | None = None) -> "Likelihood":
+        """With fractional rows that have this mean, so that the maximum is finite in every model.
+
+        Each unit of leverage brings as much information as one toss of a coin, or five trials if
+        that is less. By default, one unit is spread over the table at the overall mean.
+        """
+        if leverage is None or mean is None:
+            mean = self.mean(np.full(len(self.y), self.cold_start[0]))
+            leverage = self.family.variance(mean, self.trials)
+            leverage = leverage / leverage.sum()
+        extra = leverage / np.maximum(4 * self.family.variance(mean, self.trials), self.trials / 5)
+        weights = self.weights + extra
+        return replace(self, y=(self.weights * self.y + extra * mean) / weights, weights=weights)

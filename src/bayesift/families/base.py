@@ -60,15 +60,6 @@ class CountFamily(Family, ABC):
         """At most how many Gaussian rows these are worth: few, if events are rare."""
         return 4.0 * np.count_nonzero(y)
 
-    def smoothing(
-        self, y: Floats, trials: Floats, exposure: Floats, leverage: Floats | float
-    ) -> tuple[Floats, Floats | float]:
-        """The events and weight to add to each row against separation.
-
-        Half an event in all, and as in Firth's method half for each unit of leverage.
-        """
-        return (exposure / exposure.sum() + leverage) / 2, 0.0
-
     def with_dispersion(self, dispersion: float) -> Self | None:
         """The family with this dispersion, if it has one that is still to be estimated."""
         return None

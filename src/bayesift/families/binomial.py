@@ -44,12 +44,5 @@ class Binomial(CountFamily):
         # Half as many columns as rows separate any outcome, and fewer do if events are rare.
         return float(min(trials.sum() / 2, 2 * y.sum(), 2 * (trials - y).sum()))
 
-    def smoothing(
-        self, y: Floats, trials: Floats, exposure: Floats, leverage: Floats | float
-    ) -> tuple[Floats, Floats]:
-        """One average trial in all, and a trial that is half an event for each unit of leverage."""
-        share = trials / trials.sum()
-        return share * y.sum() / trials.sum() + leverage / 2, (share + leverage) / trials
-
     def overdispersion_remedy(self, trials: Floats) -> str | None:
         return None if trials.max() == 1 else "Give every row the weight 1 / that factor."

@@ -32,9 +32,18 @@ class Fits(NamedTuple):
 
 @helper
 def _evaluate(
-    X: Floats, data: Observations, columns: Ints, beta: Floats, sums: Floats, row: Floats
+    X: Floats,
+    data: Observations,
+    columns: Ints,
+    beta: Floats,
+    guess: Floats,
+    sums: Floats,
+    row: Floats,
 ) -> float:
-    """Return the log likelihood. `sums` gets the gradient and then the packed information."""
+    """Return the log likelihood. `sums` gets the gradient and then the packed information.
+
+    If there is a `guess` at η, they are those of the quadratic expansion around it, at β = 0.
+    """
     size, height = len(columns), X.shape[1] // LANES
     x, out, value = strip(row), strip(sums), spread(0.0)
     for i in range(size + size * (size + 1) // 2):
@@ -44,12 +53,15 @@ def _evaluate(
         for a in range(size):
             x[a] = strip(X)[columns[a] * height + v]
             eta += beta[a] * x[a]
+        expanded = strip(guess)[v] if len(guess) else spread(0.0)
+        eta += expanded
         y, m, z = strip(data.y)[v], strip(data.m)[v], eta + strip(data.offset)[v]
         small = exp(0 - absolute(z))
         likelier = 1 / (1 + small)
         value += y * eta - m * (maximum(z, 0.0) + log1p(small))
         residual = y - m * where(z > 0, likelier, small * likelier)
         weight, i = m * small * likelier * likelier, size
+        residual += weight * expanded
         for a in range(size):
             out[a] += residual * x[a]
             weighted = weight * x[a]
@@ -93,6 +105,7 @@ def fit_models(
     columns: Ints,
     precision: Floats,
     centre: Floats,
+    guess: Floats,
     tolerance: float,
     fits: Fits,
     sums: Floats,
@@ -101,7 +114,8 @@ def fit_models(
 ) -> None:
     """X is (columns, rows), and a row of `columns` may end in -1s.
 
-    Each model has a prior `precision` and `centre`, or else none has.
+    Each model has a prior `precision` and `centre`, or else none has. With a `guess` at η, the
+    betas come as zeros, and the first step goes to the best fit to that guess.
     """
     for model in range(len(columns)):
         size = columns.shape[1]
@@ -109,8 +123,9 @@ def fit_models(
             size -= 1
         beta, step, factor = fits.beta[model], fits.step[model, :size], fits.factor[model]
         best, fits.value[model] = -math.inf, -math.inf
-        for _ in range(_MOST_STEPS):
-            value, i = _evaluate(X, data, columns[model, :size], beta, sums, row), size
+        for steps in range(_MOST_STEPS):
+            first = guess[: len(guess) * (steps == 0)]
+            value, i = _evaluate(X, data, columns[model, :size], beta, first, sums, row), size
             for a in range(size):
                 step[a] = total(strip(sums)[a])
                 for b in range(a + 1):
@@ -131,8 +146,8 @@ def fit_models(
                 continue
             if decrement < 0:
                 break
-            best = value
-            if decrement < tolerance:
+            best = -math.inf if len(first) else value
+            if decrement < tolerance and not len(first):
                 fits.value[model] = value
                 break
             for a in range(size):

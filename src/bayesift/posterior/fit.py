@@ -14,17 +14,16 @@ from bayesift.errors import BayesiftError, check_count, choose, require
 from bayesift.families import Binomial, CountFamily, Family
 from bayesift.files import FilePath
 from bayesift.parallel import Workers
-from bayesift.posterior.effects import describe_coefficients, describe_effects, exponentiated, tails
+from bayesift.posterior.contrast import contrast
+from bayesift.posterior.effects import describe_coefficients, exponentiated, tails
 from bayesift.posterior.forecast import Forecaster
 from bayesift.posterior.mixture import Mixture
-from bayesift.posterior.new_rows import NewRows, as_source, encode_new
+from bayesift.posterior.new_rows import NewRows, encode_new
 from bayesift.study import Study
-from bayesift.tables import find_column
 from bayesift.tables.limits import check_fits
 from bayesift.views.shown import Shown
 
 _ROWS_AT_ONCE = 512
-_CONTRAST_DRAWS = 40_000
 
 
 class Fit(Shown):
@@ -153,47 +152,7 @@ class Fit(Shown):
         """
         if ratio:
             self._check_ratios()
-        study, mixture, family = self._study, self._mixture, self.family
-        first, second = (as_source(study, row).frame for row in (a, b))
-        if len(first) != 1 or len(second) != 1:
-            raise BayesiftError(
-                f"contrast takes two single rows, not {len(first)} and {len(second)}."
-            )
-        skip, given = set(self._unused_terms), {"offset": None, "trials": None}
-        linear = ratio or not isinstance(family, CountFamily)
-        if linear:
-            known = [*study.encoding.columns(), *study.outcome.columns("offset")]
-            stated = {
-                find_column(name, known)
-                for name in [*first, *second]
-                if not {*first, *second} & {*known}
-            }
-            stated |= {*first, *second}
-            skip |= {
-                t.name
-                for t in study.encoding.terms
-                if not any(stated & {*p.expression.columns} for p in t.parts)
-            }
-            given = {"offset": None} if stated & {*study.outcome.columns("offset")} else {}
-        rows = [encode_new(study, row, skip, given) for row in (first, second)]
-        if not all(row.complete[0] for row in rows):
-            raise BayesiftError("A row of the contrast has a missing value.")
-        (xa, certain_a), (xb, certain_b) = (
-            r.centred(mixture, study.encoding.intercept, slice(1)) for r in rows
-        )
-        if linear:
-            table = describe_effects(mixture, xa - xb, certain_a - certain_b, level)
-            result = (exponentiated(table) if ratio else table).iloc[0].drop("inclusion")
-        else:
-            assert isinstance(family, CountFamily)
-            draws = mixture.draw(min(_CONTRAST_DRAWS, 2**25 // xa.size), np.random.default_rng(0))
-            gaps = family.mean(certain_a + draws @ xa[0], rows[0].roles["trials"])
-            gaps = gaps - family.mean(certain_b + draws @ xb[0], rows[1].roles["trials"])
-            values = gaps.mean(), gaps.std(), *np.quantile(gaps, tails(level)), (gaps > 0).mean()
-            result = pd.Series(values, index=["mean", "sd", "lower", "upper", "p_positive"])
-        return result.rename(
-            family.ratio if isinstance(family, CountFamily) and ratio else "difference"
-        )
+        return contrast(self._study, self._mixture, self._unused_terms, (a, b), ratio, level)
 
     def save(self, path: FilePath) -> None:
         """Store the fit in one file, without the rows. `bayesift.load` reads it."""

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp, ndtr, ndtri, softmax
 
 from bayesift.arrays import Floats
 from bayesift.families import CountFamily, Family
 from bayesift.posterior.mixture import Linear, Mixture
 
 _COMPONENTS = 2048
+_AROUND_PEAK = np.arange(-12, 12.1, 0.6)  # in widths of the likelihood
 _HERMITE = np.polynomial.hermite_e.hermegauss
 
 
@@ -47,25 +48,56 @@ class Forecaster:
         nodes, weights = self._nodes(x, certain, eta, 256, 1024)
         means = family.mean(nodes, trials)
         mean = means @ weights
-        variance = ((means - mean[:, None]) ** 2 + noisy * family.variance(means, trials)) @ weights
+        doubt = (means - mean[:, None]) ** 2 @ weights
         if not noisy:
-            return np.column_stack([mean, np.sqrt(variance), family.mean(eta.quantiles, trials)])
-        nodes, weights = self._nodes(x, certain, eta, 8, 40)
-        means, sd = family.mean(nodes, trials), np.sqrt(variance)
-        ends = (
-            _count_quantile(family, means, weights, trials, q, mean + ndtri(q) * sd) for q in tails
-        )
-        return np.column_stack([mean, sd, *ends])
+            return np.column_stack([mean, np.sqrt(doubt), family.mean(eta.quantiles, trials)])
+        noise = family.variance(means, trials) @ weights
+        sd, ends = np.sqrt(doubt + noise), np.empty((len(x), 2))
+        # A few nodes will do only where the noise smooths over the gaps between them.
+        sharp = doubt > noise / 2
+        for kind in np.unique(sharp):
+            rows = sharp == kind
+            if kind:
+                nodes, weights = self._fine_nodes(x[rows], certain[rows])
+            else:
+                nodes, weights = self._nodes(x, certain, eta, 8, 40)
+                nodes = nodes[rows]
+            means = family.mean(nodes, trials[rows])
+            for end, q in enumerate(tails):
+                guess = (mean + ndtri(q) * sd)[rows]
+                ends[rows, end] = _count_quantile(family, means, weights, trials[rows], q, guess)
+        return np.column_stack([mean, sd, ends])
 
     def log_score(self, x: Floats, certain: Floats, roles: dict[str, Floats]) -> Floats:
-        y = roles["y"]
-        if not isinstance(self.family, CountFamily):
+        family, y, trials = self.family, roles["y"], roles["trials"]
+        if not isinstance(family, CountFamily):
             return self.mixture.linear(x, 1 / roles["weights"], density_at=y - certain).log_density
-        nodes, weights = self._nodes(
-            x, certain, self._eta(x, certain), _COMPONENTS, 8 * _COMPONENTS
+        eta = self._eta(x, certain)
+        nodes, weights = self._nodes(x, certain, eta, _COMPONENTS, 8 * _COMPONENTS)
+        scores = logsumexp(
+            family.log_density(y[:, None], nodes, trials[:, None]), axis=1, b=weights
         )
-        logs = self.family.log_density(y[:, None], nodes, roles["trials"][:, None])
-        return np.asarray(logsumexp(logs, axis=1, b=weights))
+
+        # Where the likelihood is the narrower factor, the nodes must sit on its peak instead.
+        m, shift = family.softplus_form(y, trials)
+        peak, width = (
+            np.log((y + 0.5) / (m - y + 0.5)) - shift,
+            np.sqrt(1 / (y + 0.5) + 1 / (m - y + 0.5)),
+        )
+        if (rows := (width**2 < eta.variance) & (np.minimum(y, m - y) >= 2)).any():
+            grid = peak[rows] + width[rows] * _AROUND_PEAK[:, None]
+            logs = [
+                self._thin.linear(x[rows], density_at=at - certain[rows]).log_density for at in grid
+            ]
+            joint = family.log_density(y[rows], grid, trials[rows]) + logs
+            scores[rows] = logsumexp(joint, axis=0) + np.log(grid[1] - grid[0])
+        return np.asarray(scores)
+
+    def _fine_nodes(self, x: Floats, certain: Floats) -> tuple[Floats, Floats]:
+        """Closely spaced quantiles of η, interpolated between fewer exact ones."""
+        exact, fine = np.linspace(-4.5, 4.5, 25), np.linspace(-4.5, 4.5, 451)
+        between = np.array([np.interp(fine, exact, unit) for unit in np.eye(len(exact))])
+        return self._eta(x, certain, 0, ndtr(exact)).quantiles @ between, softmax(-(fine**2) / 2)
 
     def _eta(
         self, x: Floats, certain: Floats, noise: Floats | float = 0, tails: Floats | None = None

@@ -12,7 +12,6 @@ from bayesift.errors import BayesiftError, count, listing
 from bayesift.evidence.base import Evidence, as_models
 from bayesift.evidence.columns import DEPENDENT, Columns
 from bayesift.evidence.conjugate import conjugate
-from bayesift.evidence.laplace import LaplaceEvidence
 from bayesift.evidence.rank import least_squares, unit_columns
 from bayesift.families import CountFamily
 from bayesift.parallel import Workers
@@ -58,7 +57,12 @@ class Regression(Fit):
             r2 = float(1 - _least_squares(study, own)[2]) if study.residuals.rss else np.nan
             return cls(prior, r2, None, study, terms, *_conjugate(study, prior, own), study.notes)
         evidence = study.evidence(prior)
-        base, scores = evidence.log_base_marginal(), evidence.score(model)
+        bare = (
+            study.base_alone().evidence(_without_slopes(prior))
+            if study.estimates_dispersion
+            else evidence
+        )
+        base, scores = bare.log_base_marginal(), evidence.score(model)
         if scores.log_bayes_factor[0] == -np.inf:
             raise _unfit(study, own, evidence)
         r2, prior_mean = float(scores.r2[0]), np.zeros(len(study.encoding.coefficients))
@@ -73,8 +77,7 @@ class Regression(Fit):
         )
         mixture = Mixture.of(evidence, model, np.ones(1), Workers(1))
         mixture = replace(mixture, origin=mixture.origin + prior_mean)
-        if isinstance(evidence, LaplaceEvidence):
-            study = replace(study, family=evidence.likelihood.family)
+        study = study.settled_by(evidence)
         notes = (*study.notes, *evidence.notes, *evidence.warnings)
         g = None
         if isinstance(prior, SingleG) and len(own):
@@ -160,6 +163,10 @@ class Regression(Fit):
     @property
     def _unused_terms(self) -> frozenset[str]:
         return self._study.encoding.terms_without(self._posterior.used)
+
+
+def _without_slopes(prior: Prior) -> Prior:
+    return replace(prior, mean=0, sd=None) if isinstance(prior, Normal) else prior
 
 
 def _least_squares(study: Study, own: Ints) -> tuple[Floats, Floats, float]:

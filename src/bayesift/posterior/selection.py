@@ -184,11 +184,11 @@ class Selection(Fit):
 
     def sensitivity(self, priors: Any = None, model_priors: Any = None) -> pd.DataFrame:
         """Inclusion, terms by prior, from refitting. Each argument is a list or a dict."""
-        columns, context = {}, Context(Workers(self._threads))
+        columns = {}
         for name, beliefs in alternatives(
             self._beliefs, self._solution.space, priors, model_priors
         ).items():
-            same = beliefs == self._beliefs
+            same, context = beliefs == self._beliefs, Context(Workers(self._threads))
             result = (
                 self._solution if same else solve(self._study, beliefs, self._options, context)[1]
             ).result

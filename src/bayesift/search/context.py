@@ -1,5 +1,6 @@
 """The surroundings of a search, none of which changes its result."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,3 +34,4 @@ class Context:
     workers: Workers = field(default_factory=Workers)
     report: Report = _silent
     checkpoint: NoCheckpoint = field(default_factory=NoCheckpoint)
+    started: float = field(default_factory=time.monotonic)  # `max_time` counts from here

@@ -24,7 +24,7 @@ def best_g(
         evidence, result = search_with(np.exp(log_g))
         step = _best_for_sample(evidence, result, setting, log_g) - log_g
         sampled = result.method == "mcmc" or len(result.sample) >= SAMPLED
-        if abs(step) < (0.05 if sampled else 1e-6):
+        if abs(step) < (0.05 if sampled else 1e-6) or not result.converged:
             break
     for _ in range(3 if result.method == "exact" and sampled and log_g > _LEAST_LOG_G + 1 else 0):
         # Newton's method on the exact total removes the sample's error.

@@ -47,7 +47,7 @@ class Informed:
         return float(set_up + steps * (2e-7 + columns * (size + 12) * 3e-10 + size**2 * 1e-9))
 
     def advance(self, job: Job) -> Stretch:
-        model, rng, (activity, _, jumps), p = job.model, job.rng, job.plan, len(self.space)
+        model, rng, (activity, _, jumps, _), p = job.model, job.rng, job.plan, len(self.space)
         on, off, size = np.zeros(p), np.zeros(p), np.zeros(p + 1)
         draws, log_weights = [], []
         pieces = self._pieces(job.units)

@@ -1,7 +1,6 @@
 """Sample models until every inclusion probability is known well enough."""
 
 import time
-from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -35,11 +34,10 @@ class Sampling:
     def __init__(self, evidence: Evidence, space: Space, options: SearchOptions) -> None:
         if space.has_gaps:
             raise BayesiftError(
-                "Sampling cannot cross several sizes in a row that have no prior weight. Give "
-                "them a little, or use method='exact'."
+                "Sampling cannot cross the sizes that have no prior weight. Give them a little, "
+                "or use method='exact'."
             )
         self.evidence, self.space, self.options = evidence, space, options
-        self.deadline = time.monotonic() + (options.max_time or np.inf)
         self.scout = Scout(evidence.approximation(), space)
         self.modes: dict[Model, float] = {}
         self._add_modes(list(self.scout.modes()))
@@ -55,16 +53,21 @@ class Sampling:
                 self.scout.grow()
 
     def _sample(self, sampler: Informed | Plain, run: Run, context: Context) -> SearchResult:
-        tolerance, plan, modes = self.options.tolerance, self._plan(self.guess), list(self.modes)
+        tolerance, plan, modes = (
+            self.options.tolerance,
+            self._plan(sampler, self.guess),
+            list(self.modes),
+        )
         starts = modes[: CHAINS // 2] + modes[-CHAINS // 2 :]
-        chains = Chains(sampler, run, starts, self.options.seed, self.deadline)
+        deadline = context.started + (self.options.max_time or np.inf)
+        chains = Chains(sampler, run, starts, self.options.seed, deadline)
         # At the least, every term should be looked at twice.
         units = max(sampler.least_units, round(2 / plan.activity.min() / CHAINS / _BATCHES))
         batches: list[list[Stretch]] = []
         burn_in, passed, worst = _BURN_IN, 0, 1.0
         while passed < 2:
             batches.append(chains.batch(plan, units))
-            if time.monotonic() > self.deadline:
+            if time.monotonic() > deadline:
                 break
             done = 0.7 * min(1.0, tolerance / worst) ** 2
             context.report(done, f"Sampling: error {worst:.2g}, tolerance {tolerance:g}")
@@ -76,7 +79,7 @@ class Sampling:
                 batches, burn_in, passed = [], 0, 0
             else:
                 passed = passed + 1 if worst < tolerance and estimate.chains_agree else 0
-            plan = self._plan(np.maximum(estimate.inclusion, self.guess / 10))
+            plan = self._plan(sampler, np.maximum(estimate.inclusion, self.guess / 10))
             if len(batches) == _BATCHES and passed < 2:
                 batches, units = list(map(joined, batches[::2], batches[1::2])), 2 * units
         return Estimate(batches, self.guess).result(self.modes, passed == 2, self.options)
@@ -91,28 +94,7 @@ class Sampling:
                 if isinstance(evidence, NormalEvidence) and evidence.quadratic() is None:
                     return InformedGivenNoise(self.space, stage, evidence)
                 return Informed(self.space, stage)
-        return Plain(evidence, self.space, list(self._swaps()))
-
-    def _swaps(self) -> Iterator[Model]:
-        """Pairs of likely terms that are correlated, and likely terms with their parents."""
-        layout, residuals = self.space.layout, self.scout.quadratic.residuals
-        likely = np.argsort(-self.guess, kind="stable")[:40]
-        columns = layout.columns_of(likely)
-        unit = residuals[columns] / np.sqrt(residuals.squares[columns])
-        starts = np.r_[0, np.cumsum(layout.widths[likely])[:-1]]
-        alike = np.maximum.reduceat(np.maximum.reduceat(np.abs(unit.T @ unit), starts), starts, 1)
-        stuck = (
-            self.space.max_size < len(layout)
-            or self.space.log_priors(as_models([[]]))[0] == -np.inf
-        )
-        first, second = np.triu_indices(len(likely), 1)
-        worth = (alike[first, second] ** 2 + 0.2 * stuck) * np.sqrt(
-            self.guess[likely[first]] * self.guess[likely[second]]
-        )
-        for pair in np.argsort(-worth, kind="stable")[: max(1, min(60, (worth > 0.01).sum()))]:
-            yield frozenset(likely[[first[pair], second[pair]]].tolist())
-        for term in filter(layout.parents.__contains__, likely.tolist()):
-            yield frozenset(layout.with_parents([term]))
+        return Plain(evidence, self.space)
 
     def _add_modes(self, models: list[Model]) -> None:
         logs = self.space.log_weights(self.evidence, as_models(models))
@@ -137,14 +119,16 @@ class Sampling:
             guess += share * own
         return np.clip(guess, 1e-300, 0.99)
 
-    def _plan(self, inclusion: Floats) -> Plan:
+    def _plan(self, sampler: Informed | Plain, inclusion: Floats) -> Plan:
         best, *others = list(self.modes)[:40]
         rivals = [a ^ b for a, b in combinations(self._near_modes()[:6], 2)]
         jumps = [j for j in [best ^ other for other in others] + 3 * rivals if len(j) > 1]
         p = len(self.space)
         activity = np.clip(50 * inclusion, 1.0 if p <= FEW else _LOOKED_AT / p, 1)
         activity[as_terms(self.space.layout.with_parents(best.union(*jumps)))] = 1
-        return Plan(activity, np.minimum(1, 20 * inclusion * (1 - np.minimum(inclusion, 1))), jumps)
+        doubt = np.minimum(1, 20 * inclusion * (1 - np.minimum(inclusion, 1)))
+        swaps = list(sampler.swaps(inclusion)) if isinstance(sampler, Plain) else []
+        return Plan(activity, doubt, jumps, swaps)
 
     def _found_better(self, batches: list[list[Stretch]]) -> bool:
         """Has a chain outdone every mode by far? Then what came before it cannot be trusted."""

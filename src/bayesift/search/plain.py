@@ -1,11 +1,14 @@
 """The sampler for any evidence: it scores one proposed model at a time."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesift.arrays import Floats
 from bayesift.evidence.base import Evidence, as_models
+from bayesift.evidence.rank import unit_columns
 from bayesift.search.arena import Model
 from bayesift.search.space import Space
 from bayesift.search.stretch import Job, Plan, Stretch
@@ -21,19 +24,20 @@ class Plain:
 
     evidence: Evidence
     space: Space
-    swaps: list[Model]
     cache: dict[Model, float] = field(default_factory=dict)
     least_units = 2  # in a batch
 
     def unit_seconds(self, plan: Plan, size: int) -> float:
-        moves = plan.activity.sum() + _PASSES * (plan.doubt.sum() + len(plan.jumps) / 4)
+        moves = plan.activity.sum() + _PASSES * (
+            plan.doubt.sum() + len(plan.jumps) / 4 + len(plan.swaps) / 2
+        )
         return float(moves * (self.evidence.seconds_per_model(size) + 1e-5) / 2)
 
     def advance(self, job: Job) -> Stretch:
         rng, plan, p = job.rng, job.plan, len(self.space)
         on, off, size = [0.0] * p, [0.0] * p, np.zeros(p + 1)
-        model, sets, visited = job.model, plan.jumps + self.swaps, []
-        rates = np.r_[plan.doubt, np.full(len(plan.jumps), 0.25), np.full(len(self.swaps), 0.5)]
+        model, sets, visited = job.model, plan.jumps + plan.swaps, []
+        rates = np.r_[plan.doubt, np.full(len(plan.jumps), 0.25), np.full(len(plan.swaps), 0.5)]
         # A batch costs about as much to set up as this many models do to score.
         least = int(np.clip(_BATCH_SECONDS / self.evidence.seconds_per_model(len(model)), 2, 16))
         [here], ahead = self._weigh([model]), least
@@ -61,6 +65,23 @@ class Plain:
         return Stretch(
             np.array(on), np.array(off), size, as_models(models), np.array(log_weights), model
         )
+
+    def swaps(self, inclusion: Floats) -> Iterator[Model]:
+        """Pairs of likely terms that are correlated, and likely terms with their parents."""
+        layout, residuals = self.space.layout, self.evidence.residuals
+        likely = np.argsort(-inclusion, kind="stable")[:40]
+        columns, widths = layout.columns_of(likely), layout.widths[likely]
+        unit, starts = unit_columns(residuals, columns), np.cumsum(widths) - widths
+        alike = np.maximum.reduceat(np.maximum.reduceat(np.abs(unit.T @ unit), starts), starts, 1)
+        # Where the size is pinned, even unrelated terms can change places only in pairs.
+        pinned = self.space.max_size < len(layout) or self.space.rules.by_size[:, 0].min() < -1e9
+        worth = (alike**4 + 0.2 * pinned) * np.sqrt(np.outer(inclusion[likely], inclusion[likely]))
+        pairs = np.array(np.triu_indices(len(likely), 1))
+        ranked = np.argsort(-worth[*pairs], kind="stable")
+        for pair in ranked[: np.clip((worth[*pairs] > 0.01).sum(), 1, 60)]:
+            yield frozenset(likely[pairs[:, pair]].tolist())
+        for term in filter(layout.parents.__contains__, likely.tolist()):
+            yield frozenset(layout.with_parents([term]))
 
     def _weigh(self, models: list[Model]) -> list[float]:
         known = {model: self.cache.get(model, math.nan) for model in models}

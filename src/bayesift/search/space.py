@@ -81,9 +81,11 @@ class Space:
 
     @property
     def has_gaps(self) -> bool:
-        """Do several sizes without prior mass lie between sizes with some?"""
-        rows = self.rules.by_size > _NO_MASS / 2
-        return any(np.diff(np.flatnonzero(row)).max(initial=1) > 2 for row in rows)
+        """Do sizes without prior mass cut the space in parts? Under heredity, any might."""
+        rows = [np.flatnonzero(row) for row in self.rules.by_size > _NO_MASS / 2]
+        if self.layout.parents:
+            return any(len(sizes) <= sizes[-1] for sizes in rows)
+        return any(np.diff(sizes).max(initial=1) > 2 for sizes in rows)
 
     def tally(self) -> Ints:
         return np.zeros((len(self.rules.unconditional), 2), dtype=np.int64)

@@ -16,6 +16,7 @@ class Plan(NamedTuple):
     activity: Floats  # by term: the chance that it is looked at in one unit of effort
     doubt: Floats  # by term: from 0 (surely in or out) to 1
     jumps: list[Model]  # sets of terms to flip at once
+    swaps: list[Model]  # small such sets, which an informed sampler finds by itself
 
 
 class Job(NamedTuple):

@@ -54,6 +54,9 @@ def screen(
     study = prepare(request, family, prior, as_names(always), heredity=False)
     if isinstance(study.family, Gaussian) and getattr(prior, "noise_sd", None) is None:
         check_varies(study.residuals, study.encoding.coefficients, study.outcome.name)
+    if study.estimates_dispersion:  # What the other terms explain is noise to each term alone.
+        bare = study.base_alone().evidence(ZellnerSiow())
+        study = study.settled_by(bare).noting(list(bare.notes))
     evidence, layout = study.evidence(prior), study.layout
     for warning in evidence.warnings:
         warn(warning)

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any, Never
 
 import numpy as np
 
 from bayesift.design.request import Names, Request, as_names, caller_scope
 from bayesift.errors import refuse_misspelt, warn
-from bayesift.evidence.laplace import LaplaceEvidence
 from bayesift.evidence.rank import dependence_notes, untested_notes
 from bayesift.families import Family, Gaussian
 from bayesift.files import FilePath
@@ -126,8 +124,7 @@ def select(
         warn(warning)
     said = {"always": always, "groups": groups, "heredity": heredity, "max_size": max_size}
     call = _call(request, study, beliefs, options, said)
-    if isinstance(evidence, LaplaceEvidence):
-        study = replace(study, family=evidence.likelihood.family)
+    study = study.settled_by(evidence)
     notes = [*study.notes, *evidence.notes, *evidence.warnings, *result.notes]
     notes += untested_notes(study.layout, evidence.most_columns)
     fit = Selection(study, beliefs, options, solution, tuple(notes), call, _threads=threads)

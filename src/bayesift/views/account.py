@@ -100,6 +100,9 @@ def findings(fit: "Selection") -> list[str]:
         if chosen
         else "No term is more likely to matter than not."
     ]
+    if not chosen and (some := 1 - fit.size_posterior[0]) > 0.9:
+        likeliest = names(fit.inclusion.drop(list(layout.always)).nlargest(3).index, word="or")
+        sentences.append(f"Yet some do ({percent(some)}), most likely {likeliest}.")
     sentences += [
         f"{names((layout.names[t] for t in terms), 6)} stand in for one another: "
         f"{'one' if median == 1 else median} of them will do."
@@ -144,7 +147,10 @@ def effect_grid(table: pd.DataFrame, title: str, zero: float = 0) -> Grid:
     """`zero` is the value of an effect that is absent."""
     rows, marked = [], False
     for name, mean, sd, lower, upper in table[["mean", "sd", "lower", "upper"]].itertuples():
-        ends = [f"{zero:g}*" if end == zero else number(end, sd) for end in (lower, upper)]
+        ends = [
+            f"{zero:g}*" if end == zero else number(end, max(sd, abs(end - mean) / 4))
+            for end in (lower, upper)
+        ]
         marked |= zero in (lower, upper)
         rows.append([str(name), number(mean, sd), number(sd), *ends])
     footnotes = [
@@ -158,10 +164,13 @@ def _effects(fit: Any, title: str, most: int) -> Grid:
     table = fit.summary(exponentiate=ratios)
     rest = []
     if "inclusion" in table:
-        table = table[table["inclusion"] > 0]
-        if len(table) > most + 1:
-            rest = [f"The {len(table) - most - 1:,} least likely are not shown."]
-            table = table[table["inclusion"].rank(ascending=False, method="first") <= most + 1]
+        rank, held = (
+            table["inclusion"].rank(ascending=False, method="first"),
+            table["inclusion"] > 0,
+        )
+        table = table[(rank <= most + 1) & (table["inclusion"] >= 0.001)]
+        if hidden := int(held.sum()) - len(table):
+            rest = [f"Not shown: {count(hidden, 'less likely coefficient')}."]
     if ratios and fit._study.encoding.intercept:
         rest.append(f"The intercept is no ratio: it is the baseline {baseline(fit.family)}.")
     kind = f"{fit.family.ratio.capitalize()}s" if ratios else "Coefficients"
