@@ -20,7 +20,7 @@ _PASSES = 8  # over the doubtful terms, for each look at the others
 
 @dataclass(frozen=True)
 class Plain:
-    """Gibbs steps between a model and its image under a flip of one or several terms."""
+    """Metropolis steps between a model and its image under a flip of one or several terms."""
 
     evidence: Evidence
     space: Space
@@ -57,7 +57,7 @@ class Plain:
                     if pick < p:
                         on[pick] += stays if pick in model else flips
                         off[pick] += flips if pick in model else stays
-                    if luck < flips:
+                    if luck * stays < flips:
                         model, here, ahead = other, there, least
                 size[len(model)] += 1
                 visited.append((model, here))
