@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import comb, expit
+from scipy.special import expit
 from timing import print_table, r_peer, timed
 
 import bayesift as bs
@@ -91,7 +91,8 @@ def scale(options):
     def row(name, X, y):
         seconds, fit = timed(lambda: bs.select(X, y))
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        found = sorted(int(term[1:]) for term in fit.selected()) == list(range(10))
+        true = [int(term[1:]) < 10 for term in fit.selected()]
+        found = f"{sum(true)}, and {len(true) - sum(true)} false"
         return name, f"{seconds:.1f} s", fit.converged, found, f"{memory:.2f} GB"
 
     def rows():
@@ -107,7 +108,7 @@ def scale(options):
             yield row(f"1,000 × {p:,}", X, 0.3 * X[:, :10].sum(axis=1) + rng.standard_normal(1000))
 
     print_table(
-        ["All defaults", "Time", "Converged", "Selects just the 10 signals", "Peak memory"], rows()
+        ["All defaults", "Time", "Converged", "Signals selected, of 10", "Peak memory"], rows()
     )
 
 
@@ -129,20 +130,18 @@ def honesty(options):
 
 
 def hard(options):
-    """The truth sums over the 20 own columns, with the prior that each has in the wider table."""
+    """Under a fixed g and independent terms, the sum over the 20 own columns is the truth."""
 
     def row(name, generator, added, seeds):
         misses, flagged = [], 0
         for seed in range(seeds):
             X, y = generator(seed)
-            rng, sizes = np.random.default_rng(100 + seed), np.arange(21)
-            same = bs.SizePrior(comb(20, sizes) / comb(20 + added, sizes))
-            truth = bs.select(X, y, model_prior=same).inclusion.to_numpy()
+            rng = np.random.default_rng(100 + seed)
+            priors = {"prior": "unit", "model_prior": bs.Bernoulli(8 / (20 + added))}
+            truth = bs.select(X, y, **priors).inclusion.to_numpy()
             order = rng.permutation(20 + added)
             X = np.column_stack([X, rng.standard_normal((len(y), added))])[:, order]
-            fit = bs.select(
-                X, y, model_prior="beta-binomial", method="mcmc", seed=seed, max_time=60
-            )
+            fit = bs.select(X, y, method="mcmc", seed=seed, max_time=60, **priors)
             misses.append(np.abs(fit.inclusion.to_numpy()[np.argsort(order)][:20] - truth).max())
             flagged += not fit.converged
         return name, added, f"{max(misses):.3f}", f"{flagged} of {seeds}"

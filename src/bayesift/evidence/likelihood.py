@@ -10,7 +10,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.source import Matrix, dense
 from bayesift.families import CountFamily
 from bayesift.kernels.lanes import scratch, whole_lanes
-from bayesift.kernels.newton import Fits, Observations, fit_models
+from bayesift.kernels.newton import BLOCK, Fits, Observations, fit_models
 
 _COPIED_CELLS = 5_000_000
 
@@ -36,10 +36,12 @@ class Likelihood:
         block[own >= 0] = dense(self.X[:, own[own >= 0]]).T
         return np.asarray((block - self.centre[columns, None]) / self.scale[columns, None])
 
+    @property
+    def _height(self) -> int:
+        return -(-whole_lanes(len(self.y)) // BLOCK) * BLOCK
+
     def _in_lanes(self, columns: Ints) -> Floats:
-        X = scratch(len(columns), whole_lanes(len(self.y))).reshape(
-            len(columns), len(self.observations.y)
-        )
+        X = scratch(len(columns), self._height).reshape(len(columns), len(self.observations.y))
         X[:, : len(self.y)] = self.design(columns)
         return X
 
@@ -56,7 +58,7 @@ class Likelihood:
     @cached_property
     def observations(self) -> Observations:
         m, shift = self.family.softplus_form(self.y, self.trials)
-        padded = scratch(3, whole_lanes(len(self.y))).reshape(3, -1)
+        padded = scratch(3, self._height).reshape(3, -1)
         padded[:, : len(self.y)] = self.weights * self.y, self.weights * m, self.offset + shift
         return Observations(*padded)
 
@@ -93,7 +95,7 @@ class Likelihood:
         precision, centre = map(
             np.ascontiguousarray, prior or (np.empty((0, 0, 0)), np.empty((0, 0)))
         )
-        work = scratch(size + size * (size + 1) // 2), scratch(size), np.zeros(size)
+        work = scratch(size + size * (size + 1) // 2), scratch(3 * BLOCK), np.zeros(size)
         places = np.ascontiguousarray(np.where(real, np.searchsorted(used, columns), -1))
         eta = np.empty(0) if guess is None else np.pad(guess, (0, X.shape[1] - len(guess)))
         fit_models(X, self.observations, places, precision, centre, eta, tolerance, fits, *work)

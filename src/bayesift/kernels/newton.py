@@ -8,15 +8,28 @@ from typing import NamedTuple
 
 from bayesift.arrays import Floats, Ints
 from bayesift.kernels.elementary import exp, log1p
-from bayesift.kernels.jit import helper, kernel
-from bayesift.kernels.lanes import LANES, absolute, maximum, spread, strip, total, where
+from bayesift.kernels.jit import helper, inlined, kernel
+from bayesift.kernels.lanes import (
+    LANES,
+    Lanes,
+    Strip,
+    absolute,
+    maximum,
+    spread,
+    strip,
+    strip_from,
+    total,
+    where,
+)
 
+BLOCK = 8
+"""Rows are padded to a multiple of this many lanes."""
 _MOST_STEPS = 200
 _LEAST_PIVOT = 1e-13
 
 
 class Observations(NamedTuple):
-    """Each of length `rows`, padded with zeros to whole lanes. y and m hold the weights."""
+    """Each of length `rows`, padded with zeros to whole blocks. y and m hold the weights."""
 
     y: Floats
     m: Floats
@@ -28,6 +41,14 @@ class Fits(NamedTuple):
     step: Floats  # (models, K): the step that would come next
     factor: Floats  # (models, K, K): upper Cholesky factor of the information, prior included
     value: Floats  # (models,): the log likelihood plus the prior's exponent; -inf if singular
+
+
+@inlined
+def _dot(a: Strip, b: Strip) -> Lanes:
+    product = a[0] * b[0]
+    for v in range(1, BLOCK):
+        product += a[v] * b[v]
+    return product
 
 
 @helper
@@ -45,28 +66,38 @@ def _evaluate(
     If there is a `guess` at η, they are those of the quadratic expansion around it, at β = 0.
     """
     size, height = len(columns), X.shape[1] // LANES
-    x, out, value = strip(row), strip(sums), spread(0.0)
+    out, value = strip(sums), spread(0.0)
+    residuals, weights, weighted = strip(row), strip_from(row, BLOCK), strip_from(row, 2 * BLOCK)
     for i in range(size + size * (size + 1) // 2):
         out[i] = 0.0
-    for v in range(height):
-        eta = spread(0.0)
+    # Short loops over a block of rows pipeline far better than one long body for each row.
+    for start in range(0, height, BLOCK):
+        for v in range(BLOCK):
+            weighted[v] = strip(guess)[start + v] if len(guess) else spread(0.0)
         for a in range(size):
-            x[a] = strip(X)[columns[a] * height + v]
-            eta += beta[a] * x[a]
-        expanded = strip(guess)[v] if len(guess) else spread(0.0)
-        eta += expanded
-        y, m, z = strip(data.y)[v], strip(data.m)[v], eta + strip(data.offset)[v]
-        small = exp(0 - absolute(z))
-        likelier = 1 / (1 + small)
-        value += y * eta - m * (maximum(z, 0.0) + log1p(small))
-        residual = y - m * where(z > 0, likelier, small * likelier)
-        weight, i = m * small * likelier * likelier, size
-        residual += weight * expanded
+            x = strip_from(X, columns[a] * height + start)
+            for v in range(BLOCK):
+                weighted[v] += beta[a] * x[v]
+        for v in range(BLOCK):
+            weights[v] = exp(0 - absolute(weighted[v] + strip(data.offset)[start + v]))
+        for v in range(BLOCK):
+            eta, small = weighted[v], weights[v]
+            y, m = strip(data.y)[start + v], strip(data.m)[start + v]
+            z, likelier = eta + strip(data.offset)[start + v], 1 / (1 + small)
+            residuals[v] = y - m * where(z > 0, likelier, small * likelier)
+            weights[v] = m * small * likelier * likelier
+            if len(guess):
+                residuals[v] += weights[v] * eta
+            else:
+                value += y * eta - m * (maximum(z, 0.0) + log1p(small))
+        i = size
         for a in range(size):
-            out[a] += residual * x[a]
-            weighted = weight * x[a]
+            x = strip_from(X, columns[a] * height + start)
+            out[a] += _dot(residuals, x)
+            for v in range(BLOCK):
+                weighted[v] = weights[v] * x[v]
             for b in range(a + 1):
-                out[i] += weighted * x[b]
+                out[i] += _dot(weighted, strip_from(X, columns[b] * height + start))
                 i += 1
     return float(total(value))
 

@@ -19,8 +19,7 @@ from bayesift.search.sums import Sums, add_up, jitter
 from bayesift.search.tree_task import SKIP_FROM, Problem, sum_under
 
 MOST_TERMS = 62  # the bits of a model
-_LONGEST_TAIL = 15
-_ALL_HEADS = 14  # terms, in a table with more columns than rows
+_LONGEST_TAIL = 14
 _WIDEST_TAIL = 48  # columns
 _GRAM_ERROR = 1e-7  # a term that could cause more goes among the heads
 _TASK_SECONDS = 0.2
@@ -34,7 +33,7 @@ class TreeSearch:
         layout, survey, p = space.layout, quadratic.survey, len(space)
         weak_first = np.argsort(survey.strength, kind="stable")
         free = ~space.has_children & (survey.rounding < _GRAM_ERROR)
-        if len(layout.columns) >= quadratic.residuals.df and p <= _ALL_HEADS:
+        if len(layout.columns) >= quadratic.residuals.df and p <= _LONGEST_TAIL:
             free[:] = False  # The survey sees only part of a wide table.
         self.stage = int(np.bincount(layout.stage[free], minlength=1).argmax())
         tail = weak_first[(free & (layout.stage == self.stage))[weak_first]]
