@@ -214,7 +214,8 @@ def test_save_report_and_predict(run):
         ("big.csv", "regress --formula sick~x0", False),
         ("big.csv", "regress --formula cbind(2*sick,3)~x0", False),
         ("big.csv", "select --formula y~poly(x0,2)+x1", False),
-        ("big.csv", "select --formula y~x0*x1 --no-heredity", False),
+        ("big.csv", "select --formula y~x0*x1 --no-heredity", True),
+        ("big.csv", "select --formula y~x0+x0:x1 --no-heredity", False),
     ],
 )
 def test_a_large_file_gives_the_result_of_reading_it_whole(run, monkeypatch, file, words, streams):

@@ -124,6 +124,7 @@ def test_merging_in_any_order(table):
     [
         "y ~ x0 * f0 + f1",
         "y ~ f0 * f1 + x0:x1",
+        "y ~ x0 * x1 * f0",
         "y ~ f0 + x0 + f1 - 1",
         "y ~ x0 + f0:f1",
         "y ~ C(f0, Sum) + x0",
@@ -272,7 +273,7 @@ def test_root_holds_the_cross_products(collinear):
         (lambda t: from_table(t[:50], formula="y ~ cut(x0, 3)"), "all rows at once"),
         (lambda t: from_table(t, formula="cbind(w, w) ~ x0"), "gaussian"),
         (lambda t: from_table(np.ones((3, 5_002)), "x0"), "5,000 columns"),
-        (lambda t: bs.screen(from_table(t, formula="y ~ x0 * x1")), "heredity"),
+        (lambda t: bs.screen(from_table(t, formula="y ~ x0 + x0:x1")), "heredity"),
         (lambda t: bs.select("y ~ log(w)", from_table(t, "y")), "hold only"),
         (lambda t: from_table([t, t.assign(x0="text")], "y"), "'x0' is not of one type"),
     ],

@@ -21,6 +21,10 @@ class Noiseless(BayesiftError):
     """The outcome is constant, or an exact function of some columns."""
 
 
+class NeedsRows(BayesiftError):
+    """Nothing is wrong with the data, but this fit needs the table itself."""
+
+
 class BayesiftWarning(UserWarning):
     """The result stands, but should not be trusted as it is. The same words are in its notes."""
 

@@ -12,13 +12,14 @@ from bayesift.design.formula import Formula, parse
 from bayesift.design.outcome import Outcome
 from bayesift.design.request import Names, Request, as_names
 from bayesift.design.terms import Style, code_terms
-from bayesift.errors import BayesiftError, count, listing
+from bayesift.errors import BayesiftError, NeedsRows, count, listing
 from bayesift.families import Family, Gaussian, as_family
 from bayesift.moments.correlations import check_precision, read_correlations
-from bayesift.moments.levels import check_reference, recoding
+from bayesift.moments.levels import check_reference
 from bayesift.moments.recipe import Order
+from bayesift.moments.recoding import recoded, with_centres
 from bayesift.moments.streaming import tally_table
-from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, NeedsRows, Tally
+from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, Tally
 from bayesift.tables import Reading, find_column
 
 __all__ = ["Moments", "NeedsRows"]
@@ -145,14 +146,10 @@ class Moments:
         formula, notes = _without_blanks(self._formula_for(request), tally, parts)
         for expression, specimen in tally.specimens.items():
             check_reference(expression, specimen)
-        crossed = (e for product in formula.terms if len(product) > 1 for e in product)
-        if style.crossed_numbers and any(e in parts and not parts[e].levels for e in crossed):
-            raise NeedsRows(
-                "Interactions of numbers without heredity, as in screen, need the table itself."
-            )
+        parts = with_centres(parts, tally.encoding, tally.root)
         terms = code_terms(formula.terms, parts, formula.intercept, style)
         encoding = replace(tally.encoding, terms=terms, intercept=formula.intercept)
-        root = tally.root @ recoding(tally.encoding, encoding)
+        root = recoded(tally.root, tally.encoding, encoding)
         notes = [*tally.notes, *notes, *omitted, *check_precision(root, tally.rounding)]
         return encoding, tally.outcome, root, Gaussian(), notes
 

@@ -4,14 +4,12 @@ The order of levels can come from a column's type, from sorting, or from the for
 keeps a specimen, one row of its columns for each level, and the formula is run on that.
 """
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Floats
-from bayesift.design.encoding import Encoding, Evaluator, Part, level_codes
+from bayesift.design.encoding import Evaluator, Part
 from bayesift.design.expression import Expression
 from bayesift.design.functions import Factor, label
 from bayesift.design.source import Source
@@ -67,32 +65,3 @@ def _united(values: "pd.Series[Any]", *known: list[Any], match_case: bool) -> An
     named = {label(level): level for level in spelling.values()}
     order = [named[name] for name in sort_levels(named)]
     return pd.Categorical([spelling[key(value)] for value in values], order)
-
-
-def recoding(source: Encoding, target: Encoding) -> Floats:
-    """The matrix that takes y and a column for every level to y and the target's columns."""
-    matrix = np.zeros((len(source.labels) + 1, len(target.labels) + 1))
-    matrix[-1, -1] = 1
-    place = {frozenset(p.expression for p in t.parts): s for s, t in enumerate(source.terms)}
-    for t, term in enumerate(target.terms):
-        if not term.labels:
-            continue
-        new = {part.expression: part for part in term.parts}
-        s = place[frozenset(new)]
-        blocks: dict[Expression, Any] = {
-            p.expression: _block(p, new[p.expression]) for p in source.terms[s].parts
-        }
-        # The target may spell a:b as b:a.
-        axes = [1 + list(blocks).index(expression) for expression in new]
-        whole = reduce(np.kron, blocks.values())
-        whole = whole.reshape(-1, *(b.shape[1] for b in blocks.values())).transpose(0, *axes)
-        rows, columns = slice(*source.edges[s : s + 2]), slice(*target.edges[t : t + 2])
-        matrix[rows, columns] = whole.reshape(len(whole), -1)
-    return matrix
-
-
-def _block(old: Part, new: Part) -> Floats:
-    if old.levels is None or new.levels is None:
-        return new.contrasts
-    levels = Factor(pd.Categorical(old.levels))
-    return new.contrasts[level_codes(new.expression.name, new.levels, levels)]

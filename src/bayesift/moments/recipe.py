@@ -18,9 +18,9 @@ from bayesift.design.formula import Formula
 from bayesift.design.functions import STATEFUL
 from bayesift.design.request import Request
 from bayesift.design.source import Source
-from bayesift.errors import BayesiftError
+from bayesift.errors import BayesiftError, NeedsRows
 from bayesift.moments.levels import specimen_of
-from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, NeedsRows, Tally, check_width
+from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, Tally, check_width
 from bayesift.tables import Table, find_column
 from bayesift.tables.rules import na_is_a_code
 

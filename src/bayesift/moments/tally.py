@@ -12,8 +12,9 @@ from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula
 from bayesift.design.outcome import Outcome
 from bayesift.design.terms import Style, code_terms
-from bayesift.errors import BayesiftError, listing
-from bayesift.moments.levels import joined, part_of, recoding
+from bayesift.errors import BayesiftError, NeedsRows, listing
+from bayesift.moments.levels import joined, part_of
+from bayesift.moments.recoding import recoded
 
 EVERY_LEVEL = Style(every_level=True)
 MOST_COLUMNS = 5_000
@@ -21,10 +22,6 @@ ONLY_GAUSSIAN = (
     "Moments serve only the gaussian family. For a binary or count outcome, fit the table itself; "
     "for a linear model of a 0/1 outcome, say family='gaussian'."
 )
-
-
-class NeedsRows(BayesiftError):
-    """Nothing is wrong with the data, but this fit needs the table itself."""
 
 
 def check_width(columns: int) -> None:
@@ -111,5 +108,7 @@ class Tally:
         terms = code_terms(self.formula.terms, both.parts, self.formula.intercept, EVERY_LEVEL)
         united = replace(self.encoding, terms=terms)
         check_width(len(united.labels))
-        mine, theirs = recoding(self.encoding, united), recoding(other.encoding, united)
-        return replace(both, encoding=united, root=self.root @ mine + other.root @ theirs)
+        root = recoded(self.root, self.encoding, united) + recoded(
+            other.root, other.encoding, united
+        )
+        return replace(both, encoding=united, root=root)
