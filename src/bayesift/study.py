@@ -26,7 +26,7 @@ from bayesift.families import CountFamily, Family, as_family, settle_family
 from bayesift.moments import Moments
 from bayesift.priors.base import Prior
 from bayesift.priors.g import FitPrior
-from bayesift.priors.normal import Normal, NormalInverseGamma
+from bayesift.priors.normal import Normal
 
 _COPIED_CELLS = 2_000_000
 
@@ -69,8 +69,7 @@ class Study:
 
     def checked(self, prior: Prior) -> "Study":
         """Refuse an outcome without noise, unless the prior says how large the noise is."""
-        told = isinstance(prior, NormalInverseGamma) or getattr(prior, "noise_sd", None) is not None
-        if told or isinstance(self.family, CountFamily):
+        if prior.has_proper_noise or isinstance(self.family, CountFamily):
             return self
         names, outcome = self.encoding.coefficients, self.outcome.name
         return self.noting(check_outcome(self.residuals, self.layout.columns, names, outcome))
@@ -111,10 +110,6 @@ class Study:
         if isinstance(evidence, LaplaceEvidence):
             return replace(self, family=evidence.likelihood.family)
         return self
-
-    @property
-    def estimates_dispersion(self) -> bool:
-        return isinstance(self.family, CountFamily) and self.family.with_dispersion(1) is not None
 
     def without_rows(self) -> "Study":
         return replace(

@@ -37,6 +37,11 @@ class Layout:
     def widths(self) -> Ints:
         return np.diff(self.edges)
 
+    @cached_property
+    def owner(self) -> Ints:
+        """The candidate that each of `columns` belongs to."""
+        return np.repeat(np.arange(len(self)), self.widths)
+
     def widths_of(self, models: Ints) -> Ints:
         """The number of columns of each model, given as terms padded with -1."""
         if not len(self):

@@ -56,7 +56,7 @@ def lay_groundwork(
             f"the effect. {'The prior keeps' if proper else 'Fractional rows keep'} it finite."
         )
     likelihood = likelihood if proper else steady
-    if family.with_dispersion(1) is not None:
+    if family.estimates_dispersion:
         roomy = 3 * (len(anchor) - len(base)) <= 2 * residuals.df
         dispersion = _dispersion(
             steady, anchor if roomy else _forward_model(steady.smoothed(), layout)
@@ -75,8 +75,7 @@ def _separators(likelihood: Likelihood, layout: Layout, anchor: Ints) -> tuple[s
     base = layout.base
     if likelihood.diverges(base):
         return listing(layout.always), base
-    owner = np.repeat(np.arange(len(layout)), layout.widths)
-    terms = np.unique(owner[np.isin(layout.columns, anchor)])
+    terms = np.unique(layout.owner[np.isin(layout.columns, anchor)])
     alone = terms[[likelihood.diverges(np.r_[base, layout.columns_of(t[None])]) for t in terms]]
     if len(alone):
         return listing(layout.names[t] for t in alone), np.r_[base, layout.columns_of(alone)]
@@ -120,9 +119,7 @@ def _forward_model(likelihood: Likelihood, layout: Layout) -> Ints:
 
 
 def _dispersed(likelihood: Likelihood, dispersion: float) -> Likelihood:
-    return replace(
-        likelihood, family=likelihood.family.with_dispersion(dispersion) or likelihood.family
-    )
+    return replace(likelihood, family=likelihood.family.with_dispersion(dispersion))
 
 
 def _dispersion(likelihood: Likelihood, columns: Ints) -> float:

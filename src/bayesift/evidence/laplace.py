@@ -79,7 +79,7 @@ class LaplaceEvidence(Evidence):
         )
         observations = family.observations(likelihood.trials)
         self.setting = Setting(observations, len(layout.base), len(layout.columns), _ENDLESS)
-        self.most_columns = residuals.df - (family.with_dispersion(1) is not None)
+        self.most_columns = residuals.df - family.estimates_dispersion
         self.rows_worth = min(
             observations - len(layout.base) + 1, family.rows_worth(rows.y, likelihood.trials)
         )

@@ -77,7 +77,7 @@ class Quadratic:
     def survey(self) -> "Survey":
         """Judge each term by the full model, or by forward selection if that cannot be fitted."""
         layout, df = self.layout, self.residuals.df
-        owner = np.repeat(np.arange(len(layout)), layout.widths)
+        owner = layout.owner
         terms = np.arange(len(layout))
         if not self.residuals.columns.in_full or (len(owner) >= df and self.slab is None):
             path, _ = forward_path(self.residuals, layout.columns, min(df // 2, 12))

@@ -12,6 +12,10 @@ from bayesift.arrays import Bools, Floats
 class Family:
     name: ClassVar[str]
 
+    @property
+    def estimates_dispersion(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class Gaussian(Family):
@@ -60,9 +64,9 @@ class CountFamily(Family, ABC):
         """At most how many Gaussian rows these are worth: few, if events are rare."""
         return 4.0 * np.count_nonzero(y)
 
-    def with_dispersion(self, dispersion: float) -> Self | None:
-        """The family with this dispersion, if it has one that is still to be estimated."""
-        return None
+    def with_dispersion(self, dispersion: float) -> Self:
+        """For a family that `estimates_dispersion`."""
+        return self
 
     def overdispersion_remedy(self, trials: Floats) -> str | None:
         return None

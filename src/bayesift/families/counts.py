@@ -72,5 +72,9 @@ class NegativeBinomial(_LogLink):
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
         return np.asarray(betainc(self._size, y + 1, self._size / (self._size + mean)))
 
-    def with_dispersion(self, dispersion: float) -> Self | None:
-        return type(self)(dispersion) if self.dispersion is None else None
+    @property
+    def estimates_dispersion(self) -> bool:
+        return self.dispersion is None
+
+    def with_dispersion(self, dispersion: float) -> Self:
+        return type(self)(dispersion)

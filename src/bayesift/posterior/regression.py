@@ -59,7 +59,7 @@ class Regression(Fit):
         evidence = study.evidence(prior)
         bare = (
             study.base_alone().evidence(_without_slopes(prior))
-            if study.estimates_dispersion
+            if study.family.estimates_dispersion
             else evidence
         )
         base, scores = bare.log_base_marginal(), evidence.score(model)

@@ -15,6 +15,11 @@ ByCoefficient = float | Sequence[float] | Mapping[str, float]
 class Prior:
     """A prior on the coefficients of a model."""
 
+    @property
+    def has_proper_noise(self) -> bool:
+        """Does it say how large the noise is, instead of giving σ² the prior 1/σ²?"""
+        return False
+
 
 class Setting(NamedTuple):
     """The sizes that a prior may depend on."""

@@ -39,6 +39,10 @@ class Normal(Prior):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name))
 
+    @property
+    def has_proper_noise(self) -> bool:
+        return self.noise_sd is not None
+
 
 @dataclass(frozen=True)
 class NormalInverseGamma(Prior):
@@ -60,3 +64,7 @@ class NormalInverseGamma(Prior):
         freeze(self, "scale", positive=np.ndim(self.scale) < 2)
         check_number("a", self.a)
         check_number("b", self.b)
+
+    @property
+    def has_proper_noise(self) -> bool:
+        return True

@@ -31,7 +31,6 @@ class Scout:
         self.largest = int(min(quadratic.most_columns, len(self.layout.columns)))
         self.curves = quadratic.curves(min(self.largest, 40 + 2 * int(self.layout.widths.max())))
         self.scale = quadratic.scale[self.layout.columns]
-        self.owner = np.repeat(np.arange(len(space)), self.layout.widths)
         self.rows: dict[int, Floats] = {}
 
     def grow(self) -> None:
@@ -89,7 +88,7 @@ class Scout:
         A term's missing parents count against it, unless it is taken `alone`.
         """
         quadratic, layout, rules = self.quadratic, self.layout, self.space.rules
-        held = np.flatnonzero(np.isin(self.owner, list(model)))
+        held = np.flatnonzero(np.isin(self.layout.owner, list(model)))
         ridge = 1.0 if self.curves.penalised else 1e-13
         rows, with_y = self._rows(held), self._with_y
         factor = np.linalg.cholesky(rows[:, held] + (ridge + 1e-10) * np.eye(len(held)))
@@ -154,7 +153,7 @@ class Scout:
         """Halve the large model again and again, by t statistics; the climb does the fine work."""
         places, gram, with_y, inverse = self._large_model
         kept, beta, variance = np.arange(len(places)), inverse @ with_y, np.diag(inverse)
-        if (out := self.owner[places] == ban).any():
+        if (out := self.layout.owner[places] == ban).any():
             transfer = np.linalg.solve(inverse[np.ix_(out, out)], inverse[out])
             beta, variance = (
                 beta - beta[out] @ transfer,
@@ -169,7 +168,7 @@ class Scout:
             size = max(_SURVIVORS, len(kept) // 2, int((squares > 16).sum()))
             ranked = kept[np.argsort(-squares, kind="stable")]
             if size >= 0.9 * len(kept):
-                return self._allowed(self.owner[places[ranked]])
+                return self._allowed(self.layout.owner[places[ranked]])
             kept = ranked[:size]
             inverse = inverse_of(gram[np.ix_(kept, kept)])
             beta, variance = inverse @ with_y[kept], np.diag(inverse)

@@ -102,9 +102,6 @@ def _footing(model: Regression) -> tuple[Any, ...]:
         base = base[:0]
     elif isinstance(prior, Normal) and prior.intercept_sd is not None:
         base = base[int(study.encoding.intercept) :]
-    proper_noise = (
-        isinstance(prior, NormalInverseGamma) or getattr(prior, "noise_sd", None) is not None
-    )
-    noise = "none" if isinstance(study.family, CountFamily) else proper_noise
+    noise = "none" if isinstance(study.family, CountFamily) else prior.has_proper_noise
     flat = sorted(study.encoding.coefficients[column] for column in base)
     return (*study.fingerprint, str(noise), flat)

@@ -52,9 +52,11 @@ def screen(
     prior = Beliefs(as_prior(prior), Uniform()).prior
     prior_log_odds = logit(check_number("prior_inclusion", prior_inclusion, 0, 1))
     study = prepare(request, family, prior, as_names(always), heredity=False)
-    if isinstance(study.family, Gaussian) and getattr(prior, "noise_sd", None) is None:
+    if isinstance(study.family, Gaussian) and not prior.has_proper_noise:
         check_varies(study.residuals, study.encoding.coefficients, study.outcome.name)
-    if study.estimates_dispersion:  # What the other terms explain is noise to each term alone.
+    if (
+        study.family.estimates_dispersion
+    ):  # What the other terms explain is noise to each term alone.
         bare = study.base_alone().evidence(ZellnerSiow())
         study = study.settled_by(bare).noting(list(bare.notes))
     evidence, layout = study.evidence(prior), study.layout
