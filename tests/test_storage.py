@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+import stored_fits
 from conftest import DATA, random_table
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
@@ -157,6 +158,25 @@ def test_fits_of_every_format_still_load(version, name):
     for key, expected in record["answers"].items():
         assert_allclose(found[key], expected, 1e-6, 1e-9)
     assert fit.outcome in str(fit)
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        (record.parent.name, name)
+        for record in sorted(STORED.glob("*/answers.json"))
+        for name in json.loads(record.read_text())
+    ],
+)
+def test_every_record_of_every_format_gives_its_answers(folder, name, path):
+    expected = json.loads((STORED / folder / "answers.json").read_text())[name]
+    fit = bs.load(STORED / folder / f"{name}.fit")
+    fit.save(path)
+    for found in stored_fits.answers(fit, name), stored_fits.answers(bs.load(path), name):
+        assert found["words"] == expected["words"]
+        assert found["numbers"].keys() == expected["numbers"].keys()
+        for key, values in expected["numbers"].items():
+            assert_allclose(found["numbers"][key], values, 1e-7, 1e-9, err_msg=key)
 
 
 def test_the_callers_function_is_refused_at_save(path):
