@@ -20,7 +20,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bayesift.tables import read_chunks, read_table
+from bayesift.io import read_chunks, read_table
 
 BLOCK = 100_000
 

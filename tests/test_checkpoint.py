@@ -8,14 +8,14 @@ from conftest import random_table
 from scipy.sparse import csc_array
 
 import bayesift as bs
-from bayesift.search import checkpoint, sums
+from bayesift.search.enumeration import checkpoint, sums
 
 # The run is killed from within, once it has merged so many results, so that no clock is involved.
 DOOMED = """
 import os, signal, sys
 import pandas as pd
 import bayesift as bs
-from bayesift.search import checkpoint
+from bayesift.search.enumeration import checkpoint
 
 offer, offers = checkpoint.Checkpoint.offer, []
 

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 
 import bayesift as bs
 from bayesift.cli import fitting, main
-from bayesift.tables import read_table
+from bayesift.io import read_table
 
 BIRTHS = Path(bs.__file__).parent / "datasets" / "birthwt.csv"
 COMMAND = [sys.executable, "-m", "bayesift"]
@@ -225,7 +225,7 @@ def test_a_large_file_gives_the_result_of_reading_it_whole(run, monkeypatch, fil
     whole = strict(run(f"{words} {file} --json"))
     reads = []
     monkeypatch.setattr(fitting, "LARGE", 0)
-    monkeypatch.setattr("bayesift.tables.read_table", lambda *a: reads.append(a) or read_table(*a))
+    monkeypatch.setattr("bayesift.io.read_table", lambda *a: reads.append(a) or read_table(*a))
     large = strict(run(f"{words} {file} --json"))
     assert bool(reads) != streams
     assert means(large) == pytest.approx(means(whole), rel=1e-7)

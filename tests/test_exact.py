@@ -11,7 +11,8 @@ from scipy.special import comb, logsumexp
 
 import bayesift as bs
 from bayesift.priors import as_prior
-from bayesift.search import dispatch, tree_task
+from bayesift.search import dispatch
+from bayesift.search.enumeration import tree_task
 
 
 @pytest.mark.parametrize("case", reference("selection"), ids=lambda c: f"{c['data']}-{c['prior']}")

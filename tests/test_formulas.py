@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayesift as bs
-from bayesift.tables import limits
+from bayesift.io import limits
 
 R_FITS = reference("formulas")["fits"]
 

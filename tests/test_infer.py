@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import bayesift as bs
+from bayesift.api.infer import infer
 from bayesift.priors.zero_inflated import ZeroInflated
-from bayesift.verbs.infer import infer
 
 
 class Linear:

@@ -10,7 +10,7 @@ from conftest import random_table
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayesift as bs
-from bayesift.crossproducts import Root
+from bayesift.design.cross_products import QRCrossProducts
 from bayesift.moments import NeedsRows, recipe
 
 from_table, from_correlation = bs.Moments.from_table, bs.Moments.from_correlation
@@ -253,7 +253,7 @@ def test_root_holds_the_cross_products(collinear):
     rng = np.random.default_rng(0)
     X, weights = rng.standard_normal((40_000, 6)) + 1e6, rng.uniform(0.1, 2, 40_000)
     X[:, 0] = X[:, 1] if collinear else 7
-    root = Root.of(X[:, :-1], X[:, -1], weights)
+    root = QRCrossProducts.of(X[:, :-1], X[:, -1], weights)
     truth = np.cov((X - X[0]).T, aweights=weights, ddof=0)
     assert np.allclose(root.root.T @ root.root / root.weight, truth, 0, 1e-13)
     assert np.allclose(root.mean - X[0], np.average(X - X[0], 0, weights), 0, 2e-10)

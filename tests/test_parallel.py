@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_info
 import bayesift as bs
 from bayesift import progress
 from bayesift.parallel import Workers, single_threaded_blas
-from bayesift.search import sums
+from bayesift.search.enumeration import sums
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayesift as bs
-from bayesift.search import mcmc, modes
+from bayesift.search.sampling import mcmc, modes
 
 
 def both(*data, **options):

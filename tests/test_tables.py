@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bayesift.errors import BayesiftError
-from bayesift.tables import as_table, find_column, level_key
+from bayesift.io import as_table, find_column, level_key
 
 COLUMNS = {
     "whole": [1, 2, 3],

@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 
 import bayesift.datasets
 from bayesift.errors import BayesiftError
-from bayesift.tables import Reading, as_table, limits, read_chunks, read_table, write_csv
+from bayesift.io import Reading, as_table, limits, read_chunks, read_table, write_csv
 
 DATA = Path(bayesift.datasets.__file__).parent
 NAN = np.nan
@@ -438,7 +438,7 @@ def test_written_text_is_no_formula(tmp_path, capsys):
 
 def test_a_csv_file_loads_no_other_reader():
     code = (
-        f"import sys, bayesift.tables as t; t.read_table({str(DATA / 'birthwt.csv')!r});"
+        f"import sys, bayesift.io as t; t.read_table({str(DATA / 'birthwt.csv')!r});"
         "print({'narwhals', 'python_calamine', 'pyarrow.parquet'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -4,7 +4,8 @@ import pytest
 from rich.cells import cell_len
 
 import bayesift as bs
-from bayesift.views import account, text
+from bayesift.views import summary as account
+from bayesift.views import text
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_names_stay_text_in_a_terminal_and_a_notebook():
 
 
 def test_wide_characters_line_up():
-    grid = account.Grid("Title", ["term", "n"], [["温度", "1"], ["x", "22"]], "lr")
+    grid = account.TextTable("Title", ["term", "n"], [["温度", "1"], ["x", "22"]], "lr")
     lines = text.render(account.Account("T", [], [grid], [])).splitlines()[-3:]
     assert len({cell_len(line) for line in lines}) == 1
 

@@ -34,16 +34,21 @@ _EXPORTS = {
         "ZeroInflated",
     ],
     "storage": ["load"],
-    "tables": ["Reading", "read_table"],
-    "verbs.infer": ["infer"],
-    "verbs.regress": ["compare", "regress"],
-    "verbs.screen": ["screen"],
-    "verbs.select": ["select"],
+    "io": ["Reading", "read_table"],
+    "api.infer": ["infer"],
+    "api.regress": ["compare", "regress"],
+    "api.screen": ["screen"],
+    "api.select": ["select"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from bayesift.api.infer import infer as infer
+    from bayesift.api.regress import compare as compare
+    from bayesift.api.regress import regress as regress
+    from bayesift.api.screen import screen as screen
+    from bayesift.api.select import select as select
     from bayesift.datasets import dataset as dataset
     from bayesift.errors import BayesiftError as BayesiftError
     from bayesift.errors import BayesiftWarning as BayesiftWarning
@@ -51,6 +56,8 @@ if TYPE_CHECKING:
     from bayesift.families import Gaussian as Gaussian
     from bayesift.families import NegativeBinomial as NegativeBinomial
     from bayesift.families import Poisson as Poisson
+    from bayesift.io import Reading as Reading
+    from bayesift.io import read_table as read_table
     from bayesift.moments import Moments as Moments
     from bayesift.posterior.inference import Inference as Inference
     from bayesift.posterior.regression import Regression as Regression
@@ -73,13 +80,6 @@ if TYPE_CHECKING:
     from bayesift.priors import ZellnerSiow as ZellnerSiow
     from bayesift.priors import ZeroInflated as ZeroInflated
     from bayesift.storage import load as load
-    from bayesift.tables import Reading as Reading
-    from bayesift.tables import read_table as read_table
-    from bayesift.verbs.infer import infer as infer
-    from bayesift.verbs.regress import compare as compare
-    from bayesift.verbs.regress import regress as regress
-    from bayesift.verbs.screen import screen as screen
-    from bayesift.verbs.select import select as select
 else:
 
     def __getattr__(name: str) -> Any:

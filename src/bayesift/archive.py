@@ -13,7 +13,7 @@ import numpy as np
 from bayesift import __version__
 from bayesift.errors import BayesiftError
 from bayesift.files import FilePath, replacing
-from bayesift.tables.limits import check_fits
+from bayesift.io.limits import check_fits
 
 _INDEX = "index.json"
 
@@ -97,9 +97,19 @@ class Archive:
             return np.load(io.BytesIO(file.read(f"{int(content)}.npy")), allow_pickle=False)
         if name in _BUILT_IN:
             return _BUILT_IN[name](self._decode(content, file))
-        return self.records[name](
-            **{key: self._decode(item, file) for key, item in content.items()}
+        return self.records[_RENAMED.get(name) or str(name)](
+            **{_RENAMED.get(key, key): self._decode(item, file) for key, item in content.items()}
         )
 
 
 _BUILT_IN: dict[str, Any] = {"float": float, "tuple": tuple, "dict": dict}
+_RENAMED = {
+    "Root": "QRCrossProducts",
+    "Layout": "TermLayout",
+    "Study": "ModelData",
+    "Beliefs": "Priors",
+    "Space": "ModelSpace",
+    "Likeness": "TermCorrelation",
+    "Block": "MixtureBlock",
+    "room": "effective_n",
+}

@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesift.api.select import select
 from bayesift.arrays import Bools, Floats
-from bayesift.design.request import Names, Request, as_names
+from bayesift.design.collinearity import find_leak
 from bayesift.design.source import dense, is_sparse
+from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.errors import BayesiftError, check_count, listing, require, warn
-from bayesift.evidence.rank import find_leak
 from bayesift.families import Binomial, Family, Gaussian, as_family
+from bayesift.io import Table
+from bayesift.io.limits import memory
 from bayesift.parallel import Workers
 from bayesift.posterior.selection import Selection
 from bayesift.priors import ModelPrior, Normal, Prior, ZellnerSiow
 from bayesift.study import prepare
-from bayesift.tables import Table
-from bayesift.tables.limits import memory
-from bayesift.verbs.select import select
 
 require("sklearn", "sklearn", "bayesift.sklearn")
 
@@ -174,10 +174,10 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
 def _exact_features(X: Any, y: Floats) -> list[str] | None:
     """Those that give y exactly, which is none if y is constant. None if y has noise."""
-    study = prepare(Request(X, outcome=y), Gaussian(), ZellnerSiow())
-    if study.residuals.rss == 0:
+    study = prepare(ModelSpec(X, outcome=y), Gaussian(), ZellnerSiow())
+    if study.partialled.rss == 0:
         return []
-    leak = find_leak(study.residuals, study.layout.columns)
+    leak = find_leak(study.partialled, study.layout.columns)
     return [study.encoding.coefficients[column] for column in leak] or None
 
 

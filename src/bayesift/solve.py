@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesift.errors import BayesiftError, check_count
-from bayesift.evidence.base import Evidence
 from bayesift.families import Gaussian
+from bayesift.marginal.base import MarginalLikelihood
 from bayesift.priors import EmpiricalBayes, GPrior, ModelPrior, Prior, Reference
 from bayesift.priors.g import IMPROPER, Criterion
 from bayesift.search.context import Context
 from bayesift.search.dispatch import search
 from bayesift.search.empirical import best_g
 from bayesift.search.result import SearchOptions, SearchResult
-from bayesift.search.space import Space
-from bayesift.study import Study
+from bayesift.search.space import ModelSpace
+from bayesift.study import ModelData
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class Priors:
     prior: Prior
     model_prior: ModelPrior
     max_size: int | None = None
@@ -35,21 +35,21 @@ class Beliefs:
 @dataclass(frozen=True)
 class Solution:
     prior: Prior  # with global empirical Bayes settled
-    space: Space
+    space: ModelSpace
     result: SearchResult
 
 
 def solve(
-    study: Study, beliefs: Beliefs, options: SearchOptions, context: Context
-) -> tuple[Evidence, Solution]:
+    study: ModelData, beliefs: Priors, options: SearchOptions, context: Context
+) -> tuple[MarginalLikelihood, Solution]:
     prior, layout = beliefs.prior, study.layout
-    evidence = study.evidence(prior)
+    marginal = study.marginal(prior)
     max_size = len(layout) if beliefs.max_size is None else min(len(layout), beliefs.max_size)
-    room = evidence.rows_worth * max(1, len(layout)) / max(1, len(layout.columns))
-    space = Space(layout, beliefs.model_prior, int(max_size), room)
+    effective_n = marginal.effective_n * max(1, len(layout)) / max(1, len(layout.columns))
+    space = ModelSpace(layout, beliefs.model_prior, int(max_size), effective_n)
     widest = np.sort(layout.widths)[::-1][:max_size].sum()
     spare = 3 if isinstance(study.family, Gaussian) else 0
-    if isinstance(prior, Criterion) and widest > max(0, study.residuals.df - spare):
+    if isinstance(prior, Criterion) and widest > max(0, study.partialled.df - spare):
         raise BayesiftError(
             f"With {len(layout.columns):,} columns and {study.n_rows:,} rows, "
             f"{type(prior).__name__} would run to a model that fits perfectly. Set a max_size well "
@@ -57,14 +57,14 @@ def solve(
         )
     if prior == EmpiricalBayes("global") and len(layout):
 
-        def search_with(g: float) -> tuple[Evidence, SearchResult]:
-            own = study.evidence(GPrior(g))
+        def search_with(g: float) -> tuple[MarginalLikelihood, SearchResult]:
+            own = study.marginal(GPrior(g))
             return own, search(own, space, options, context)
 
-        g, evidence, result = best_g(search_with, evidence.setting)
+        g, marginal, result = best_g(search_with, marginal.dimensions)
         note = f"Global empirical Bayes chose g = {g:.4g}." if g > 1e-5 else _NO_SIGNAL
-        return evidence, Solution(GPrior(g), space, replace(result, notes=(*result.notes, note)))
-    return evidence, Solution(prior, space, search(evidence, space, options, context))
+        return marginal, Solution(GPrior(g), space, replace(result, notes=(*result.notes, note)))
+    return marginal, Solution(prior, space, search(marginal, space, options, context))
 
 
 _NO_SIGNAL = (

@@ -7,33 +7,43 @@ To change one, raise FORMAT and migrate the older files on reading.
 from dataclasses import replace
 
 from bayesift.archive import Archive
-from bayesift.crossproducts import Root
+from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Evaluator, Part, Term
 from bayesift.design.expression import Expression
-from bayesift.design.layout import Layout
+from bayesift.design.layout import TermLayout
 from bayesift.design.outcome import Outcome
 from bayesift.errors import BayesiftError, listing
-from bayesift.evidence.base import Block
-from bayesift.evidence.quadratic import ExactMoments
 from bayesift.families import FAMILIES
 from bayesift.files import FilePath
-from bayesift.posterior.company import Likeness
+from bayesift.marginal.base import MixtureBlock
+from bayesift.marginal.least_squares import ExactMoments
 from bayesift.posterior.fit import Fit
+from bayesift.posterior.joint_inclusion import TermCorrelation
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.regression import Marginals, Regression
 from bayesift.posterior.selection import Details, Selection
 from bayesift.priors import MODEL_PRIORS, PRIORS, NormalInverseGamma, SizePrior
 from bayesift.search.result import SearchOptions, SearchResult
-from bayesift.search.space import Space
-from bayesift.solve import Beliefs, Solution
-from bayesift.study import Study
+from bayesift.search.space import ModelSpace
+from bayesift.solve import Priors, Solution
+from bayesift.study import ModelData
 
 FORMAT = 1
 
 _NAMED = [type(known) for table in (FAMILIES, PRIORS, MODEL_PRIORS) for known in table.values()]
-_DESIGN = [Study, Encoding, Evaluator, Term, Part, Expression, Outcome, Layout, Root]
-_SEARCH = [Beliefs, SearchOptions, Solution, Space, SearchResult, ExactMoments]
-_POSTERIOR = [Selection, Details, Likeness, Regression, Marginals, Mixture, Block]
+_DESIGN = [
+    ModelData,
+    Encoding,
+    Evaluator,
+    Term,
+    Part,
+    Expression,
+    Outcome,
+    TermLayout,
+    QRCrossProducts,
+]
+_SEARCH = [Priors, SearchOptions, Solution, ModelSpace, SearchResult, ExactMoments]
+_POSTERIOR = [Selection, Details, TermCorrelation, Regression, Marginals, Mixture, MixtureBlock]
 _ARCHIVE = Archive(
     "fit", FORMAT, [*_NAMED, NormalInverseGamma, SizePrior, *_DESIGN, *_SEARCH, *_POSTERIOR]
 )
@@ -64,7 +74,7 @@ def load(path: FilePath) -> Selection | Regression:
     return fit
 
 
-def _foreign_calls(study: Study) -> list[str]:
+def _foreign_calls(study: ModelData) -> list[str]:
     expressions = [part.expression for term in study.encoding.terms for part in term.parts]
     expressions += [e for own in study.outcome.sources.values() for e in own]
     calls = [name for expression in expressions for name in expression.foreign_calls]

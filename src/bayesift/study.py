@@ -7,36 +7,36 @@ from functools import cached_property
 import numpy as np
 
 from bayesift.arrays import Floats
-from bayesift.crossproducts import CrossProducts, Root, cross_products
 from bayesift.design.build import Rows, build
+from bayesift.design.collinearity import check_outcome, prune
+from bayesift.design.cross_products import CrossProducts, QRCrossProducts, cross_products
 from bayesift.design.encoding import Encoding
-from bayesift.design.layout import Layout, assign_roles
+from bayesift.design.layout import TermLayout, assign_roles
 from bayesift.design.outcome import Outcome
-from bayesift.design.request import Names, Request, as_names
+from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.source import refuse
+from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Style
 from bayesift.errors import BayesiftError
-from bayesift.evidence.base import Evidence
-from bayesift.evidence.columns import Columns, Residuals
-from bayesift.evidence.g_priors import GEvidence
-from bayesift.evidence.laplace import LaplaceEvidence
-from bayesift.evidence.normal import NormalEvidence
-from bayesift.evidence.rank import check_outcome, prune
 from bayesift.families import CountFamily, Family, as_family, settle_family
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.g_priors import GPriorMarginal
+from bayesift.marginal.laplace import LaplaceMarginal
+from bayesift.marginal.normal import NormalMarginal
 from bayesift.moments import Moments
 from bayesift.priors.base import Prior
-from bayesift.priors.g import FitPrior
+from bayesift.priors.g import ZellnerPrior
 from bayesift.priors.normal import Normal
 
 _COPIED_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Study:
+class ModelData:
     encoding: Encoding
     outcome: Outcome
     family: Family
-    layout: Layout
+    layout: TermLayout
     n_rows: int
     notes: tuple[str, ...]
     fingerprint: tuple[Floats, Floats, Floats]  # of which rows were used, their weights, and y
@@ -45,15 +45,19 @@ class Study:
     standardised: bool = False  # from correlations alone, so nothing can be predicted
 
     @cached_property
-    def residuals(self) -> Residuals:
+    def partialled(self) -> PartialledDesign:
         if self.products is None:
             raise _needs_rows()
-        return Residuals(Columns(self.products, self.encoding.intercept), self.layout.base)
+        return PartialledDesign(
+            CentredDesign(self.products, self.encoding.intercept), self.layout.base
+        )
 
     @property
     def borrows_rows(self) -> bool:
         """Does the evidence read the caller's own array, which the caller may yet change?"""
-        reads = isinstance(self.family, CountFamily) or not isinstance(self.products, Root)
+        reads = isinstance(self.family, CountFamily) or not isinstance(
+            self.products, QRCrossProducts
+        )
         return reads and self.rows is not None and self.rows.X.size > _COPIED_CELLS
 
     def check_rows(self) -> Rows:
@@ -67,53 +71,55 @@ class Study:
             raise BayesiftError("The data have been changed since the fit. Fit them again.")
         return self.rows
 
-    def checked(self, prior: Prior) -> "Study":
+    def checked(self, prior: Prior) -> "ModelData":
         """Refuse an outcome without noise, unless the prior says how large the noise is."""
         if prior.has_proper_noise or isinstance(self.family, CountFamily):
             return self
         names, outcome = self.encoding.coefficients, self.outcome.name
-        return self.noting(check_outcome(self.residuals, self.layout.columns, names, outcome))
+        return self.noting(check_outcome(self.partialled, self.layout.columns, names, outcome))
 
-    def noting(self, notes: list[str]) -> "Study":
+    def noting(self, notes: list[str]) -> "ModelData":
         return replace(self, notes=(*self.notes, *notes)) if notes else self
 
-    def evidence(self, prior: Prior) -> Evidence:
-        layout, residuals = self.layout, self.residuals
+    def marginal(self, prior: Prior) -> MarginalLikelihood:
+        layout, partialled = self.layout, self.partialled
         if self.borrows_rows:
             self.check_rows()
         if isinstance(self.family, CountFamily):
             if self.rows is None:
                 raise _needs_rows()
-            if isinstance(prior, FitPrior) or (
+            if isinstance(prior, ZellnerPrior) or (
                 isinstance(prior, Normal) and prior.noise_sd is None
             ):
-                return LaplaceEvidence(
-                    self.encoding, layout, residuals, self.rows, self.family, prior
+                return LaplaceMarginal(
+                    self.encoding, layout, partialled, self.rows, self.family, prior
                 )
             raise BayesiftError(f"{prior} is about Gaussian noise, which {self.family.name} lacks.")
         if isinstance(prior, Normal):
-            return NormalEvidence(self.encoding, layout, residuals, prior)
-        if isinstance(prior, FitPrior):
-            return GEvidence(layout, residuals, prior, len(layout.columns))
+            return NormalMarginal(self.encoding, layout, partialled, prior)
+        if isinstance(prior, ZellnerPrior):
+            return GPriorMarginal(layout, partialled, prior, len(layout.columns))
         raise BayesiftError(
             f"{type(prior).__name__} is a prior for one model. Use it with regress."
         )
 
-    def base_alone(self) -> "Study":
+    def base_alone(self) -> "ModelData":
         none = self.layout.columns[:0]
         edges = self.layout.edges[:1]
         bare = replace(self.layout, names=(), edges=edges, columns=none, parents={}, stage=none)
         return replace(self, layout=bare)
 
-    def settled_by(self, evidence: Evidence) -> "Study":
+    def settled_by(self, marginal: MarginalLikelihood) -> "ModelData":
         """With the dispersion that the evidence has estimated, if any."""
-        if isinstance(evidence, LaplaceEvidence):
-            return replace(self, family=evidence.likelihood.family)
+        if isinstance(marginal, LaplaceMarginal):
+            return replace(self, family=marginal.likelihood.family)
         return self
 
-    def without_rows(self) -> "Study":
+    def without_rows(self) -> "ModelData":
         return replace(
-            self, rows=None, products=self.products if isinstance(self.products, Root) else None
+            self,
+            rows=None,
+            products=self.products if isinstance(self.products, QRCrossProducts) else None,
         )
 
 
@@ -122,14 +128,14 @@ def _needs_rows() -> BayesiftError:
 
 
 def prepare(
-    request: Request,
+    request: ModelSpec,
     family: Family | str | None,
     prior: Prior,
     always: Names = (),
     groups: Mapping[str, Names] | None = None,
     heredity: bool = True,
     selecting: bool = True,
-) -> Study:
+) -> ModelData:
     family, rows = as_family(family), None
     normal = isinstance(prior, Normal)
     style = Style(
@@ -162,7 +168,7 @@ def prepare(
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
     roles = assign_roles(encoding, always, groups, heredity)
-    layout, pruned = prune(roles, encoding, Columns(products, encoding.intercept))
+    layout, pruned = prune(roles, encoding, CentredDesign(products, encoding.intercept))
     if any(
         part.coding == "centred" or part.centre for term in encoding.terms for part in term.parts
     ):
@@ -170,7 +176,7 @@ def prepare(
     standardised = isinstance(request.data, Moments) and request.data.standardised
     fingerprint = _fingerprint(products, rows)
     notes += [*roles.notes, *pruned]
-    return Study(
+    return ModelData(
         encoding,
         outcome,
         family,

@@ -49,6 +49,6 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def _say(kind: str, message: object) -> None:
-    from bayesift.views.account import printable
+    from bayesift.views.summary import printable
 
     print(f"bayesift: {kind}: {printable(message)}", file=sys.stderr)

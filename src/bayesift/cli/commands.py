@@ -170,8 +170,8 @@ def screen(
         Write every term's row to this CSV file.
     """
     check_outputs([file], output=output)
+    from bayesift.io import write_csv
     from bayesift.priors import as_prior
-    from bayesift.tables import write_csv
 
     verb = partial(bs.screen, prior=as_prior(prior), prior_inclusion=prior_inclusion)
     table = fit_file(verb, file, model, reader)
@@ -220,7 +220,7 @@ def predict(
     """
     check_outputs([fit, file], output=None if output == "-" else output)
     from bayesift.cli.predicting import predictions
-    from bayesift.tables import write_csv
+    from bayesift.io import write_csv
 
     stored = bs.load(fit)
     interval = partial(

@@ -10,7 +10,7 @@ from bayesift.cli.options import Model, Reader, split
 from bayesift.errors import BayesiftError
 
 if TYPE_CHECKING:
-    from bayesift.tables import Table
+    from bayesift.io import Table
 
 Result = TypeVar("Result")
 
@@ -27,8 +27,8 @@ def fit_file(
 ) -> Result:
     if (model.target is None) == (model.formula is None):
         raise BayesiftError('Name the outcome with either --target y or --formula "y ~ a + b".')
+    from bayesift.io import read_chunks, read_table
     from bayesift.moments import Moments, NeedsRows
-    from bayesift.tables import read_chunks, read_table
 
     reading, grouping = reader.reading(), {"groups": groups} if groups else {}
     roles = {"weights": model.weights, "offset": model.offset}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from bayesift.tables import Reading
+    from bayesift.io import Reading
 
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
@@ -148,7 +148,7 @@ class Reader:
     all_rows: Flag = False
 
     def reading(self) -> "Reading":
-        from bayesift.tables import Reading
+        from bayesift.io import Reading
 
         options = {
             k: split(v) if isinstance(v, tuple) else v for k, v in vars(self).items() if v != ()

@@ -41,7 +41,8 @@ def _same(*paths: str) -> bool:
 def show(result: "bs.Selection | bs.Regression | pd.DataFrame", as_json: bool) -> None:
     import pandas as pd
 
-    from bayesift.views import account, text
+    from bayesift.views import summary as account
+    from bayesift.views import text
 
     if as_json:
         content = _of_screen(result) if isinstance(result, pd.DataFrame) else _of_fit(result)

@@ -6,10 +6,10 @@ import pandas as pd
 
 from bayesift.cli.options import Reader, split
 from bayesift.errors import count, warn
+from bayesift.io import Table, as_table, find_column
+from bayesift.io.table import matching_columns
 from bayesift.posterior.fit import Fit
 from bayesift.posterior.new_rows import text_columns
-from bayesift.tables import Table, as_table, find_column
-from bayesift.tables.table import matching_columns
 
 
 def predictions(

@@ -14,11 +14,11 @@ from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula
 from bayesift.design.functions import Factor, label
 from bayesift.design.outcome import Outcome
-from bayesift.design.request import COMPANIONS, Request
 from bayesift.design.source import Matrix, Source
+from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.design.terms import Style, code_terms
 from bayesift.errors import BayesiftError, count, listing
-from bayesift.tables.rules import sort_levels
+from bayesift.io.rules import sort_levels
 
 MOST_LEVELS = 2_000
 
@@ -75,7 +75,7 @@ class Design:
     notes: tuple[str, ...]
 
 
-def build(request: Request, style: Style, named: Collection[str] = ()) -> Design:
+def build(request: ModelSpec, style: Style, named: Collection[str] = ()) -> Design:
     """`named` columns are kept even if they look like identifiers."""
     source = Source.of(request.data)
     formula, empty, notes = survey(request.formula_for(source), source, named)
@@ -128,7 +128,7 @@ def _counters(source: Source, names: list[str]) -> list[str]:
 
 
 def encode(
-    request: Request, formula: Formula, source: Source, style: Style, empty: Collection[str]
+    request: ModelSpec, formula: Formula, source: Source, style: Style, empty: Collection[str]
 ) -> Design:
     """Code the complete rows that carry weight."""
     arrays = {"y": request.outcome} if formula.outcome is None else {}
@@ -167,7 +167,7 @@ def encode(
     return Design(encoding, outcome, numbers, omissions, ())
 
 
-def _outcome(request: Request, formula: Formula, source: Source) -> Outcome:
+def _outcome(request: ModelSpec, formula: Formula, source: Source) -> Outcome:
     sources: dict[str, tuple[Expression, ...]] = (
         {"y": (formula.outcome,)} if formula.outcome else {}
     )

@@ -17,8 +17,8 @@ from bayesift.design.expression import Expression, Interpreter
 from bayesift.design.functions import Factor, label
 from bayesift.design.source import Matrix, Source, dense, is_sparse, refuse
 from bayesift.errors import BayesiftError, listing
-from bayesift.tables import level_key
-from bayesift.tables.limits import check_fits
+from bayesift.io import level_key
+from bayesift.io.limits import check_fits
 
 NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
 

@@ -10,8 +10,8 @@ from typing import Any
 from bayesift.design.expression import Expression
 from bayesift.design.masking import Masked
 from bayesift.errors import BayesiftError
-from bayesift.tables import find_column
-from bayesift.tables.table import matching_columns
+from bayesift.io import find_column
+from bayesift.io.table import matching_columns
 
 MOST_INTERACTIONS = 50_000
 

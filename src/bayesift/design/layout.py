@@ -12,13 +12,13 @@ import numpy as np
 from bayesift.arrays import Ints
 from bayesift.design.encoding import Encoding
 from bayesift.design.expression import Expression
-from bayesift.design.request import Names, as_names
+from bayesift.design.spec import Names, as_names
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, listing
 
 
 @dataclass(frozen=True)
-class Layout:
+class TermLayout:
     """Columns are numbered like the coefficients, and candidates in the order given."""
 
     reported: tuple[str, ...]  # every term: always in, candidate or left out
@@ -70,7 +70,7 @@ class Roles:
     order: dict[str, int]  # of the terms with parents
     notes: list[str]
 
-    def layout(self, base: Ints, columns: Mapping[str, list[int]]) -> Layout:
+    def layout(self, base: Ints, columns: Mapping[str, list[int]]) -> TermLayout:
         """`columns` has the candidates that are left, and their columns."""
         number = {name: t for t, name in enumerate(columns)}
         stage = np.zeros(len(number), dtype=np.int64)
@@ -82,7 +82,7 @@ class Roles:
                 parents[number[name]] = own
         edges = np.cumsum([0, *map(len, columns.values())])
         flat = np.array([column for own in columns.values() for column in own], dtype=np.int64)
-        return Layout(
+        return TermLayout(
             tuple(self.members),
             tuple(self.always),
             base,

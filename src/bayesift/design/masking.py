@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from bayesift.design.expression import Expression
 from bayesift.errors import BayesiftError, unknown
-from bayesift.tables import find_column
+from bayesift.io import find_column
 
 _TEXT = r"""(?P<text>"[^"]*"|'[^']*')"""
 _R_SYNTAX = {

@@ -13,8 +13,8 @@ import pandas as pd
 from bayesift.arrays import Bools, Floats
 from bayesift.design.functions import Factor
 from bayesift.errors import BayesiftError, count
-from bayesift.tables import Table, as_table
-from bayesift.tables.columns import Factors
+from bayesift.io import Table, as_table
+from bayesift.io.columns import Factors
 
 Matrix = Any
 """A two-dimensional NumPy array of any real type, or a SciPy CSC matrix."""

@@ -60,7 +60,7 @@ class CountFamily(Family, ABC):
         """The n of the priors."""
         return float(trials.sum())
 
-    def rows_worth(self, y: Floats, trials: Floats) -> float:
+    def effective_n(self, y: Floats, trials: Floats) -> float:
         """At most how many Gaussian rows these are worth: few, if events are rare."""
         return 4.0 * np.count_nonzero(y)
 

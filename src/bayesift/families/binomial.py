@@ -40,7 +40,7 @@ class Binomial(CountFamily):
     def is_constant(self, y: Floats, trials: Floats) -> bool:
         return not y.any() or bool((y == trials).all())
 
-    def rows_worth(self, y: Floats, trials: Floats) -> float:
+    def effective_n(self, y: Floats, trials: Floats) -> float:
         # Half as many columns as rows separate any outcome, and fewer do if events are rare.
         return float(min(trials.sum() / 2, 2 * y.sum(), 2 * (trials - y).sum()))
 

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from bayesift.arrays import Bools, Floats, Ints
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, Curves, argument
+from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
 from bayesift.kernels.elementary import BLOCKED, exp, log
 from bayesift.kernels.jit import helper, inlined, kernel
 from bayesift.kernels.lanes import (
@@ -72,7 +72,7 @@ class Record(NamedTuple):
 
 
 @inlined
-def _curve(curves: Curves, r: Lanes, inside: Lanes, down: int, up: int) -> Lanes:
+def _curve(curves: BayesFactorCurves, r: Lanes, inside: Lanes, down: int, up: int) -> Lanes:
     """The log Bayes factor with `down` columns in the lanes that are inside, else with `up`."""
     last = len(curves.by_size) - 1
     low, high, leaves = curves.by_size[max(down, 0)], curves.by_size[min(up, last)], inside > 0.5
@@ -82,12 +82,12 @@ def _curve(curves: Curves, r: Lanes, inside: Lanes, down: int, up: int) -> Lanes
 
 
 @inlined
-def _one_curve(curves: Curves, r: float, k: int) -> float:
+def _one_curve(curves: BayesFactorCurves, r: float, k: int) -> float:
     return float(lane(_curve(curves, spread(r), spread(0.0), k * 0, k), 0))
 
 
 @helper
-def _flip(sweep: Sweep, terms: Terms, curves: Curves, walker: Walker, t: int) -> float:
+def _flip(sweep: Sweep, terms: Terms, curves: BayesFactorCurves, walker: Walker, t: int) -> float:
     """Flip term t, and return the least relative pivot."""
     counts, term, least = walker.counts, terms.term[t], 1.0
     entering = walker.state[t] < 0.5
@@ -114,7 +114,9 @@ def _flip(sweep: Sweep, terms: Terms, curves: Curves, walker: Walker, t: int) ->
 
 
 @helper
-def _rebuild(sweep: Sweep, terms: Terms, curves: Curves, walker: Walker, least: float) -> bool:
+def _rebuild(
+    sweep: Sweep, terms: Terms, curves: BayesFactorCurves, walker: Walker, least: float
+) -> bool:
     """Build the model of `walker.state` afresh. Say whether every term of it could be kept."""
     whole, t = True, -1
     while t < len(terms.term):
@@ -134,7 +136,9 @@ def _rebuild(sweep: Sweep, terms: Terms, curves: Curves, walker: Walker, least: 
 
 
 @helper
-def _weigh(sweep: Sweep, terms: Terms, rules: Rules, curves: Curves, walker: Walker) -> float:
+def _weigh(
+    sweep: Sweep, terms: Terms, rules: Rules, curves: BayesFactorCurves, walker: Walker
+) -> float:
     """Fill in the log odds of flipping each term, and return the model's own log weight."""
     k, size, tally = walker.counts[COLUMNS], walker.counts[SIZE], walker.tally
     r, zero = refresh(sweep, k), size * 0
@@ -189,7 +193,9 @@ def _weigh(sweep: Sweep, terms: Terms, rules: Rules, curves: Curves, walker: Wal
 
 
 @kernel
-def climb(sweep: Sweep, terms: Terms, rules: Rules, curves: Curves, walker: Walker) -> float:
+def climb(
+    sweep: Sweep, terms: Terms, rules: Rules, curves: BayesFactorCurves, walker: Walker
+) -> float:
     """Make the best flip until none helps, and return the log weight of the model reached."""
     _rebuild(sweep, terms, curves, walker, _LEAST_PIVOT)
     for _ in range(4 * len(terms.term)):
@@ -207,7 +213,7 @@ def run(
     sweep: Sweep,
     terms: Terms,
     rules: Rules,
-    curves: Curves,
+    curves: BayesFactorCurves,
     walker: Walker,
     jumps: Ints,
     jump_rate: float,
@@ -292,7 +298,13 @@ def run(
 
 @helper
 def _jump(
-    sweep: Sweep, terms: Terms, rules: Rules, curves: Curves, walker: Walker, jump: Ints, bar: float
+    sweep: Sweep,
+    terms: Terms,
+    rules: Rules,
+    curves: BayesFactorCurves,
+    walker: Walker,
+    jump: Ints,
+    bar: float,
 ) -> None:
     """Flip all the terms of `jump`, and go back unless the log weight then passes `bar`."""
     for t in range(len(terms.term)):

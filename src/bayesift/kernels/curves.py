@@ -12,7 +12,7 @@ from bayesift.kernels.lanes import Lanes, maximum, minimum
 ORIGIN, SLOPE, OFFSET, NOISE = range(4)
 
 
-class Curves(NamedTuple):
+class BayesFactorCurves(NamedTuple):
     log_bayes_factor: Floats  # (panels, PANEL_TERMS), as are the next two
     shrunk: Floats  # E[1 - s]
     spread: Floats  # E[s (1 - s)]

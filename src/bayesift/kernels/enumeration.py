@@ -5,7 +5,7 @@ just taken term t, and has the terms below t left; the root is node `tail`.
 """
 
 from bayesift.arrays import Ints
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, Curves, argument
+from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.heads import collect_heads, project_heads, seat_heads
 from bayesift.kernels.jit import helper, kernel
@@ -50,7 +50,13 @@ _LEAST_BOUNDED_NODE = 8
 
 @kernel
 def sum_heads(
-    tree: Tree, rules: Rules, curves: Curves, limits: Limits, heads: Ints, desk: Desk, out: Totals
+    tree: Tree,
+    rules: Rules,
+    curves: BayesFactorCurves,
+    limits: Limits,
+    heads: Ints,
+    desk: Desk,
+    out: Totals,
 ) -> int:
     """Add the models under `heads` to `out` while it has room; return how many heads were done."""
     done = 0
@@ -85,7 +91,13 @@ def _least_r(tree: Tree, desk: Desk, node: int) -> Lanes:
 
 @helper
 def _may_matter(
-    tree: Tree, curves: Curves, limits: Limits, desk: Desk, node: int, size: int, columns: int
+    tree: Tree,
+    curves: BayesFactorCurves,
+    limits: Limits,
+    desk: Desk,
+    node: int,
+    size: int,
+    columns: int,
 ) -> bool:
     """Could any model under this node be heavy enough? None fits better than the largest."""
     if limits.log_skip <= BLOCKED:
@@ -106,7 +118,9 @@ def _may_matter(
 
 
 @helper
-def _walk(tree: Tree, curves: Curves, limits: Limits, heads: Ints, desk: Desk, out: Totals) -> None:
+def _walk(
+    tree: Tree, curves: BayesFactorCurves, limits: Limits, heads: Ints, desk: Desk, out: Totals
+) -> None:
     """Visit the tail's subsets depth first. Gram matrices go down the tree, and sums come up."""
     edge, log_factors = tree.edge, strip(desk.log_factor)
     gram_stride, sums_stride = desk.gram.shape[1], desk.sums.shape[1]

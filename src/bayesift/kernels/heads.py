@@ -4,7 +4,7 @@ They are projected out by Gram–Schmidt, which keeps the precision that a Gram 
 """
 
 from bayesift.arrays import Ints
-from bayesift.kernels.curves import Curves
+from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.elementary import BLOCKED, log
 from bayesift.kernels.jit import helper, kernel
 from bayesift.kernels.lanes import LANES, minimum, spread, strip, strip_from, where
@@ -38,7 +38,9 @@ def list_heads(needs: Ints, max_size: int, first: int, counter: int, out: Ints) 
 
 
 @helper
-def seat_heads(tree: Tree, rules: Rules, curves: Curves, heads: Ints, desk: Desk) -> None:
+def seat_heads(
+    tree: Tree, rules: Rules, curves: BayesFactorCurves, heads: Ints, desk: Desk
+) -> None:
     """Give each lane its head's priors and tables. Spare lanes are blocked."""
     tail = tree.tail
     for seat in range(LANES):

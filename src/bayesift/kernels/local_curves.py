@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesift.arrays import Floats
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, Curves, argument
+from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.jit import helper, inlined
 from bayesift.kernels.lanes import (
@@ -52,7 +52,9 @@ def polynomial(coefficients: Strip, terms: int, x: Lanes) -> Lanes:
 
 
 @helper
-def fit_local_curves(tree: Tree, curves: Curves, desk: Desk, low: Lanes, high: Lanes) -> bool:
+def fit_local_curves(
+    tree: Tree, curves: BayesFactorCurves, desk: Desk, low: Lanes, high: Lanes
+) -> bool:
     """Fit polynomials for r from low to high, and say whether they will do.
 
     Their variable, stretch (r - middle) / (r + middle), runs from -1 to 1 and is nearly log r.

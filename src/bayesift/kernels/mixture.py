@@ -26,7 +26,7 @@ MASS, MEAN, VARIANCE, CDF, LOG_DENSITY = range(5)
 
 
 class Packed(NamedTuple):
-    """The `Block`s of a posterior, end to end."""
+    """The `MixtureBlock`s of a posterior, end to end."""
 
     base: int  # how many of a fit's columns are not shrunk
     column_start: Ints  # (fits + 1,)

@@ -5,7 +5,7 @@ node's own memory.
 """
 
 from bayesift.arrays import Ints
-from bayesift.kernels.curves import NOISE, OFFSET, ORIGIN, SLOPE, Curves, argument
+from bayesift.kernels.curves import NOISE, OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
 from bayesift.kernels.elementary import BLOCKED, exp
 from bayesift.kernels.jit import inlined
 from bayesift.kernels.lanes import (
@@ -93,7 +93,7 @@ def merge_twig(tree: Tree, desk: Desk, sums: Strip, out: Totals) -> None:
 
 
 @inlined
-def read_tables(tree: Tree, curves: Curves, desk: Desk, size: int, columns: int) -> None:
+def read_tables(tree: Tree, curves: BayesFactorCurves, desk: Desk, size: int, columns: int) -> None:
     """Find each subset's log weight and shrinkage, given the tail terms and columns above it."""
     rows, z = strip_from(desk.curves, 4 * columns), strip(desk.twig_z)
     for m in range(1 << tree.twig):
@@ -110,7 +110,9 @@ def read_tables(tree: Tree, curves: Curves, desk: Desk, size: int, columns: int)
 
 
 @inlined
-def read_local_curves(tree: Tree, curves: Curves, desk: Desk, size: int, columns: int) -> None:
+def read_local_curves(
+    tree: Tree, curves: BayesFactorCurves, desk: Desk, size: int, columns: int
+) -> None:
     """The same, from the batch's own polynomials."""
     middle, stretch = strip(desk.local_range)[0], strip(desk.local_range)[1]
     for m in range(1 << tree.twig):
@@ -126,7 +128,13 @@ def read_local_curves(tree: Tree, curves: Curves, desk: Desk, size: int, columns
 
 @inlined
 def start_sums(
-    tree: Tree, curves: Curves, desk: Desk, sums: Strip, size: int, columns: int, out: Totals
+    tree: Tree,
+    curves: BayesFactorCurves,
+    desk: Desk,
+    sums: Strip,
+    size: int,
+    columns: int,
+    out: Totals,
 ) -> Lanes:
     """Give each subset the sums of its own model, and return the largest weight."""
     heaviest, noise = spread(0.0), strip(out.noise)[0]

@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bayesift.crossproducts import Root
 from bayesift.design.build import Omissions
+from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Part
 from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula, parse
 from bayesift.design.outcome import Outcome
-from bayesift.design.request import Names, Request, as_names
+from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Style, code_terms
 from bayesift.errors import BayesiftError, NeedsRows, count, listing
 from bayesift.families import Family, Gaussian, as_family
+from bayesift.io import Reading, find_column
 from bayesift.moments.correlations import check_precision, read_correlations
 from bayesift.moments.levels import check_reference
 from bayesift.moments.recipe import Order
 from bayesift.moments.recoding import recoded, with_centres
 from bayesift.moments.streaming import tally_table
-from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, Tally
-from bayesift.tables import Reading, find_column
+from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, PartialMoments
 
 __all__ = ["Moments", "NeedsRows"]
 
@@ -32,7 +32,7 @@ class Moments:
     Those of two sets of rows merge with `+`, even if their factors have different levels.
     """
 
-    _tally: Tally
+    _tally: PartialMoments
     standardised: bool = False
 
     @classmethod
@@ -78,7 +78,7 @@ class Moments:
             raise NeedsRows(ONLY_GAUSSIAN)
         roles = {"weights": weights, "offset": offset}
         companions = {role: name for role, name in roles.items() if name is not None}
-        request = Request(None, formula, target, tuple(as_names(drop)), companions)
+        request = ModelSpec(None, formula, target, tuple(as_names(drop)), companions)
         match_case = reading is not None and reading.match_case
         order = Order(request, tuple(as_names(keep)), match_case, refuse_binary=family is None)
         return cls(tally_table(table, order, reading))
@@ -105,7 +105,7 @@ class Moments:
         parts = {e: Part(e, plain=True) for (e,) in formula.terms}
         encoding = Encoding(code_terms(formula.terms, parts, True, EVERY_LEVEL), True, {})
         notes = ("The coefficients are standardised: no means and sds were given.",) * (sds is None)
-        tally = Tally(
+        tally = PartialMoments(
             formula, outcome, Omissions(n), encoding, root, rounding=rounding, notes=notes
         )
         return cls(tally, standardised=sds is None)
@@ -134,8 +134,8 @@ class Moments:
         return self if other == 0 else NotImplemented  # So that sum() works.
 
     def coded(
-        self, request: Request, family: Family | None, style: Style
-    ) -> tuple[Encoding, Outcome, Root, Family, list[str]]:
+        self, request: ModelSpec, family: Family | None, style: Style
+    ) -> tuple[Encoding, Outcome, QRCrossProducts, Family, list[str]]:
         """Recode for a fit, which may use only some of the terms."""
         tally = self._tally
         omitted, parts = tally.omissions.notes(), tally.parts
@@ -153,7 +153,7 @@ class Moments:
         notes = [*tally.notes, *notes, *omitted, *check_precision(root, tally.rounding)]
         return encoding, tally.outcome, root, Gaussian(), notes
 
-    def _formula_for(self, request: Request) -> Formula:
+    def _formula_for(self, request: ModelSpec) -> Formula:
         held, outcome = self._tally.formula, self._tally.outcome
         target = outcome.name if request.outcome is None else request.outcome
         if request.companions or not isinstance(target, str) or target != outcome.name:
@@ -175,7 +175,7 @@ class Moments:
 
 
 def _without_blanks(
-    formula: Formula, tally: Tally, parts: Mapping[Expression, Part]
+    formula: Formula, tally: PartialMoments, parts: Mapping[Expression, Part]
 ) -> tuple[Formula, list[str]]:
     """Note the empty columns, and drop identifiers that the first rows were too few to show."""
     rows = 0 if tally.root is None else tally.root.n

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
-from bayesift.crossproducts import Root
+from bayesift.design.cross_products import QRCrossProducts
 from bayesift.errors import BayesiftError, check_count, listing, warn
-from bayesift.tables import find_column
+from bayesift.io import find_column
 
 _EXACT = 2.2e-16
 _ZERO = 1e-14  # eigenvalue, for each column
@@ -19,7 +19,7 @@ _WARNED_SWING = 1.5  # in a log Bayes factor: from 0.5 to 0.8 in a probability
 
 def read_correlations(
     given: Any, n: int, target: str, means: Any, sds: Any, names: Sequence[str] | None
-) -> tuple[list[str], Root, float]:
+) -> tuple[list[str], QRCrossProducts, float]:
     """Returns the names with the target last, the cross-products, and the entries' rounding."""
     n = check_count("n", n, least=3)
     names, matrix = _matrix(given, names)
@@ -46,7 +46,7 @@ def read_correlations(
             "Check n, or give the correlations unrounded."
         )
     root = (vectors[:, kept] * np.sqrt(values[kept])).T * sd * np.sqrt(n - 1)
-    products = Root(n, float(n), 0.0, mean[order], root[:, order])
+    products = QRCrossProducts(n, float(n), 0.0, mean[order], root[:, order])
     return [names[i] for i in order], products, _rounding(matrix)
 
 
@@ -97,7 +97,7 @@ def _rounding(matrix: Floats) -> float:
     return 3e-8 if single else _EXACT
 
 
-def check_precision(root: Root, rounding: float) -> list[str]:
+def check_precision(root: QRCrossProducts, rounding: float) -> list[str]:
     """Refuse if rounding rivals sampling error for a term whose inclusion is in doubt.
 
     Errors E in the correlations move the coefficients by R⁻¹ (E_y − E β). `slip` is the standard

@@ -13,8 +13,8 @@ from bayesift.design.encoding import Evaluator, Part
 from bayesift.design.expression import Expression
 from bayesift.design.functions import Factor, label
 from bayesift.design.source import Source
-from bayesift.tables import Table, level_key
-from bayesift.tables.rules import sort_levels
+from bayesift.io import Table, level_key
+from bayesift.io.rules import sort_levels
 
 
 def specimen_of(part: Part, frame: pd.DataFrame, usable: pd.Index) -> pd.DataFrame:

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from bayesift.arrays import Floats
-from bayesift.crossproducts import Root
 from bayesift.design.build import Omissions, encode, survey
+from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Evaluator
 from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula
 from bayesift.design.functions import STATEFUL
-from bayesift.design.request import Request
 from bayesift.design.source import Source
+from bayesift.design.spec import ModelSpec
 from bayesift.errors import BayesiftError, NeedsRows
+from bayesift.io import Table, find_column
+from bayesift.io.rules import na_is_a_code
 from bayesift.moments.levels import specimen_of
-from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, Tally, check_width
-from bayesift.tables import Table, find_column
-from bayesift.tables.rules import na_is_a_code
+from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, PartialMoments, check_width
 
 _CELLS = 2**22  # of a piece, once its factors are columns
 _FEW = 100  # rows
@@ -33,14 +33,14 @@ _MAY_LEARN = re.compile(rf"\b(?:{'|'.join(STATEFUL)})\(")
 class Order:
     """What the caller asked of the pass."""
 
-    request: Request
+    request: ModelSpec
     keep: tuple[str, ...]
     match_case: bool
     refuse_binary: bool
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StreamingSpec:
     """What the first rows decided, for all rows."""
 
     order: Order
@@ -48,10 +48,12 @@ class Recipe:
     needed: list[str]  # columns
     factors: dict[str, list[str]]
     notes: tuple[str, ...]
-    plain: Tally | None = None  # of any complete rows, if the fit takes columns as they stand
+    plain: PartialMoments | None = (
+        None  # of any complete rows, if the fit takes columns as they stand
+    )
 
     @classmethod
-    def of(cls, order: Order, first: Any) -> "Recipe | None":
+    def of(cls, order: Order, first: Any) -> "StreamingSpec | None":
         source = Source.of(first)
         if not len(source.frame):
             return None
@@ -106,14 +108,14 @@ class Recipe:
         parts = (frame.iloc[start : start + step] for start in range(0, len(frame), step))
         return [Source(replace(source.table, frame=part)) for part in parts]
 
-    def tally(self, source: Source) -> Tally:
+    def tally(self, source: Source) -> PartialMoments:
         tally = self._as_it_stands(source) or self._encoded(source)
         if tally.outcome.levels is not None or (tally.binary and self.order.refuse_binary):
             found = "0 or 1" if tally.outcome.levels is None else "text"
             raise NeedsRows(f"The outcome {tally.outcome.name!r} is {found}. {ONLY_GAUSSIAN}")
         return replace(tally, notes=source.table.notes)
 
-    def _as_it_stands(self, source: Source) -> Tally | None:
+    def _as_it_stands(self, source: Source) -> PartialMoments | None:
         """Complete columns of numbers need no encoding, which would double the time."""
         if self.plain is None or {*map(source.kinds.get, self.needed)} != {"number"}:
             return None
@@ -121,29 +123,29 @@ class Recipe:
         with np.errstate(all="ignore"):
             if not len(y) or not np.isfinite([column @ column for column in columns]).all():
                 return None
-        root = Root.of(X, y, None)
+        root = QRCrossProducts.of(X, y, None)
         return replace(self.plain, omissions=Omissions(len(y)), root=root, binary=_is_binary(y))
 
-    def _encoded(self, source: Source) -> Tally:
+    def _encoded(self, source: Source) -> PartialMoments:
         empty = _empty(source, self.formula.columns)
         design = encode(self.order.request, self.formula, source, EVERY_LEVEL, empty)
         encoding, outcome, rows = design.encoding, design.outcome, design.rows
         check_width(len(encoding.labels))
         y = rows.y if rows.offset is None else rows.y - rows.offset
         factors = {p.expression: p for term in encoding.terms for p in term.parts if p.levels}
-        return Tally(
+        return PartialMoments(
             self.formula,
             outcome,
             design.omissions,
             encoding,
-            Root.of(rows.X, y, rows.weights) if len(y) else None,
+            QRCrossProducts.of(rows.X, y, rows.weights) if len(y) else None,
             empty,
             {e: specimen_of(part, source.frame, rows.index) for e, part in factors.items()},
             self.order.match_case,
             _is_binary(rows.y),
         )
 
-    def noted(self, tally: Tally) -> Tally:
+    def noted(self, tally: PartialMoments) -> PartialMoments:
         return replace(tally, notes=(*tally.notes, *self.notes))
 
 

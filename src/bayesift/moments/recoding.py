@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
-from bayesift.crossproducts import Root
+from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Part, level_codes
 from bayesift.design.expression import Expression
 from bayesift.design.functions import Factor
@@ -22,7 +22,7 @@ _LACKING = (
 
 
 def with_centres(
-    parts: dict[Expression, Part], held: Encoding, root: Root
+    parts: dict[Expression, Part], held: Encoding, root: QRCrossProducts
 ) -> dict[Expression, Part]:
     """Give each number its mean, which is NaN if it is held only within interactions."""
     means = {
@@ -36,7 +36,7 @@ def with_centres(
     }
 
 
-def recoded(root: Root, source: Encoding, target: Encoding) -> Root:
+def recoded(root: QRCrossProducts, source: Encoding, target: Encoding) -> QRCrossProducts:
     # The rows are the source's columns, y, and a constant.
     matrix = np.zeros((len(source.labels) + 2, len(target.labels) + 1))
     matrix[-2, -1] = 1

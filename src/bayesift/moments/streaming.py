@@ -12,16 +12,16 @@ from typing import Any
 import pandas as pd
 
 from bayesift.errors import BayesiftError
-from bayesift.moments.recipe import Order, Recipe
-from bayesift.moments.tally import Tally
+from bayesift.io import Reading, Table, read_chunks
+from bayesift.moments.recipe import Order, StreamingSpec
+from bayesift.moments.tally import PartialMoments
 from bayesift.parallel import Workers, single_threaded_blas
-from bayesift.tables import Reading, Table, read_chunks
 
 _THREADS = 2  # enough to keep up with the reader; more would only hold more pieces
 _FAN_IN = 16  # tallies that one Dask task merges
 
 
-def tally_table(table: Any, order: Order, reading: Reading | None) -> Tally:
+def tally_table(table: Any, order: Order, reading: Reading | None) -> PartialMoments:
     if type(table).__module__.startswith("dask"):
         return _tally_partitions(table.to_delayed(), order)
     chunks = _chunks(table, reading)
@@ -29,21 +29,23 @@ def tally_table(table: Any, order: Order, reading: Reading | None) -> Tally:
     pieces = chain.from_iterable(map(recipe.pieces, chunks))
     workers = Workers(min(_THREADS, Workers().count))
     with workers.sharing(recipe) as run:
-        return recipe.noted(reduce(add, run(Recipe.tally, pieces)))
+        return recipe.noted(reduce(add, run(StreamingSpec.tally, pieces)))
 
 
-def _first_look(chunks: Iterator[Any], order: Order) -> tuple[Recipe, Iterator[Any]]:
+def _first_look(chunks: Iterator[Any], order: Order) -> tuple[StreamingSpec, Iterator[Any]]:
     for chunk in chunks:
-        if recipe := Recipe.of(order, chunk):
+        if recipe := StreamingSpec.of(order, chunk):
             return recipe, chain(iter([chunk]), chunks)
     raise BayesiftError("The table has no rows.")
 
 
-def _tally_partitions(partitions: list[Any], order: Order) -> Tally:
+def _tally_partitions(partitions: list[Any], order: Order) -> PartialMoments:
     """Each partition is tallied where it lies, and only the tallies travel."""
     from dask.delayed import delayed
 
-    looks = (delayed(Recipe.of)(delayed(order, traverse=False), p).compute() for p in partitions)
+    looks = (
+        delayed(StreamingSpec.of)(delayed(order, traverse=False), p).compute() for p in partitions
+    )
     if (recipe := next(filter(None, looks), None)) is None:
         raise BayesiftError("The table has no rows.")
     shared = delayed(recipe, traverse=False)
@@ -54,7 +56,7 @@ def _tally_partitions(partitions: list[Any], order: Order) -> Tally:
     return recipe.noted(tallies[0].compute())  # type: ignore[no-any-return]
 
 
-def _tally_partition(recipe: Recipe, partition: pd.DataFrame) -> Tally:
+def _tally_partition(recipe: StreamingSpec, partition: pd.DataFrame) -> PartialMoments:
     with single_threaded_blas():
         return reduce(add, map(recipe.tally, recipe.pieces(partition)))
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from bayesift.crossproducts import Root
 from bayesift.design.build import Omissions
+from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Part
 from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula
@@ -33,12 +33,12 @@ def check_width(columns: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class PartialMoments:
     formula: Formula
     outcome: Outcome
     omissions: Omissions
     encoding: Encoding  # with a column for every level, from which any coding can be had
-    root: Root | None  # None if no row was usable
+    root: QRCrossProducts | None  # None if no row was usable
     empty: frozenset[str] = frozenset()  # columns without any value so far, which are left out
     specimens: dict[Expression, pd.DataFrame] = field(default_factory=dict)
     match_case: bool = False
@@ -52,7 +52,7 @@ class Tally:
         own = {part.expression: part for term in self.encoding.terms for part in term.parts}
         return own | {e: part_of(e, specimen) for e, specimen in self.specimens.items()}
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "PartialMoments") -> "PartialMoments":
         self._check_alike(other)
         empty = self.empty & other.empty
         first, second = self._needing_all_but(empty), other._needing_all_but(empty)
@@ -63,7 +63,7 @@ class Tally:
         notes = tuple(dict.fromkeys([*self.notes, *other.notes]))
         return replace(both, omissions=first.omissions + second.omissions, notes=notes)
 
-    def _check_alike(self, other: "Tally") -> None:
+    def _check_alike(self, other: "PartialMoments") -> None:
         if self.outcome.sources != other.outcome.sources:
             raise BayesiftError("These Moments have different outcomes, weights or offsets.")
         if self.formula is not other.formula:
@@ -76,7 +76,7 @@ class Tally:
                 odd = listing(sorted(mine ^ theirs))
                 raise BayesiftError(f"These Moments cannot merge: only one of them holds {odd}.")
 
-    def _needing_all_but(self, empty: frozenset[str]) -> "Tally":
+    def _needing_all_but(self, empty: frozenset[str]) -> "PartialMoments":
         """If a column that is empty here is filled elsewhere, then every row here lacks it."""
         if empty == self.empty:
             return self
@@ -84,7 +84,7 @@ class Tally:
         gaps = self.omissions.gaps + Counter(dict.fromkeys(sorted(self.empty - empty), rows))
         return replace(self, empty=empty, root=None, omissions=Omissions(rows, rows, gaps))
 
-    def _with_rows_of(self, other: "Tally") -> "Tally":
+    def _with_rows_of(self, other: "PartialMoments") -> "PartialMoments":
         assert self.root is not None
         assert other.root is not None
         if odd := {name for name, _ in self.encoding.kinds.items() ^ other.encoding.kinds.items()}:

@@ -7,18 +7,18 @@ import pandas as pd
 
 from bayesift.errors import BayesiftError
 from bayesift.families import CountFamily
+from bayesift.io import find_column
+from bayesift.io.table import matching_columns
 from bayesift.posterior.effects import describe_effects, exponentiated, tails
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.new_rows import as_source, encode_new
-from bayesift.study import Study
-from bayesift.tables import find_column
-from bayesift.tables.table import matching_columns
+from bayesift.study import ModelData
 
 _DRAWS = 40_000
 
 
 def contrast(
-    study: Study,
+    study: ModelData,
     mixture: Mixture,
     unused: frozenset[str],
     pair: tuple[Any, Any],
@@ -57,7 +57,7 @@ def contrast(
     return table.iloc[0].rename("difference")
 
 
-def _stated_columns(study: Study, frames: list[pd.DataFrame]) -> set[str]:
+def _stated_columns(study: ModelData, frames: list[pd.DataFrame]) -> set[str]:
     """The fit's columns that the rows give. Others are fine in a whole row, slips in a part."""
     known = [*study.encoding.columns(), *study.outcome.columns("offset")]
     names = [name for frame in frames for name in frame.columns]

@@ -13,21 +13,21 @@ from bayesift.design.source import refuse
 from bayesift.errors import BayesiftError, check_count, choose, require
 from bayesift.families import Binomial, CountFamily, Family
 from bayesift.files import FilePath
+from bayesift.io.limits import check_fits
 from bayesift.parallel import Workers
 from bayesift.posterior.contrast import contrast
 from bayesift.posterior.effects import describe_coefficients, exponentiated, tails
 from bayesift.posterior.forecast import Forecaster
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.new_rows import NewRows, encode_new
-from bayesift.study import Study
-from bayesift.tables.limits import check_fits
-from bayesift.views.shown import Shown
+from bayesift.study import ModelData
+from bayesift.views.repr_mixin import ReprMixin
 
 _ROWS_AT_ONCE = 512
 
 
-class Fit(Shown):
-    _study: Study
+class Fit(ReprMixin):
+    _study: ModelData
     _threads: int | None = None
 
     @property

@@ -9,15 +9,15 @@ import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.errors import check_count, check_number
-from bayesift.views import account
-from bayesift.views.shown import Shown
+from bayesift.views import summary as account
+from bayesift.views.repr_mixin import ReprMixin
 
 if TYPE_CHECKING:
     from bayesift.views.plots import InferencePlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inference(Shown):
+class Inference(ReprMixin):
     """A posterior as weighted draws.
 
     Attributes:
@@ -79,7 +79,7 @@ class Inference(Shown):
 
         return InferencePlots(self)
 
-    def _account(self) -> account.Account:
+    def _account(self) -> account.Summary:
         return account.of_inference(self)
 
 

@@ -9,11 +9,11 @@ from scipy.special import betaln, ndtri, stdtr
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.source import Matrix, dense
-from bayesift.evidence.base import Block, Evidence, Models
-from bayesift.evidence.quadratic import ExactMoments
 from bayesift.kernels import mixture as kernel
 from bayesift.kernels.lanes import LANES, scratch, whole_lanes
 from bayesift.kernels.tables import PANELS, sample_points, tabulate
+from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Models
+from bayesift.marginal.least_squares import ExactMoments
 from bayesift.parallel import Workers
 
 _ATOMS = 4096  # components that the values of g or σ² add to those of the models
@@ -37,7 +37,7 @@ class Linear(NamedTuple):
 class Mixture:
     """The blocks describe coefficients w of the centred columns: η = x'origin + (x − centre)'w."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[MixtureBlock, ...]
     base: int  # columns that come first in every block
     centre: Floats  # by coefficient
     origin: Floats
@@ -46,19 +46,19 @@ class Mixture:
     @classmethod
     def of(
         cls,
-        evidence: Evidence,
+        marginal: MarginalLikelihood,
         models: Models,
         weights: Floats,
         workers: Workers,
         exact: ExactMoments | None = None,
     ) -> "Mixture":
-        layout = evidence.layout
+        layout = marginal.layout
         atoms = np.ceil(weights * (_ATOMS if len(models) > 1 else 2.0**40))
-        jobs = ((own, weights[rows], atoms[rows]) for rows, own in evidence.by_width(models))
-        blocks = tuple(workers.map(lambda _, job: evidence.block(*job), None, jobs))
-        origin = np.zeros(len(evidence.columns.centre))
-        origin[:1] = evidence.y_centre
-        return cls(blocks, len(layout.base), evidence.columns.centre, origin, exact)
+        jobs = ((own, weights[rows], atoms[rows]) for rows, own in marginal.by_width(models))
+        blocks = tuple(workers.map(lambda _, job: marginal.block(*job), None, jobs))
+        origin = np.zeros(len(marginal.columns.centre))
+        origin[:1] = marginal.y_centre
+        return cls(blocks, len(layout.base), marginal.columns.centre, origin, exact)
 
     @cached_property
     def used(self) -> Ints:
@@ -94,7 +94,7 @@ class Mixture:
             np.add.at(mean, block.columns, np.einsum("mij,mj->mi", block.root, theta))
         return mean
 
-    def _in_base(self, block: Block) -> Bools:
+    def _in_base(self, block: MixtureBlock) -> Bools:
         return np.arange(block.columns.shape[1]) < self.base
 
     def exact_variance(self, x: Floats, noise: Floats | float = 0) -> Floats:
@@ -119,7 +119,7 @@ class Mixture:
                 fits, fit = np.unique(block.fit[live], return_inverse=True)
                 per_fit = block.columns[fits], block.root[fits], block.theta[fits]
                 blocks.append(
-                    Block(
+                    MixtureBlock(
                         *per_fit, fit, own[live], block.shrinkage[live], block.noise[live], block.df
                     )
                 )

@@ -14,10 +14,10 @@ from bayesift.design.formula import parse_variable
 from bayesift.design.outcome import Outcome
 from bayesift.design.source import Matrix, Source, dense
 from bayesift.errors import BayesiftError, count, listing
+from bayesift.io import Table
+from bayesift.io.table import matching_columns
 from bayesift.posterior.mixture import Mixture
-from bayesift.study import Study
-from bayesift.tables import Table
-from bayesift.tables.table import matching_columns
+from bayesift.study import ModelData
 
 _USUAL = {"weights": 1.0, "offset": 0.0, "trials": 1.0}
 _KINDS = {"number": "numbers", "factor": "text", "date": "dates"}
@@ -46,7 +46,7 @@ class NewRows:
         return full
 
 
-def as_source(study: Study, new: Any) -> Source:
+def as_source(study: ModelData, new: Any) -> Source:
     """One row may come as a dict or a Series."""
     if isinstance(new, pd.Series) and _is_row(new, study.encoding.columns()):
         new = pd.DataFrame([new.to_dict()], index=[0 if new.name is None else new.name])
@@ -61,7 +61,7 @@ def _is_row(values: pd.Series, columns: list[str]) -> bool:
     return len(columns) != 1 or (values.index.dtype.kind not in "iu" and columns[0] in values.index)
 
 
-def text_columns(study: Study) -> dict[str, tuple[str, ...]]:
+def text_columns(study: ModelData) -> dict[str, tuple[str, ...]]:
     """The columns that were factors in the fit, with their levels where those are known."""
     encoding = study.encoding
     text = [name for name, kind in encoding.kinds.items() if kind == "factor"]
@@ -70,7 +70,9 @@ def text_columns(study: Study) -> dict[str, tuple[str, ...]]:
     return {name: levels.get(name, ()) for name in text}
 
 
-def encode_new(study: Study, new: Any, skip: Collection[str], given: Mapping[str, Any]) -> NewRows:
+def encode_new(
+    study: ModelData, new: Any, skip: Collection[str], given: Mapping[str, Any]
+) -> NewRows:
     """`given` has the roles that are needed, each with a name, an array, a number or None."""
     if study.standardised:
         raise BayesiftError(

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats, Ints
-from bayesift.crossproducts import Root
+from bayesift.design.collinearity import least_squares, unit_columns
+from bayesift.design.cross_products import QRCrossProducts
+from bayesift.design.partialling import DEPENDENT, CentredDesign
 from bayesift.errors import BayesiftError, count, listing
-from bayesift.evidence.base import Evidence, as_models
-from bayesift.evidence.columns import DEPENDENT, Columns
-from bayesift.evidence.conjugate import conjugate
-from bayesift.evidence.rank import least_squares, unit_columns
 from bayesift.families import CountFamily
+from bayesift.marginal.base import MarginalLikelihood, as_models
+from bayesift.marginal.conjugate import conjugate
 from bayesift.parallel import Workers
 from bayesift.posterior.fit import Fit
 from bayesift.posterior.mixture import Mixture
@@ -21,8 +21,8 @@ from bayesift.posterior.noise import NoiseVariance
 from bayesift.priors.base import Prior, spread_over
 from bayesift.priors.g import IMPROPER, GPrior, Reference, SingleG
 from bayesift.priors.normal import Normal, NormalInverseGamma
-from bayesift.study import Study
-from bayesift.views import account
+from bayesift.study import ModelData
+from bayesift.views import summary as account
 
 if TYPE_CHECKING:
     from bayesift.views.plots import RegressionPlots
@@ -42,7 +42,7 @@ class Regression(Fit):
     """The share of the base model's residual sum of squares, or deviance, that is explained."""
     g: float | None
     """g, where it is one number."""
-    _study: Study
+    _study: ModelData
     _terms: Ints
     _posterior: Mixture
     _marginals: Marginals | None
@@ -50,38 +50,38 @@ class Regression(Fit):
     _warnings: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, study: Study, prior: Prior, terms: Ints) -> "Regression":
+    def of(cls, study: ModelData, prior: Prior, terms: Ints) -> "Regression":
         layout, model = study.layout, as_models([terms])
         own = layout.columns_of(terms)
         if isinstance(prior, NormalInverseGamma) and not isinstance(study.family, CountFamily):
-            r2 = float(1 - _least_squares(study, own)[2]) if study.residuals.rss else np.nan
+            r2 = float(1 - _least_squares(study, own)[2]) if study.partialled.rss else np.nan
             return cls(prior, r2, None, study, terms, *_conjugate(study, prior, own), study.notes)
-        evidence = study.evidence(prior)
+        marginal = study.marginal(prior)
         bare = (
-            study.base_alone().evidence(_without_slopes(prior))
+            study.base_alone().marginal(_without_slopes(prior))
             if study.family.estimates_dispersion
-            else evidence
+            else marginal
         )
-        base, scores = bare.log_base_marginal(), evidence.score(model)
+        base, scores = bare.log_base_marginal(), marginal.score(model)
         if scores.log_bayes_factor[0] == -np.inf:
-            raise _unfit(study, own, evidence)
+            raise _unfit(study, own, marginal)
         r2, prior_mean = float(scores.r2[0]), np.zeros(len(study.encoding.coefficients))
         if isinstance(prior, GPrior) and prior.mean != 0:
             prior_mean[own] = spread_over(
                 prior.mean, [study.encoding.coefficients[c] for c in own], 0
             )
-            evidence = _less(study, prior_mean[int(study.encoding.intercept) :]).evidence(prior)
-            scores = evidence.score(model)
+            marginal = _less(study, prior_mean[int(study.encoding.intercept) :]).marginal(prior)
+            scores = marginal.score(model)
         marginals = Marginals(
-            evidence.log_base_marginal() + float(scores.log_bayes_factor[0]), base
+            marginal.log_base_marginal() + float(scores.log_bayes_factor[0]), base
         )
-        mixture = Mixture.of(evidence, model, np.ones(1), Workers(1))
+        mixture = Mixture.of(marginal, model, np.ones(1), Workers(1))
         mixture = replace(mixture, origin=mixture.origin + prior_mean)
-        study = study.settled_by(evidence)
-        notes = (*study.notes, *evidence.notes, *evidence.warnings)
+        study = study.settled_by(marginal)
+        notes = (*study.notes, *marginal.notes, *marginal.warnings)
         g = None
         if isinstance(prior, SingleG) and len(own):
-            g = float(np.squeeze(prior.value(evidence.setting, len(own), scores.fit)))
+            g = float(np.squeeze(prior.value(marginal.dimensions, len(own), scores.fit)))
         return cls(
             prior,
             r2,
@@ -91,7 +91,7 @@ class Regression(Fit):
             mixture,
             None if isinstance(prior, Reference) else marginals,
             notes,
-            tuple(evidence.warnings),
+            tuple(marginal.warnings),
         )
 
     @property
@@ -147,7 +147,7 @@ class Regression(Fit):
 
         return RegressionPlots(self)
 
-    def _account(self) -> account.Account:
+    def _account(self) -> account.Summary:
         return account.of_regression(self)
 
     @property
@@ -169,13 +169,13 @@ def _without_slopes(prior: Prior) -> Prior:
     return replace(prior, mean=0, sd=None) if isinstance(prior, Normal) else prior
 
 
-def _least_squares(study: Study, own: Ints) -> tuple[Floats, Floats, float]:
-    residuals = study.residuals
-    return least_squares(unit_columns(residuals, own), residuals.y / np.sqrt(residuals.rss or 1))
+def _least_squares(study: ModelData, own: Ints) -> tuple[Floats, Floats, float]:
+    partialled = study.partialled
+    return least_squares(unit_columns(partialled, own), partialled.y / np.sqrt(partialled.rss or 1))
 
 
-def _unfit(study: Study, own: Ints, evidence: Evidence) -> BayesiftError:
-    if len(own) > evidence.most_columns:
+def _unfit(study: ModelData, own: Ints, marginal: MarginalLikelihood) -> BayesiftError:
+    if len(own) > marginal.most_columns:
         return BayesiftError(
             f"{count(study.n_rows, 'row')} cannot determine {len(own) + len(study.layout.base)} "
             "coefficients. Drop terms, or let select choose among them."
@@ -191,17 +191,19 @@ def _unfit(study: Study, own: Ints, evidence: Evidence) -> BayesiftError:
     )
 
 
-def _conjugate(study: Study, prior: NormalInverseGamma, own: Ints) -> tuple[Mixture, Marginals]:
+def _conjugate(study: ModelData, prior: NormalInverseGamma, own: Ints) -> tuple[Mixture, Marginals]:
     base, names = study.layout.base, study.encoding.coefficients
-    vectors = Columns(study.residuals.columns.products, study.encoding.intercept, centred=False)
+    vectors = CentredDesign(
+        study.partialled.columns.products, study.encoding.intercept, centred=False
+    )
     block, log_marginal = conjugate(prior, vectors, np.r_[base, own], names)
     mixture = Mixture((block,), len(base), vectors.centre, np.zeros(len(names)))
     return mixture, Marginals(log_marginal, conjugate(prior, vectors, base, names)[1])
 
 
-def _less(study: Study, slopes: Floats) -> Study:
+def _less(study: ModelData, slopes: Floats) -> ModelData:
     """The study with X @ slopes taken off the outcome."""
-    if isinstance(study.family, CountFamily) or not isinstance(study.products, Root):
+    if isinstance(study.family, CountFamily) or not isinstance(study.products, QRCrossProducts):
         raise BayesiftError("A g-prior's mean needs a Gaussian outcome. Use Normal(mean=...).")
     recoding = np.eye(len(slopes) + 1)
     recoding[:-1, -1] = -slopes

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesift.arrays import Floats
-from bayesift.evidence.base import Evidence, Models, as_models, stack_models
+from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
 from bayesift.posterior.mixture import thin
 from bayesift.search.result import SearchResult
-from bayesift.search.space import Space
+from bayesift.search.space import ModelSpace
 
 _MOST_ENTRIES = 4_000_000  # in all the models' triangular factors
 _DUST = 1e-6
@@ -15,7 +15,7 @@ _MOST_ADDED = 1024
 
 
 def representatives(
-    evidence: Evidence, space: Space, result: SearchResult
+    marginal: MarginalLikelihood, space: ModelSpace, result: SearchResult
 ) -> tuple[Models, Floats]:
     """The search's sample, thinned if its models are large, with models for the terms it lacks.
 
@@ -34,7 +34,7 @@ def representatives(
     added = as_models(
         layout.with_parents([term, *host[host >= 0]]) for term in lacking for host in hosts
     )
-    logs = np.maximum(space.log_weights(evidence, added), -1e300).reshape(len(lacking), -1)
+    logs = np.maximum(space.log_weights(marginal, added), -1e300).reshape(len(lacking), -1)
     shares = np.exp(logs - logsumexp(logs, axis=1, keepdims=True)) * (logs > -1e300)
     extra = (shares * result.inclusion[lacking, None]).ravel()
     weights = np.r_[weights * max(1 - extra.sum(), 0.5), extra[extra > 1e-200]]

@@ -9,26 +9,26 @@ import pandas as pd
 from scipy.special import logit
 
 from bayesift.arrays import Floats, Ints
-from bayesift.design.request import Names, as_names
+from bayesift.design.spec import Names, as_names
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, check_count, check_number, choose, warn
-from bayesift.evidence.base import Evidence
 from bayesift.files import FilePath
+from bayesift.marginal.base import MarginalLikelihood
 from bayesift.parallel import Workers
-from bayesift.posterior.company import Company, Likeness
 from bayesift.posterior.fit import Fit
+from bayesift.posterior.joint_inclusion import JointInclusion, TermCorrelation
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.regression import Regression
 from bayesift.posterior.representatives import representatives
 from bayesift.posterior.sensitivity import alternatives
 from bayesift.priors import ModelPrior, Prior
 from bayesift.search.context import Context
+from bayesift.search.enumeration.sums import HEAVIEST
 from bayesift.search.prior_inclusion import prior_inclusion
 from bayesift.search.result import SearchOptions
-from bayesift.search.sums import HEAVIEST
-from bayesift.solve import Beliefs, Solution, solve
-from bayesift.study import Study
-from bayesift.views import account
+from bayesift.solve import Priors, Solution, solve
+from bayesift.study import ModelData
+from bayesift.views import summary as account
 
 if TYPE_CHECKING:
     from bayesift.views.plots import SelectionPlots
@@ -39,7 +39,7 @@ class Details:
     """All that is worked out from the data on first use, for a fit that must do without them."""
 
     mixture: Mixture
-    likeness: Likeness
+    likeness: TermCorrelation
     top: Floats  # (3, models): log Bayes factor, r2 and log prior
 
 
@@ -47,8 +47,8 @@ class Details:
 class Selection(Fit):
     """What `select` returns."""
 
-    _study: Study
-    _beliefs: Beliefs
+    _study: ModelData
+    _beliefs: Priors
     _options: SearchOptions
     _solution: Solution
     _notes: tuple[str, ...]
@@ -215,7 +215,7 @@ class Selection(Fit):
 
         write_report(self, path)
 
-    def _account(self) -> account.Account:
+    def _account(self) -> account.Summary:
         return account.of_selection(self)
 
     def _settled(self, keep_rows: bool = False) -> "Selection":
@@ -244,8 +244,8 @@ class Selection(Fit):
         )
 
     @cached_property
-    def _evidence(self) -> Evidence:
-        return self._study.evidence(self._solution.prior)
+    def _marginal(self) -> MarginalLikelihood:
+        return self._study.marginal(self._solution.prior)
 
     @cached_property
     def _prior_inclusion(self) -> Floats:
@@ -256,14 +256,15 @@ class Selection(Fit):
         if self._details is not None:
             return self._details.mixture
         result = self._solution.result
-        models, weights = representatives(self._evidence, self._solution.space, result)
-        return Mixture.of(self._evidence, models, weights, Workers(self._threads), result.moments)
+        models, weights = representatives(self._marginal, self._solution.space, result)
+        return Mixture.of(self._marginal, models, weights, Workers(self._threads), result.moments)
 
     @cached_property
-    def _company(self) -> Company:
+    def _company(self) -> JointInclusion:
         result, details = self._solution.result, self._details
-        return Company(
-            result, details.likeness if details else Likeness.of(self._evidence, result.inclusion)
+        return JointInclusion(
+            result,
+            details.likeness if details else TermCorrelation.of(self._marginal, result.inclusion),
         )
 
     def _top(self, n: int) -> Floats:
@@ -273,7 +274,7 @@ class Selection(Fit):
         result = self._solution.result
         models = result.sample[result.top[: n + 20]]
         return np.array(
-            [*self._evidence.score(models)[:2], self._solution.space.log_priors(models)]
+            [*self._marginal.score(models)[:2], self._solution.space.log_priors(models)]
         )
 
     @property

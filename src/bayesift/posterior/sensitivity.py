@@ -16,24 +16,32 @@ from bayesift.priors import (
     as_prior,
     name_of,
 )
-from bayesift.search.space import Space
-from bayesift.solve import Beliefs
+from bayesift.search.space import ModelSpace
+from bayesift.solve import Priors
 
 
-def alternatives(own: Beliefs, space: Space, priors: Any, model_priors: Any) -> dict[str, Beliefs]:
+def alternatives(
+    own: Priors, space: ModelSpace, priors: Any, model_priors: Any
+) -> dict[str, Priors]:
     """Every pair of those given. With neither given, one change at a time from the fit's own."""
     if priors is None and model_priors is None:
         sparse = (
-            Bernoulli(expected_size=min(5, space.field.main / 4)) if space.field.main else Uniform()
+            Bernoulli(expected_size=min(5, space.candidates.main_effects / 4))
+            if space.candidates.main_effects
+            else Uniform()
         )
         # The flat priors select noise when the table is wide, and take long over it.
-        flat = [Uniform()] if len(space) <= space.room / 2 else []
-        wide = [BetaBinomial(expected_size=min(10, space.field.main / 2))] if not flat else []
+        flat = [Uniform()] if len(space) <= space.effective_n / 2 else []
+        wide = (
+            [BetaBinomial(expected_size=min(10, space.candidates.main_effects / 2))]
+            if not flat
+            else []
+        )
         usual = [own.prior, ZellnerSiow(), GPrior("unit"), GPrior("bric"), HyperGN(), Robust()]
         return {
-            **{name_of(p): Beliefs(p, own.model_prior, own.max_size) for p in usual},
+            **{name_of(p): Priors(p, own.model_prior, own.max_size) for p in usual},
             **{
-                f"{name_of(own.prior)}, {name_of(m)}": Beliefs(own.prior, m, own.max_size)
+                f"{name_of(own.prior)}, {name_of(m)}": Priors(own.prior, m, own.max_size)
                 for m in [*flat, *wide, sparse]
                 if m != own.model_prior
             },
@@ -42,7 +50,7 @@ def alternatives(own: Beliefs, space: Space, priors: Any, model_priors: Any) -> 
         _named(priors, own.prior, as_prior), _named(model_priors, own.model_prior, as_model_prior)
     )
     return {
-        ", ".join(filter(None, [first, second])): Beliefs(prior, model_prior, own.max_size)
+        ", ".join(filter(None, [first, second])): Priors(prior, model_prior, own.max_size)
         for (first, prior), (second, model_prior) in pairs
     }
 

@@ -21,7 +21,7 @@ class Prior:
         return False
 
 
-class Setting(NamedTuple):
+class Dimensions(NamedTuple):
     """The sizes that a prior may depend on."""
 
     n: float

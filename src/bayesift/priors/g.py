@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from bayesift.arrays import Floats, Ints
 from bayesift.errors import BayesiftError, check_number, choose
-from bayesift.priors.base import ByCoefficient, Prior, Setting, freeze
+from bayesift.priors.base import ByCoefficient, Dimensions, Prior, freeze
 
 _NEGLIGIBLE = 32.0  # in log units below the peak of an integrand
 
@@ -37,15 +37,15 @@ class Shrinkage(NamedTuple):
         return np.asarray(np.einsum("ij,ij->i", self.weights, values))
 
 
-class FitPrior(Prior, ABC):
+class ZellnerPrior(Prior, ABC):
     @abstractmethod
-    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage: ...
+    def shrinkage(self, dimensions: Dimensions, k: int, x: Floats) -> Shrinkage: ...
 
-    def gain(self, setting: Setting, x: Floats) -> Floats:
-        return np.asarray(setting.df / 2 * np.log1p(x))
+    def gain(self, dimensions: Dimensions, x: Floats) -> Floats:
+        return np.asarray(dimensions.df / 2 * np.log1p(x))
 
-    def noise_df(self, setting: Setting, k: int) -> float:
-        return setting.df
+    def noise_df(self, dimensions: Dimensions, k: int) -> float:
+        return dimensions.df
 
     def log_bayes_factor(
         self, *, n: ArrayLike, k: ArrayLike, r2: ArrayLike, p: int | None = None
@@ -60,44 +60,51 @@ class FitPrior(Prior, ABC):
             raise BayesiftError("A Bayes factor needs 0 ≤ r2 < 1, a whole k ≥ 0, and n ≥ k + 2.")
         result = np.zeros(n.shape)
         for rows, size in np.unique(np.column_stack([n[k > 0], k[k > 0]]), axis=0):
-            setting, same = Setting(rows, 1, p or int(size), rows - 1), (n == rows) & (k == size)
+            dimensions, same = (
+                Dimensions(rows, 1, p or int(size), rows - 1),
+                (n == rows) & (k == size),
+            )
             x = r2[same] / (1 - r2[same])
-            result[same] = self.gain(setting, x) + self.shrinkage(setting, int(size), x).penalty
+            result[same] = (
+                self.gain(dimensions, x) + self.shrinkage(dimensions, int(size), x).penalty
+            )
         return result if result.ndim else float(result)
 
 
-def penalty_given_g(setting: Setting, k: int | Ints, x: Floats, log1p_g: Floats) -> Floats:
-    return np.asarray(-setting.df / 2 * np.log1p(x[:, None] * np.exp(-log1p_g)) - k / 2 * log1p_g)
+def penalty_given_g(dimensions: Dimensions, k: int | Ints, x: Floats, log1p_g: Floats) -> Floats:
+    return np.asarray(
+        -dimensions.df / 2 * np.log1p(x[:, None] * np.exp(-log1p_g)) - k / 2 * log1p_g
+    )
 
 
-class SingleG(FitPrior):
+class SingleG(ZellnerPrior):
     """Each model has one value of g."""
 
     @abstractmethod
-    def value(self, setting: Setting, k: int, x: Floats) -> Floats | float: ...
+    def value(self, dimensions: Dimensions, k: int, x: Floats) -> Floats | float: ...
 
-    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage:
-        g = np.broadcast_to(self.value(setting, k, x), x.shape)[:, None]
+    def shrinkage(self, dimensions: Dimensions, k: int, x: Floats) -> Shrinkage:
+        g = np.broadcast_to(self.value(dimensions, k, x), x.shape)[:, None]
         return Shrinkage(
-            penalty_given_g(setting, k, x, np.log1p(g))[:, 0], 1 / (1 + g), np.ones(g.shape)
+            penalty_given_g(dimensions, k, x, np.log1p(g))[:, 0], 1 / (1 + g), np.ones(g.shape)
         )
 
 
-class MixtureOfG(FitPrior):
+class MixtureOfG(ZellnerPrior):
     """A density on g. The trapezoid rule converges geometrically for such smooth integrands."""
 
     @abstractmethod
-    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
+    def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
         """log(1 + g) and the log density of t, for a t (log g, as a rule) on the whole line."""
 
-    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage:
+    def shrinkage(self, dimensions: Dimensions, k: int, x: Floats) -> Shrinkage:
         step = 0.8 / np.sqrt(k / 2 + 10)
-        log1p_g, log_density = self.density(setting, k, np.arange(-50, 160, step))
+        log1p_g, log_density = self.density(dimensions, k, np.arange(-50, 160, step))
         # A better fit moves the mass to the right, so the two extremes bracket all of it.
-        ends = penalty_given_g(setting, k, np.array([x.min(), x.max()]), log1p_g) + log_density
+        ends = penalty_given_g(dimensions, k, np.array([x.min(), x.max()]), log1p_g) + log_density
         matters = np.flatnonzero((ends > ends.max(axis=1, keepdims=True) - _NEGLIGIBLE).any(axis=0))
         grid = slice(matters[0], matters[-1] + 1)
-        logs = penalty_given_g(setting, k, x, log1p_g[grid]) + log_density[grid]
+        logs = penalty_given_g(dimensions, k, x, log1p_g[grid]) + log_density[grid]
         peak = logs.max(axis=1, keepdims=True)
         weights = np.exp(np.maximum(logs - peak, -600))
         total = weights.sum(axis=1, keepdims=True)
@@ -114,8 +121,8 @@ class ZellnerSiow(MixtureOfG):
     def __post_init__(self) -> None:
         check_number("ZellnerSiow's scale", self.scale, 1e-6, 1e6)
 
-    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
-        log_rate = np.log(self.scale**2 * setting.n / 2) - t
+    def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
+        log_rate = np.log(self.scale**2 * dimensions.n / 2) - t
         return np.logaddexp(0, t), (log_rate - np.log(np.pi)) / 2 - np.exp(log_rate)
 
 
@@ -132,7 +139,7 @@ class HyperG(MixtureOfG):
     def __post_init__(self) -> None:
         check_number(f"{type(self).__name__}'s a", self.a, 2, 20)
 
-    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
+    def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
         return np.logaddexp(0, t), _hyper_g(self.a, t)
 
 
@@ -140,16 +147,16 @@ class HyperG(MixtureOfG):
 class HyperGN(HyperG):
     """The hyper-g density on g / n, which is consistent when the base model is true."""
 
-    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
-        return np.logaddexp(0, t), _hyper_g(self.a, t - np.log(setting.n))
+    def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
+        return np.logaddexp(0, t), _hyper_g(self.a, t - np.log(dimensions.n))
 
 
 @dataclass(frozen=True)
 class Robust(MixtureOfG):
     """The density ½ √c (1 + g)^(−3/2) for g > c − 1, where c = (n + 1) / (k + k0)."""
 
-    def density(self, setting: Setting, k: int, t: Floats) -> tuple[Floats, Floats]:
-        return np.log((setting.n + 1) / (k + setting.k0)) + np.logaddexp(0, t), _hyper_g(3, t)
+    def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
+        return np.log((dimensions.n + 1) / (k + dimensions.k0)) + np.logaddexp(0, t), _hyper_g(3, t)
 
 
 G_RULES = {
@@ -178,8 +185,10 @@ class GPrior(SingleG):
             object.__setattr__(self, "g", check_number("g", self.g))
         freeze(self, "mean")
 
-    def value(self, setting: Setting, k: int, x: Floats) -> float:
-        return float(G_RULES[self.g](setting.n, setting.p) if isinstance(self.g, str) else self.g)
+    def value(self, dimensions: Dimensions, k: int, x: Floats) -> float:
+        return float(
+            G_RULES[self.g](dimensions.n, dimensions.p) if isinstance(self.g, str) else self.g
+        )
 
 
 @dataclass(frozen=True)
@@ -191,40 +200,40 @@ class EmpiricalBayes(SingleG):
     def __post_init__(self) -> None:
         choose(self.scope, dict.fromkeys(["local", "global"]), "kind of empirical Bayes")
 
-    def value(self, setting: Setting, k: int, x: Floats) -> Floats:
-        return np.asarray(np.maximum(x * (setting.df - k) / k - 1, 0))
+    def value(self, dimensions: Dimensions, k: int, x: Floats) -> Floats:
+        return np.asarray(np.maximum(x * (dimensions.df - k) / k - 1, 0))
 
 
-class Criterion(FitPrior):
+class Criterion(ZellnerPrior):
     """A penalised maximum likelihood, with the reference posterior within each model."""
 
     @abstractmethod
-    def cost(self, setting: Setting) -> float:
+    def cost(self, dimensions: Dimensions) -> float:
         """The penalty for one column."""
 
-    def shrinkage(self, setting: Setting, k: int, x: Floats) -> Shrinkage:
-        return Shrinkage.none(len(x), -k * self.cost(setting))
+    def shrinkage(self, dimensions: Dimensions, k: int, x: Floats) -> Shrinkage:
+        return Shrinkage.none(len(x), -k * self.cost(dimensions))
 
-    def gain(self, setting: Setting, x: Floats) -> Floats:
-        return np.asarray(setting.n / 2 * np.log1p(x))
+    def gain(self, dimensions: Dimensions, x: Floats) -> Floats:
+        return np.asarray(dimensions.n / 2 * np.log1p(x))
 
-    def noise_df(self, setting: Setting, k: int) -> float:
-        return setting.df - k
+    def noise_df(self, dimensions: Dimensions, k: int) -> float:
+        return dimensions.df - k
 
 
 @dataclass(frozen=True)
 class BIC(Criterion):
     """Schwarz's criterion: each column costs ½ log n."""
 
-    def cost(self, setting: Setting) -> float:
-        return float(np.log(setting.n) / 2)
+    def cost(self, dimensions: Dimensions) -> float:
+        return float(np.log(dimensions.n) / 2)
 
 
 @dataclass(frozen=True)
 class AIC(Criterion):
     """Akaike's criterion: each column costs 1."""
 
-    def cost(self, setting: Setting) -> float:
+    def cost(self, dimensions: Dimensions) -> float:
         return 1.0
 
 
@@ -232,7 +241,7 @@ class AIC(Criterion):
 class Reference(Criterion):
     """Flat on the coefficients, and 1/σ² on the noise. Improper, so it has no Bayes factors."""
 
-    def cost(self, setting: Setting) -> float:
+    def cost(self, dimensions: Dimensions) -> float:
         return 0.0
 
     def log_bayes_factor(self, **sizes: Any) -> Any:

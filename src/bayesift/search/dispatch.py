@@ -3,27 +3,27 @@
 import numpy as np
 
 from bayesift.errors import BayesiftError
-from bayesift.evidence.base import Evidence
-from bayesift.evidence.normal import NormalEvidence
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.normal import NormalMarginal
 from bayesift.search.context import Context
+from bayesift.search.enumeration.tree import MOST_TERMS, TreeSearch
+from bayesift.search.enumeration.walk import Walk
 from bayesift.search.noise import NoiseSearch
 from bayesift.search.result import SearchOptions, SearchResult
-from bayesift.search.space import Space
-from bayesift.search.tree import MOST_TERMS, TreeSearch
-from bayesift.search.walk import Walk
+from bayesift.search.space import ModelSpace
 
 _WORTH_WAITING = 8.0  # seconds of one core, for an exact answer in place of a sampled one
 
 
 def search(
-    evidence: Evidence, space: Space, options: SearchOptions, context: Context
+    marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
 ) -> SearchResult:
-    if options.method == "mcmc" and min(len(space), space.max_size, evidence.most_columns) > 0:
-        return _sample(evidence, space, options, context)
-    exact = _best_exact(evidence, space)
+    if options.method == "mcmc" and min(len(space), space.max_size, marginal.most_columns) > 0:
+        return _sample(marginal, space, options, context)
+    exact = _best_exact(marginal, space)
     allowed = (options.max_time or np.inf) * context.workers.count
     if options.method == "auto" and exact.seconds > min(_WORTH_WAITING, options.max_time or np.inf):
-        return _sample(evidence, space, options, context)
+        return _sample(marginal, space, options, context)
     if exact.seconds > allowed or exact.seconds > 1e15:
         raise BayesiftError(
             f"Summing over the models of {len(space):,} terms would take about "
@@ -35,23 +35,25 @@ def search(
 
 
 def _sample(
-    evidence: Evidence, space: Space, options: SearchOptions, context: Context
+    marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
 ) -> SearchResult:
-    from bayesift.search.mcmc import Sampling  # Its imports would slow every exact run's start.
+    from bayesift.search.sampling.mcmc import (
+        Sampling,  # Its imports would slow every exact run's start.
+    )
 
     context.checkpoint.before_sampling()
-    return Sampling(evidence, space, options).run(context)
+    return Sampling(marginal, space, options).run(context)
 
 
-def _best_exact(evidence: Evidence, space: Space) -> Walk | TreeSearch | NoiseSearch:
-    walk = Walk(evidence, space)
-    if not (0 < len(space) <= MOST_TERMS and evidence.columns.in_full):
+def _best_exact(marginal: MarginalLikelihood, space: ModelSpace) -> Walk | TreeSearch | NoiseSearch:
+    walk = Walk(marginal, space)
+    if not (0 < len(space) <= MOST_TERMS and marginal.columns.in_full):
         return walk
     tree: TreeSearch | NoiseSearch
-    if (quadratic := evidence.quadratic()) is not None:
-        tree = TreeSearch(evidence, quadratic, space)
-    elif isinstance(evidence, NormalEvidence):
-        tree = NoiseSearch(evidence, space)
+    if (problem := marginal.least_squares()) is not None:
+        tree = TreeSearch(marginal, problem, space)
+    elif isinstance(marginal, NormalMarginal):
+        tree = NoiseSearch(marginal, space)
     else:
         return walk
     # The tree also gives exact moments, which is worth a short wait.

@@ -5,24 +5,24 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesift.evidence.base import Evidence
-from bayesift.priors.base import Setting
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.priors.base import Dimensions
 from bayesift.priors.g import penalty_given_g
+from bayesift.search.enumeration.sums import SAMPLED, log
 from bayesift.search.result import SearchResult
-from bayesift.search.sums import SAMPLED, log
 
 _LEAST_LOG_G = -14.0  # as good as g = 0
 
 
 def best_g(
-    search_with: Callable[[float], tuple[Evidence, SearchResult]], setting: Setting
-) -> tuple[float, Evidence, SearchResult]:
+    search_with: Callable[[float], tuple[MarginalLikelihood, SearchResult]], dimensions: Dimensions
+) -> tuple[float, MarginalLikelihood, SearchResult]:
     """Reweight each search's sample to find the next g. Return g and its search."""
-    log_g, step = float(np.log(setting.n)), 0.0
+    log_g, step = float(np.log(dimensions.n)), 0.0
     for _ in range(12):
         log_g += step
-        evidence, result = search_with(np.exp(log_g))
-        step = _best_for_sample(evidence, result, setting, log_g) - log_g
+        marginal, result = search_with(np.exp(log_g))
+        step = _best_for_sample(marginal, result, dimensions, log_g) - log_g
         sampled = result.method == "mcmc" or len(result.sample) >= SAMPLED
         if abs(step) < (0.05 if sampled else 1e-6) or not result.converged:
             break
@@ -35,21 +35,23 @@ def best_g(
         if not 1e-6 < abs(step) < 1:
             break
         log_g += step
-        evidence, result = search_with(np.exp(log_g))
-    return float(np.exp(log_g)), evidence, result
+        marginal, result = search_with(np.exp(log_g))
+    return float(np.exp(log_g)), marginal, result
 
 
 def _best_for_sample(
-    evidence: Evidence, result: SearchResult, setting: Setting, log_g: float
+    marginal: MarginalLikelihood, result: SearchResult, dimensions: Dimensions, log_g: float
 ) -> float:
     from scipy.optimize import minimize_scalar
 
-    fit = evidence.score(result.sample).fit
-    k = evidence.layout.widths_of(result.sample)[:, None]
-    rest = log(result.weights)[:, None] - penalty_given_g(setting, k, fit, np.logaddexp(0, [log_g]))
+    fit = marginal.score(result.sample).fit
+    k = marginal.layout.widths_of(result.sample)[:, None]
+    rest = log(result.weights)[:, None] - penalty_given_g(
+        dimensions, k, fit, np.logaddexp(0, [log_g])
+    )
 
     def loss(t: float) -> float:
-        return -float(logsumexp(rest + penalty_given_g(setting, k, fit, np.logaddexp(0, [t]))))
+        return -float(logsumexp(rest + penalty_given_g(dimensions, k, fit, np.logaddexp(0, [t]))))
 
     start = min(np.arange(_LEAST_LOG_G, 60, 0.5), key=loss)
     if start == _LEAST_LOG_G:

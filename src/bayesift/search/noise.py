@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from bayesift.evidence.normal import NormalEvidence
-from bayesift.evidence.quadratic import ExactMoments
+from bayesift.marginal.least_squares import ExactMoments
+from bayesift.marginal.normal import NormalMarginal
 from bayesift.search.context import Context
+from bayesift.search.enumeration.sums import Pool, Sums
+from bayesift.search.enumeration.tree import TreeSearch
 from bayesift.search.result import SearchResult
-from bayesift.search.space import Space
-from bayesift.search.sums import Pool, Sums
-from bayesift.search.tree import TreeSearch
+from bayesift.search.space import ModelSpace
 
 _NEGLIGIBLE = np.log(1e-10)
 _TYPICAL_NODES = 24
@@ -20,36 +20,36 @@ _TYPICAL_NODES = 24
 class NoiseSearch:
     """The trapezoid rule over log σ², outwards from each plausible model's mode."""
 
-    def __init__(self, evidence: NormalEvidence, space: Space) -> None:
-        self.evidence, self.space = evidence, space
+    def __init__(self, marginal: NormalMarginal, space: ModelSpace) -> None:
+        self.marginal, self.space = marginal, space
         everything = np.r_[space.layout.base, space.layout.columns]
         self.ends = [
-            float(evidence.likeliest_noise(columns[None])[0])
+            float(marginal.likeliest_noise(columns[None])[0])
             for columns in (
-                everything[: len(space.layout.base) + evidence.most_columns],
+                everything[: len(space.layout.base) + marginal.most_columns],
                 space.layout.base,
             )
         ]
-        self.tree = TreeSearch(evidence, evidence.given_noise(np.exp(self.ends[0] / 2)), space)
+        self.tree = TreeSearch(marginal, marginal.given_noise(np.exp(self.ends[0] / 2)), space)
         self.seconds = _TYPICAL_NODES * self.tree.seconds
 
     def run(self, context: Context) -> SearchResult:
-        evidence, tree = self.evidence, self.tree
+        marginal, tree = self.marginal, self.tree
         guess, log_unit = tree.best_guess()
         log_unit, log_floor = (log_unit, 0.0) if log_unit > -np.inf else (0.0, -np.inf)
-        [(_, columns)] = evidence.by_width(guess)
-        centre = float(evidence.likeliest_noise(columns)[0])
-        step = evidence.noise_step
+        [(_, columns)] = marginal.by_width(guess)
+        centre = float(marginal.likeliest_noise(columns)[0])
+        step = marginal.noise_step
         # Models that fit far better or worse than the guess can have modes of their own.
         queue = [0, *(round((end - centre) / step) for end in self.ends)]
         nodes: dict[int, tuple[Sums, ExactMoments]] = {}
         while queue:
             if (node := queue.pop(0)) in nodes:
                 continue
-            quadratic = evidence.given_noise(np.exp((centre + node * step) / 2))
-            log_node = evidence.log_base_density(centre + node * step) + np.log(step)
-            sums = tree.sum(quadratic, guess, log_unit - log_node, log_floor, context)
-            nodes[node] = sums, tree.moments(quadratic, sums.averages)
+            problem = marginal.given_noise(np.exp((centre + node * step) / 2))
+            log_node = marginal.log_base_density(centre + node * step) + np.log(step)
+            sums = tree.sum(problem, guess, log_unit - log_node, log_floor, context)
+            nodes[node] = sums, tree.moments(problem, sums.averages)
             log_floor = max(log_floor, sums.log_total)
             if sums.log_total > log_floor + _NEGLIGIBLE:
                 queue += [node - 1, node + 1]

@@ -7,26 +7,28 @@ from scipy.special import logsumexp, softmax
 
 from bayesift.arrays import Floats
 from bayesift.priors.models import log_choose
-from bayesift.search.space import Space
-from bayesift.search.sums import Sums
-from bayesift.search.walk import list_models
+from bayesift.search.enumeration.sums import Sums
+from bayesift.search.enumeration.walk import list_models
+from bayesift.search.space import ModelSpace
 
 _MOST_LISTED = 300_000
 _DRAWS = 2**23  # of a term, in all
 
 
-def prior_inclusion(space: Space) -> Floats:
+def prior_inclusion(space: ModelSpace) -> Floats:
     if not len(space):
         return np.empty(0)
     staged, truncated = bool(space.layout.stage.any()), space.max_size < len(space)
-    probabilities = space.prior.probabilities(space.field)
+    probabilities = space.prior.probabilities(space.candidates)
     if probabilities is not None and not truncated:
         inclusion = probabilities.copy()
         for child in space.layout.parents:
             inclusion[child] = probabilities[list(space.layout.with_parents([child]))].prod()
         return inclusion
     exchangeable = probabilities is None or np.ptp(probabilities) == 0
-    if exchangeable and (not staged or (not truncated and space.prior.is_projective(space.field))):
+    if exchangeable and (
+        not staged or (not truncated and space.prior.is_projective(space.candidates))
+    ):
         return _exchangeable(space)
     if space.log_count(np.arange(len(space)), space.max_size) < np.log(_MOST_LISTED):
         lists = list_models(space, space.max_size)
@@ -35,15 +37,15 @@ def prior_inclusion(space: Space) -> Floats:
     return _simulated(space)
 
 
-def _size_masses(space: Space, eligible: int) -> Floats:
+def _size_masses(space: ModelSpace, eligible: int) -> Floats:
     """The log mass of each size up to max_size, with the terms' odds at their average."""
     sizes = np.arange(min(eligible, space.max_size) + 1)
-    logs = space.prior.log_prior(space.field, eligible, sizes) + log_choose(eligible, sizes)
+    logs = space.prior.log_prior(space.candidates, eligible, sizes) + log_choose(eligible, sizes)
     odds = logsumexp(space.rules.log_odds) - np.log(len(space))
     return np.asarray(logs + sizes * odds + eligible * space.rules.log_out.mean())
 
 
-def _exchangeable(space: Space) -> Floats:
+def _exchangeable(space: ModelSpace) -> Floats:
     """A term is in if, at each stage, it or its ancestors there are among those chosen."""
     layout, totals = space.layout, np.bincount(space.layout.stage)
 
@@ -62,7 +64,7 @@ def _exchangeable(space: Space) -> Floats:
     return np.asarray(inclusion)
 
 
-def _simulated(space: Space) -> Floats:
+def _simulated(space: ModelSpace) -> Floats:
     """Importance sampling, stage by stage: a size that fits, and then terms by their odds."""
     layout, rules, rng = space.layout, space.rules, np.random.default_rng(0)
     draws = max(200, min(200_000, _DRAWS // len(space)))

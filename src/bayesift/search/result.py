@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.errors import check_count, check_number, choose
-from bayesift.evidence.base import Models
-from bayesift.evidence.quadratic import ExactMoments
+from bayesift.marginal.base import Models
+from bayesift.marginal.least_squares import ExactMoments
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class SearchResult:
     sample: Models  # distinct models that stand for the whole posterior
     weights: Floats
     top: Ints  # rows of `sample`, best first, that have no better model missing between them
-    log_total: float  # of prior × Bayes factor over all models, with `Space.log_priors`' constant
+    log_total: (
+        float  # of prior × Bayes factor over all models, with `ModelSpace.log_priors`' constant
+    )
     moments: ExactMoments | None = None
     converged: bool = True
     chains: Ints | None = None  # (chains, draws): rows of `sample` in the order of their visits

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import betaln, logsumexp
 
 from bayesift.arrays import Bools, Floats, Ints
-from bayesift.design.layout import Layout
+from bayesift.design.layout import TermLayout
 from bayesift.errors import BayesiftError
-from bayesift.evidence.base import Evidence, Models
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.model_prior import Rules, log_priors
-from bayesift.priors.models import Field, ModelPrior, log_choose
+from bayesift.marginal.base import MarginalLikelihood, Models
+from bayesift.priors.models import Candidates, ModelPrior, log_choose
 
 _NO_MASS = -1e10
 """For each step from a size with prior mass: a chain can cross such a size, but never stays."""
@@ -20,18 +20,18 @@ _TABLE_CELLS = 20_000_000
 
 
 @dataclass(frozen=True)
-class Space:
-    layout: Layout
+class ModelSpace:
+    layout: TermLayout
     prior: ModelPrior
     max_size: int
-    room: float  # see `Field`
+    effective_n: float  # see `Candidates`
 
     def __len__(self) -> int:
         return len(self.layout)
 
     @cached_property
-    def field(self) -> Field:
-        return Field(self.layout.names, int((self.layout.stage == 0).sum()), self.room)
+    def candidates(self) -> Candidates:
+        return Candidates(self.layout.names, int((self.layout.stage == 0).sum()), self.effective_n)
 
     @cached_property
     def rules(self) -> Rules:
@@ -47,7 +47,7 @@ class Space:
         size_row = np.zeros(total.max() + 1, dtype=np.int64)
         size_row[eligible] = np.arange(len(eligible))
         sizes = min(self.max_size, total.max(), _TABLE_CELLS // len(eligible)) + 1
-        probabilities = self.prior.probabilities(self.field)
+        probabilities = self.prior.probabilities(self.candidates)
         log_out = np.zeros(p) if probabilities is None else np.log1p(-probabilities)
         return Rules(
             layout.stage,
@@ -65,7 +65,7 @@ class Space:
 
     def _by_size(self, eligible: int, sizes: int) -> Floats:
         possible = np.arange(min(sizes, eligible + 1))
-        logs = self.prior.log_prior(self.field, eligible, possible)
+        logs = self.prior.log_prior(self.candidates, eligible, possible)
         allowed = np.flatnonzero(logs > -np.inf)
         if not len(allowed):
             raise BayesiftError("The model prior gives no weight to any size that is allowed.")
@@ -97,11 +97,11 @@ class Space:
         log_priors(self.rules, np.ascontiguousarray(models), present, self.tally(), logs)
         return np.where(logs > _NO_MASS / 2, logs, -np.inf)
 
-    def log_weights(self, evidence: Evidence, models: Models) -> Floats:
+    def log_weights(self, marginal: MarginalLikelihood, models: Models) -> Floats:
         """The log of prior × Bayes factor."""
         logs = self.log_priors(models)
         allowed = logs > -np.inf
-        logs[allowed] += evidence.score(models[allowed]).log_bayes_factor
+        logs[allowed] += marginal.score(models[allowed]).log_bayes_factor
         return logs
 
     def log_count(self, terms: Ints, max_size: int) -> float:

@@ -2,10 +2,10 @@
 
 from html import escape
 
-from bayesift.views.account import Account, Grid, printable
+from bayesift.views.summary import Summary, TextTable, printable
 
 
-def render(account: Account) -> str:
+def render(account: Summary) -> str:
     """Tables after the first are folded away. The classes keep MathJax off names with a `$`."""
     tables = [
         f"<details{' open' * (place == 0)}><summary>{_text(grid.title)}</summary>"
@@ -20,7 +20,7 @@ def render(account: Account) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def table(grid: Grid) -> str:
+def table(grid: TextTable) -> str:
     def row(tag: str, cells: list[str]) -> str:
         sides = ("left" if side == "l" else "right" for side in grid.align)
         pairs = zip(cells, sides, strict=True)

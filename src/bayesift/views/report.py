@@ -14,8 +14,9 @@ from bayesift.errors import BayesiftError, count, require
 from bayesift.families import CountFamily
 from bayesift.files import FilePath, replacing
 from bayesift.priors import spelled
-from bayesift.views import account, html
-from bayesift.views.account import names, number, percent, printable, verdict
+from bayesift.views import html
+from bayesift.views import summary as account
+from bayesift.views.summary import names, number, percent, printable, verdict
 
 if TYPE_CHECKING:
     from bayesift.posterior.selection import Selection

@@ -4,12 +4,12 @@ import textwrap
 
 from rich.cells import cell_len
 
-from bayesift.views.account import Account, Grid, printable
+from bayesift.views.summary import Summary, TextTable, printable
 
 _WIDTH = 88
 
 
-def render(account: Account) -> str:
+def render(account: Summary) -> str:
     blocks = ["\n".join(map(_wrapped, [account.title, *account.lead]))]
     blocks += [_table(grid) for grid in account.grids if grid.rows]
     if account.notes:
@@ -30,7 +30,7 @@ def _wrapped(text: str, first: str = "", later: str = "") -> str:
     )
 
 
-def _table(grid: Grid) -> str:
+def _table(grid: TextTable) -> str:
     rows = [[printable(cell) for cell in row] for row in [grid.header, *grid.rows]]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = [printable(grid.title)]

@@ -152,7 +152,7 @@ class FitPlots(Generic[F]):
         data = study.rows if isinstance(study.family, CountFamily) else study.products
         if not isinstance(prior, Normal) or data is None:
             return None
-        slab = study.evidence(prior).slab  # type: ignore[attr-defined]
+        slab = study.marginal(prior).slab  # type: ignore[attr-defined]
         if not slab.proper[column]:
             return None
         term = np.flatnonzero(slab.first == slab.first[column])

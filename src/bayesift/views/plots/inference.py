@@ -11,10 +11,10 @@ from scipy.ndimage import gaussian_filter1d
 from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError, choose
 from bayesift.priors.zero_inflated import ZeroInflated, describe
-from bayesift.views.account import percent
 from bayesift.views.plots import canvas
 from bayesift.views.plots.inclusion import draw_inclusion
 from bayesift.views.plots.ridges import ENDS, POINTS, Ridge, draw_ridges
+from bayesift.views.summary import percent
 
 if TYPE_CHECKING:
     from bayesift.posterior.inference import Inference

@@ -15,8 +15,8 @@ from bayesift.errors import BayesiftError, check_number, listing
 from bayesift.families import Binomial, CountFamily
 from bayesift.posterior.effects import tails
 from bayesift.priors import EmpiricalBayes, GPrior, Normal, Prior, ZellnerSiow, as_prior, name_of
-from bayesift.priors.base import Setting
-from bayesift.priors.g import FitPrior, Reference
+from bayesift.priors.base import Dimensions
+from bayesift.priors.g import Reference, ZellnerPrior
 from bayesift.views.plots import canvas
 from bayesift.views.plots.canvas import BLUE, GREY, INK
 from bayesift.views.plots.fit import FitPlots, as_rows, draw_points
@@ -143,12 +143,14 @@ class RegressionPlots(FitPlots["Regression"]):
                 *(p for p in (GPrior(), ZellnerSiow(), EmpiricalBayes()) if p not in own),
             ]
         n, k0, nines = study.n_rows, len(study.layout.base), np.linspace(0, _NINES, POINTS)
-        setting, x = Setting(n, k0, len(study.layout.columns), n - k0), 10**nines - 1
+        dimensions, x = Dimensions(n, k0, len(study.layout.columns), n - k0), 10**nines - 1
         curves = {}
         for prior in map(as_prior, [priors] if isinstance(priors, str | Prior) else priors):
-            if not (isinstance(prior, FitPrior) and _has_curve(prior)):
+            if not (isinstance(prior, ZellnerPrior) and _has_curve(prior)):
                 raise BayesiftError(f"Under {name_of(prior)}, R² does not give a Bayes factor.")
-            curves[name_of(prior)] = prior.gain(setting, x) + prior.shrinkage(setting, k, x).penalty
+            curves[name_of(prior)] = (
+                prior.gain(dimensions, x) + prior.shrinkage(dimensions, k, x).penalty
+            )
         ax = canvas.axes(ax)
         ax.axhline(0, color=GREY, linewidth=0.8)
         handles = [
@@ -202,7 +204,7 @@ class RegressionPlots(FitPlots["Regression"]):
 
 def _has_curve(prior: Prior) -> bool:
     centred = not isinstance(prior, GPrior) or prior.mean == 0
-    return isinstance(prior, FitPrior) and not isinstance(prior, Reference) and centred
+    return isinstance(prior, ZellnerPrior) and not isinstance(prior, Reference) and centred
 
 
 def _positive(name: str, values: ArrayLike) -> Floats:

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError, check_count, count
-from bayesift.evidence.base import as_models
+from bayesift.marginal.base import as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
 from bayesift.views.plots import canvas
@@ -151,7 +151,7 @@ class SelectionPlots(FitPlots["Selection"]):
         """Of the posterior means within one model; 0 for a term whose coefficients disagree."""
         layout = self._fit._study.layout
         own = np.array([layout.names.index(name) for name in terms], dtype=np.int64)
-        mean = Mixture.of(self._fit._evidence, as_models([own]), np.ones(1), Workers(1)).mean
+        mean = Mixture.of(self._fit._marginal, as_models([own]), np.ones(1), Workers(1)).mean
         signs = (np.sign(mean[layout.columns_of(term)]) for term in own[:, None])
         return {name: float(np.trunc(s.mean())) for name, s in zip(terms, signs, strict=True)}
 

@@ -1,0 +1,101 @@
+"""Each term alone."""
+
+from typing import Any, Never
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from bayesift.arrays import Floats
+from bayesift.design.collinearity import check_varies
+from bayesift.design.spec import ModelSpec, Names, as_names, caller_scope
+from bayesift.errors import check_number, refuse_misspelt, warn
+from bayesift.families import Family, Gaussian
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.curves import read_curve
+from bayesift.marginal.g_priors import GPriorMarginal
+from bayesift.priors import Prior, Uniform, ZellnerSiow, as_prior
+from bayesift.solve import Priors
+from bayesift.study import prepare
+
+
+def screen(
+    formula_or_X: Any,
+    table_or_y: Any = None,
+    /,
+    *,
+    prior: Prior | str = ZellnerSiow(),
+    prior_inclusion: float = 0.5,
+    always: Names = (),
+    drop: Names = (),
+    weights: Any = None,
+    family: Family | str | None = None,
+    offset: Any = None,
+    trials: Any = None,
+    **misspelt: Never,
+) -> pd.DataFrame:
+    """Add each term alone to the base model. The data are given as for `select`.
+
+    Returns, by term: `r2`, `f`, `p_value`, `log_bayes_factor` and `inclusion`, with the notes in
+    `.attrs["notes"]`. For binary and counts, `f` is the likelihood ratio statistic per column.
+    """
+    refuse_misspelt(misspelt, screen)
+    request = ModelSpec.of(
+        formula_or_X,
+        table_or_y,
+        drop,
+        caller_scope(),
+        weights=weights,
+        offset=offset,
+        trials=trials,
+    )
+    prior = Priors(as_prior(prior), Uniform()).prior
+    prior_log_odds = logit(check_number("prior_inclusion", prior_inclusion, 0, 1))
+    study = prepare(request, family, prior, as_names(always), heredity=False)
+    if isinstance(study.family, Gaussian) and not prior.has_proper_noise:
+        check_varies(study.partialled, study.encoding.coefficients, study.outcome.name)
+    if (
+        study.family.estimates_dispersion
+    ):  # What the other terms explain is noise to each term alone.
+        bare = study.base_alone().marginal(ZellnerSiow())
+        study = study.settled_by(bare).noting(list(bare.notes))
+    marginal, layout = study.marginal(prior), study.layout
+    for warning in marginal.warnings:
+        warn(warning)
+
+    log_bayes_factor, r2 = _single_columns(marginal)
+    rest = np.flatnonzero(np.isnan(r2))
+    log_bayes_factor[rest], r2[rest], _ = marginal.score(rest[:, None])
+    f, p_value = marginal.test(r2, layout.widths)
+    table = pd.DataFrame(
+        {"r2": r2, "f": f, "p_value": p_value, "log_bayes_factor": log_bayes_factor},
+        index=pd.Index(layout.names, name="term"),
+    ).assign(inclusion=expit(log_bayes_factor + prior_log_odds))
+    if len(layout) + len(layout.always) < len(layout.reported):
+        table = table.reindex([n for n in layout.reported if n not in layout.always]).fillna(
+            {"inclusion": 0}
+        )
+    table.attrs = {
+        "notes": [*study.notes, *marginal.notes, *marginal.warnings],
+        "n_rows": study.n_rows,
+    }
+    return table
+
+
+def _single_columns(marginal: MarginalLikelihood) -> tuple[Floats, Floats]:
+    """Log Bayes factors and r2 from one product X'y; NaN for the terms that need more."""
+    layout, partialled = marginal.layout, marginal.partialled
+    log_bayes_factor, r2 = np.full((2, len(layout)), np.nan)
+    if isinstance(marginal, GPriorMarginal) and len(layout):
+        first = layout.columns[layout.edges[:-1]]
+        products = partialled.inner(partialled.y[:, None])[0, first]
+        explained = products**2 / partialled.squares[first] / partialled.rss
+        # Near 1, the subtraction 1 - r2 would lose the digits that matter.
+        easy = (layout.widths == 1) & (explained < 0.999)
+        r2[easy] = explained[easy]
+        log_bayes_factor[easy] = read_curve(
+            marginal.tabulator(1e-3).up_to(min(1, marginal.most_columns)),
+            1,
+            r2[easy] / (1 - r2[easy]),
+        )
+    return log_bayes_factor, r2

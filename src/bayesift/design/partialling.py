@@ -1,0 +1,119 @@
+"""The design's columns as vectors, numbered like the coefficients, with or without the base."""
+
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.cross_products import CrossProducts, QRCrossProducts
+
+DEPENDENT = 1e-14
+"""A column is dependent on others if they leave less than this share of its sum of squares."""
+
+
+class CentredDesign:
+    """Vectors with the inner products of the weighted columns.
+
+    With an intercept, the other columns and y are centred, unless `centred` is off. The first row
+    holds what is left of the means, so the intercept is a multiple of the first unit vector.
+    """
+
+    def __init__(self, products: CrossProducts, intercept: bool, centred: bool = True) -> None:
+        self.products, self.intercept, self.n = products, intercept, products.n
+        mean = np.r_[1.0, products.mean] if intercept else products.mean
+        centre = np.r_[0.0, mean[1:]] if intercept and centred else np.zeros(len(mean))
+        self.centre, self.y_centre = centre[:-1], float(centre[-1])
+        self._leading = (mean - centre)[None] * np.sqrt(products.weight)
+
+    def with_row(self, row: Floats) -> "CentredDesign":
+        """With one more observation, given as its columns and then y."""
+        longer = copy(self)
+        longer._leading = np.vstack([self._leading, row])
+        vars(longer).pop("y", None)
+        vars(longer).pop("squares", None)
+        return longer
+
+    @property
+    def in_full(self) -> bool:
+        """Is it cheap to handle all columns at once?"""
+        return isinstance(self.products, QRCrossProducts)
+
+    @cached_property
+    def y(self) -> Floats:
+        return self[np.array([len(self.centre)])][:, 0]
+
+    def __getitem__(self, indices: Ints) -> Floats:
+        own = indices - self.intercept
+        block = self.products.block(np.maximum(own, 0))
+        block[:, own < 0] = 0
+        return np.vstack([self._leading[:, indices], block])
+
+    def inner(self, vectors: Floats) -> Floats:
+        """The inner product of each vector with every column."""
+        leading = len(self._leading)
+        result = vectors[:leading].T @ self._leading[:, :-1]
+        result[:, int(self.intercept) :] += self.products.inner(vectors[leading:])[:, :-1]
+        return np.asarray(result)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Sums of squares of the columns and then y; exactly 0 where there is only rounding."""
+        squares, mean = self.products.squares, self.products.mean
+        rounding = (32 * np.finfo(float).eps * mean) ** 2 * self.products.weight
+        squares = np.where(squares <= rounding, 0, squares)
+        return np.asarray(np.r_[[0.0] * self.intercept, squares] + (self._leading**2).sum(axis=0))
+
+    def orthogonal_to(self, base: Ints) -> bool:
+        """Is every other column orthogonal to these already?"""
+        return not len(base) or (
+            self.intercept and len(base) == 1 and not self._leading[:, 1:].any()
+        )
+
+
+class PartialledDesign:
+    """The columns with the base model projected out."""
+
+    def __init__(self, columns: CentredDesign, base: Ints) -> None:
+        self.columns, self.base = columns, base
+        self.basis, self.triangle = np.linalg.qr(columns[base])
+        self.y = project_out(self.basis, columns.y)
+        self.rss = float(self.y @ self.y)
+        self.df = columns.n - len(base)
+        self._only_centred = columns.orthogonal_to(base)
+
+    def __getitem__(self, indices: Ints) -> Floats:
+        block = self.columns[indices]
+        return block if self._only_centred else project_out(self.basis, block)
+
+    def inner(self, vectors: Floats) -> Floats:
+        """For vectors that are orthogonal to the base."""
+        return self.columns.inner(vectors)
+
+    @cached_property
+    def squares(self) -> Floats:
+        whole = self.columns.squares[:-1]
+        if self._only_centred:
+            return whole
+        squares = whole - (self.columns.inner(self.basis) ** 2).sum(axis=0)
+        cancelled = np.flatnonzero(squares < 1e-3 * whole)
+        squares[cancelled] = (self[cancelled] ** 2).sum(axis=0)
+        return np.where((whole > 0) & (squares > DEPENDENT * whole), squares, 0)
+
+
+def project_out(basis: Floats, vectors: Floats) -> Floats:
+    """Twice, since once leaves rounding errors that lie along the basis."""
+    once = vectors - basis @ (basis.T @ vectors)
+    return once - basis @ (basis.T @ once)
+
+
+def independent(block: Floats, squares: Floats) -> Ints:
+    """The places of those columns that add something to the ones before them."""
+    basis: Floats = np.empty((len(block), min(block.shape)), order="F")
+    kept: list[int] = []
+    for j in np.flatnonzero(squares).tolist():
+        rest = project_out(basis[:, : len(kept)], block[:, j])
+        if rest @ rest > DEPENDENT * squares[j] and len(kept) < basis.shape[1]:
+            basis[:, len(kept)] = rest / np.linalg.norm(rest)
+            kept.append(j)
+    return np.array(kept, dtype=np.int64)

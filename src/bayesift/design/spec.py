@@ -1,0 +1,90 @@
+"""What the caller asked to fit: which columns play which part."""
+
+import os
+import sys
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+from bayesift.design.expression import Expression
+from bayesift.design.formula import Formula, parse, parse_variable
+from bayesift.design.source import Source
+from bayesift.errors import BayesiftError
+from bayesift.io import find_column
+
+Names = str | Iterable[str]
+COMPANIONS = ("weights", "offset", "trials")
+
+
+def as_names(names: Names | None) -> list[str]:
+    if names is None:
+        return []
+    return [str(name) for name in names] if _is_collection(names) else [str(names)]
+
+
+def _is_collection(names: object) -> bool:
+    return isinstance(names, Iterable) and not isinstance(names, str)
+
+
+def caller_scope() -> Mapping[str, Any]:
+    """The variables of whoever called the function that calls this."""
+    frame = sys._getframe(2)
+    if frame.f_globals.get("__name__", "").startswith("bayesift."):
+        return {}  # The command line's variables are not the user's.
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    data: Any
+    formula: str | None = None
+    outcome: Any = None  # a column's name or an array, unless the formula has it
+    drop: tuple[str, ...] = ()
+    companions: Mapping[str, Any] = field(default_factory=dict)  # a column's name or an array each
+    scope: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, first: Any, second: Any, drop: Names, scope: Mapping[str, Any], **companions: Any
+    ) -> "ModelSpec":
+        """Sort out the two ways to call: (formula, table) and (X or table, y or its name)."""
+        given = {role: _named(value) for role, value in companions.items() if value is not None}
+        request = cls(first, None, _named(second), tuple(as_names(drop)), given, scope)
+        if not isinstance(first, str) or os.path.isfile(os.path.expanduser(first)):
+            return request
+        if "~" not in first.lstrip("~") and not hasattr(second, "columns"):
+            return request  # A path, about which the reader will complain.
+        if second is None:
+            raise BayesiftError("A formula needs a table as the second argument.")
+        return replace(request, data=second, formula=first, outcome=None)
+
+    def formula_for(self, source: Source) -> Formula:
+        columns = list(source.kinds)
+        dropped = {find_column(name, source.kinds) for name in self.drop}
+        spare = dropped.union(*(e.columns for e in self.companion_columns(source).values()))
+        if self.formula is not None:
+            formula = parse(self.formula, columns, spare)
+            kept = [p for p in formula.terms if all(dropped.isdisjoint(e.columns) for e in p)]
+            return replace(formula, terms=kept)
+        if self.outcome is None:
+            raise BayesiftError("Give a formula and a table, or X and y, or a table and y's name.")
+        outcome = None
+        if isinstance(self.outcome, str):
+            if "~" in self.outcome and self.outcome not in source.kinds:
+                raise BayesiftError("Give the formula first, and then the table.")
+            outcome = find_column(self.outcome, columns)
+        return Formula.of_columns(outcome, (name for name in columns if name not in spare))
+
+    def companion_columns(self, source: Source) -> dict[str, Expression]:
+        return {
+            role: parse_variable(value, list(source.kinds))
+            for role, value in self.companions.items()
+            if isinstance(value, str)
+        }
+
+
+def _named(value: Any) -> Any:
+    """pandas may call a column by an integer."""
+    return str(value) if isinstance(value, Integral) else value

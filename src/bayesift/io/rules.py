@@ -1,0 +1,266 @@
+"""Decide what a column of text or mixed cells holds, and read it by that decision."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesift.io.cells import (
+    DATE,
+    OTHER_MARK,
+    PLAIN,
+    Amount,
+    amount,
+    level_key,
+    parse_dates,
+    tidy,
+)
+
+FEW = 10  # So many distinct whole numbers may still be the codes of a factor.
+START = 10_000  # The rows that every reading sees at once, streamed or not.
+
+
+class Cells:
+    """A column as its distinct cells, so that the work in Python is done once for each."""
+
+    def __init__(self, column: "pd.Series[Any]") -> None:
+        self.rows = column.index
+        self.codes, distinct = pd.factorize(column)
+        self.values: list[Any] = distinct.tolist()
+        self.texts = [as_text(value) for value in self.values]
+        self.counts = np.bincount(self.codes + 1, minlength=len(distinct) + 1)[1:]
+
+    @cached_property
+    def amounts(self) -> list[Amount | None]:
+        return [amount(text) for text in self.texts]
+
+    @cached_property
+    def is_text(self) -> NDArray[np.bool_]:
+        return self.mask(isinstance(value, str) for value in self.values)
+
+    def mask(self, flags: Iterable[object]) -> NDArray[np.bool_]:
+        return np.fromiter(map(bool, flags), dtype=bool, count=len(self.texts))
+
+    def outside(self, markers: Collection[str]) -> NDArray[np.bool_]:
+        return self.mask(text and text not in markers for text in self.texts)
+
+    def where(self, mask: NDArray[np.bool_]) -> list[str]:
+        return [self.texts[i] for i in np.flatnonzero(mask)]
+
+    def spread(self, values: NDArray[Any], missing: Any) -> NDArray[Any]:
+        """From one value for each distinct cell to one for each row."""
+        return np.append(values, missing)[self.codes]
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return tidy(str(value))
+
+
+@dataclass
+class Parsed:
+    """A column's values, remarks on it with {} for its name, and the distinct cells at fault."""
+
+    values: Any
+    remarks: list[str] = field(default_factory=list)
+    bad: NDArray[np.bool_] | None = None
+    problem: str = ""
+
+
+@dataclass
+class Numbers:
+    markers: Collection[str]
+    unit: str = ""
+    forced: bool = False
+
+    @classmethod
+    def of(cls, cells: Cells, markers: Collection[str], forced: bool = False) -> "Numbers":
+        units = Counter(found.unit for found in cells.amounts if found)
+        bare = units.pop("", 0)
+        unit, times = units.most_common(1)[0] if units else ("", 0)
+        # "10 mg" and "20 mg" are levels, and "12 approx" among plain numbers is a slip.
+        is_word = unit[:1].isalpha() and unit[-1].isalpha() and not unit.isupper()
+        if is_word and not forced and times <= max(FEW, bare):
+            unit = ""
+        return cls(markers, unit, forced)
+
+    def under(self, cells: Cells, mark: str) -> NDArray[np.float64]:
+        values = np.full(len(cells.texts), np.nan)
+        for i, (cell, found) in enumerate(zip(cells.values, cells.amounts, strict=True)):
+            # Beside 50%, a bare 0.5 could mean either of two numbers.
+            units = {"%"} if self.unit == "%" and cells.texts[i] != "0" else {self.unit, ""}
+            if found and found.unit in units:
+                values[i] = found.value(mark if isinstance(cell, str) else ".")
+        return values
+
+    def parse(self, cells: Cells, marks: str) -> Parsed:
+        """Read with each decimal mark that is still possible, and insist that they agree."""
+        filled = cells.outside(self.markers)
+        readings = [self.under(cells, mark) for mark in marks]
+        values = np.where(filled, np.fmax(readings[0], readings[-1]), np.nan)
+        unclear = filled & ~np.isnan(values) & (values != np.fmin(readings[0], readings[-1]))
+        stray = filled & np.isnan(values)
+        parsed = Parsed(cells.spread(np.where(unclear, np.nan, values), np.nan))
+        written = cells.where(cells.is_text & filled & ~stray)
+        if self.unit:
+            parsed.remarks.append(f"Read {{}} as numbers, without the {self.unit!r}.")
+        elif not all(PLAIN[marks[0]].fullmatch(text) or "inf" in text.lower() for text in written):
+            parsed.remarks.append("Read formatted numbers, such as 1,234 or (5), in {}.")
+        if unclear.any():
+            parsed.bad = unclear
+            parsed.problem = (
+                "could have a decimal mark or a thousands separator, and no other cell tells "
+                "which. Set decimal to '.' or ','."
+            )
+        elif stray.any() and self.forced:
+            parsed.remarks.append("Took the cells of {} that are not numbers as missing.")
+        elif stray.any() and not np.isnan(self.under(cells, OTHER_MARK[marks[0]])[stray]).any():
+            parsed.bad = stray
+            parsed.problem = (
+                f"is not a number, since the table's decimal mark is {marks[0]!r}. Correct the "
+                "cell, set decimal, or list the column under factors."
+            )
+        elif stray.any():
+            parsed.bad = stray
+            parsed.problem = (
+                "is not a number like the others. Correct the cell, list it under missing, "
+                "or list the column under numeric or factors."
+            )
+        return parsed
+
+
+@dataclass
+class Dates:
+    markers: Collection[str]
+    dayfirst: bool | None
+
+    def parse(self, cells: Cells, marks: str) -> Parsed:
+        filled = cells.outside(self.markers)
+        orders = [True, False] if self.dayfirst is None else [self.dayfirst]
+        readings = [parse_dates(cells.texts, dayfirst) for dayfirst in orders]
+        failures = [np.isnat(dates).sum() for dates in readings]
+        if failures[0] != failures[-1]:
+            self.dayfirst = bool(failures[0] < failures[-1])
+            readings = [readings[int(np.argmin(failures))]]
+        nat = np.datetime64("NaT", "us")
+        stray = filled & np.isnat(readings[0])
+        unclear = filled & ~stray & (readings[0] != readings[-1])
+        parsed = Parsed(cells.spread(np.where(filled & ~unclear, readings[0], nat), nat))
+        if self.dayfirst is not None:
+            first = "day" if self.dayfirst else "month"
+            parsed.remarks.append(f"Read {{}} as dates, with the {first} first.")
+        elif cells.is_text[filled].any():
+            parsed.remarks.append("Read {} as dates.")
+        if stray.any():
+            parsed.bad = stray
+            parsed.problem = (
+                "is not a date in the column's layout. Correct the cell, list it under missing, "
+                "or list the column under factors."
+            )
+        elif unclear.any():
+            parsed.bad = unclear
+            parsed.problem = "could have the day or the month first. Set dayfirst to say which."
+        return parsed
+
+
+@dataclass
+class Booleans:
+    markers: Collection[str]
+
+    def parse(self, cells: Cells, marks: str) -> Parsed:
+        filled = cells.outside(self.markers)
+        truth = np.array([_TRUTH.get(text.lower(), np.nan) for text in cells.texts])
+        values = cells.spread(np.where(filled, truth, np.nan), np.nan)
+        problem = "is neither true nor false. Correct the cell, or list the column under factors."
+        complete = not np.isnan(values).any()
+        return Parsed(values == 1 if complete else values, [], filled & np.isnan(truth), problem)
+
+
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+@dataclass
+class Levels:
+    markers: Collection[str]
+    match_case: bool
+    spellings: dict[str, str] = field(default_factory=dict)
+
+    def learn(self, cells: Cells) -> "Levels":
+        """Name each level by its commonest spelling at the start of the column."""
+        start = Counter(cells.texts[code] for code in cells.codes[:START].tolist() if code >= 0)
+        for text, _ in start.most_common():
+            self.label(text)
+        return self
+
+    def label(self, text: str) -> str | None:
+        if not text or text in self.markers:
+            return None
+        return self.spellings.setdefault(text if self.match_case else level_key(text), text)
+
+    def parse(self, cells: Cells, marks: str) -> Parsed:
+        labels = [self.label(text) for text in cells.texts]
+        levels = sort_levels({label for label in labels if label})
+        places = {level: place for place, level in enumerate(levels)}
+        codes = np.array([places[label] if label else -1 for label in labels], dtype=np.intp)
+        parsed = Parsed(pd.Categorical.from_codes(cells.spread(codes, -1), pd.Index(levels)))
+        if any(label and label != text for label, text in zip(labels, cells.texts, strict=True)):
+            parsed.remarks.append("Merged spellings of one level, such as Yes and yes, in {}.")
+        if not self.match_case and len({level.casefold() for level in levels}) < len(levels):
+            parsed.remarks.append("Kept codes that differ only in letter case apart in {}.")
+        if "NA" in places:
+            parsed.remarks.append("Kept NA as a level of {}; set missing if it is not one.")
+        return parsed
+
+
+Rule = Numbers | Dates | Booleans | Levels
+
+
+def sort_levels(levels: Collection[str]) -> list[str]:
+    """Sort whatever the letter case, so that a capital cannot change the reference level."""
+    if all(PLAIN["."].fullmatch(level) for level in levels):
+        return sorted(levels, key=lambda level: (float(level), level))
+    return sorted(levels, key=lambda level: (level.casefold(), level))
+
+
+def are_codes(texts: Collection[str]) -> bool:
+    return len(texts) <= FEW and all(text.isdigit() for text in texts)
+
+
+def na_is_a_code(levels: Collection[str]) -> bool:
+    """Among EU and APAC, or DE and ZA, NA is a place."""
+    return all(re.fullmatch("[A-Z]{2,5}", level) for level in levels) and not (
+        {"YES", "MALE", "HIGH", "POS"} & set(levels)
+    )
+
+
+def measured_rule(cells: Cells, markers: Collection[str], dayfirst: bool | None) -> Rule | None:
+    """The rule for numbers, dates or booleans, a few stray cells apart; None for a factor."""
+    filled = cells.outside(markers)
+    texts, counts = cells.where(filled), cells.counts[filled]
+    if not texts:
+        return None
+    if all(text.lower() in _TRUTH for text in texts):
+        return Booleans(markers)
+    dated = np.array([bool(DATE.fullmatch(text)) for text in texts])
+    # Codes such as 10-20-3000 only look like dates.
+    if 2 * counts[dated].sum() > counts.sum() and not all(
+        np.isnat(parse_dates(texts[:100], order)).all() for order in (True, False)
+    ):
+        return Dates(markers, dayfirst)
+    rule = Numbers.of(cells, markers)
+    is_number = filled & ~np.isnan(np.fmax(rule.under(cells, "."), rule.under(cells, ",")))
+    numbers, n_words = cells.where(is_number), cells.counts[filled & ~is_number].sum()
+    if are_codes(numbers):
+        # A rare word among 0, 1 and 2 is a slip; a common one, such as "3+", is a level.
+        return rule if n_words <= max(1, counts.sum() / 50) and 2 * n_words < counts.sum() else None
+    # Percentages written both ways, or amounts in several units, are still no factor.
+    n_amounts = sum(found is not None for found in cells.amounts)
+    many = n_amounts > FEW and 10 * n_amounts > 9 * len(texts)
+    return rule if many or 2 * len(numbers) >= len(texts) else None

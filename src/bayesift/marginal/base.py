@@ -1,0 +1,161 @@
+"""The seam between priors and families on one side, and searches and summaries on the other."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc
+
+from bayesift.arrays import Floats, Ints, triangular_factor
+from bayesift.design.layout import TermLayout
+from bayesift.design.partialling import CentredDesign, PartialledDesign
+from bayesift.marginal.least_squares import LeastSquaresProblem
+from bayesift.priors.base import Dimensions
+
+Models = Ints
+"""One model in each row: its candidate terms in rising order, and then -1s."""
+
+_CELLS = 2**21  # in one stack of models' columns
+
+
+def as_models(models: Iterable[Iterable[int]]) -> Models:
+    rows = [sorted(model) for model in models]
+    width = max([1, *map(len, rows)])
+    return np.array([row + [-1] * (width - len(row)) for row in rows], dtype=np.int64).reshape(
+        -1, width
+    )
+
+
+def stack_models(parts: Iterable[Models]) -> Models:
+    parts = list(parts)
+    models = np.full((sum(map(len, parts)), max(part.shape[1] for part in parts)), -1)
+    for part, end in zip(parts, np.cumsum([len(part) for part in parts]), strict=True):
+        models[end - len(part) : end, : part.shape[1]] = part
+    return models[:, : max(1, (models >= 0).sum(axis=1).max(initial=0))]
+
+
+class Scores(NamedTuple):
+    log_bayes_factor: Floats  # -inf for a model that lacks full rank or has too many columns
+    r2: Floats
+    fit: Floats  # the x of a g-prior
+
+
+class MixtureBlock(NamedTuple):
+    """Part of a posterior on the coefficients: components that have the same number K of columns.
+
+    A component is β = root (S θ + √(noise S) ε), with ε standard normal or Student's t, and S
+    diagonal: 1 for the base columns and `shrinkage` for the others. It is a posterior given one
+    model and one value of g or σ².
+    """
+
+    columns: Ints  # (fits, K), the base columns first
+    root: Floats  # (fits, K, K), upper triangular
+    theta: Floats  # (fits, K)
+    fit: Ints  # (components,), in rising order
+    weight: Floats  # (components,)
+    shrinkage: Floats  # (components,)
+    noise: Floats  # (components,): σ², or the square of the t distribution's scale
+    df: float
+
+
+class MarginalLikelihood(ABC):
+    """Scores models, and gives the posterior within each."""
+
+    layout: TermLayout
+    columns: CentredDesign  # says how the coefficients of `blocks` are centred
+    partialled: PartialledDesign
+    most_columns: int  # that a model may add to the base
+    effective_n: float  # how many Gaussian rows the data are worth, for the default model prior
+    dimensions: Dimensions  # only under a g-prior
+    scores_any_widths = False  # `score_alike` takes columns that are padded with -1
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+    def score(self, models: Models) -> Scores:
+        scores = np.full((3, len(models)), [[-np.inf], [np.nan], [np.nan]])
+        fit = np.flatnonzero(self.layout.widths_of(models) <= self.most_columns)
+        for rows, columns in self.by_width(models[fit], self.scores_any_widths):
+            scores[:, fit[rows]] = self.score_alike(columns)
+        return Scores(*scores)
+
+    @abstractmethod
+    def score_alike(self, columns: Ints) -> Scores:
+        """For models of equal width, each given as the base columns and then its own."""
+
+    @abstractmethod
+    def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
+        """The posterior within models of equal width, each in at most so many components."""
+
+    @abstractmethod
+    def log_base_marginal(self) -> float:
+        """The log marginal likelihood of the base model, with all constants."""
+
+    @abstractmethod
+    def approximation(self) -> LeastSquaresProblem:
+        """A least-squares problem with nearly the same evidence, to guide a search."""
+
+    def least_squares(self) -> LeastSquaresProblem | None:
+        """The least-squares problem with exactly this evidence, if there is one."""
+        return None
+
+    def test(self, r2: Floats, k: Ints) -> tuple[Floats, Floats]:
+        """The classical F statistic against the base model, and its p value."""
+        df = self.partialled.df - k
+        f = r2 / k / np.maximum(1 - r2, 1e-300) * df
+        return f, np.asarray(fdtrc(k, df, f))
+
+    def seconds_per_model(self, k: float) -> float:
+        """A rough cost of `score` on one core, from operation counts."""
+        return 4e-6 + 5e-10 * len(self.columns.y) * (k + len(self.layout.base) + 4) ** 2
+
+    def by_width(self, models: Models, padded: bool = False) -> Iterator[tuple[Ints, Ints]]:
+        """Groups of models with equally many columns: their rows in `models`, and the columns.
+
+        If `padded`, widths are mixed, and the narrower models' columns end in -1s.
+        """
+        layout, k0 = self.layout, len(self.layout.base)
+        widths = layout.widths_of(models)
+        for width in np.unique(widths)[-1 if padded else 0 :]:
+            same = np.flatnonzero((widths == width) | padded)
+            step = max(1, _CELLS // (self.stack_height * (width + k0 + 1)))
+            for start in range(0, len(same), step):
+                terms = models[rows := same[start : start + step]]
+                columns = np.full((len(rows), k0 + width), -1)
+                columns[:, :k0] = layout.base
+                columns[:, k0:][np.arange(width) < widths[rows, None]] = layout.columns_of(
+                    terms[terms >= 0]
+                )
+                yield rows, columns
+
+    @property
+    def y_centre(self) -> float:
+        """What `block` leaves out of the intercept."""
+        return self.columns.y_centre
+
+    @property
+    def stack_height(self) -> int:
+        return len(self.columns.y)
+
+
+def triangles(vectors: CentredDesign, columns: Ints) -> Floats:
+    """The QR factor of (columns, y) for each model, of shape (models, K + 1, K + 1)."""
+    used, places = np.unique(columns, return_inverse=True)
+    both = np.vstack([vectors[used].T, vectors.y])
+    places = np.column_stack([places.reshape(columns.shape), np.full(len(columns), len(used))])
+    factor = triangular_factor(both[places].transpose(0, 2, 1))
+    short = places.shape[1] - factor.shape[1]
+    return np.pad(factor, [(0, 0), (0, short), (0, 0)]) if short else factor
+
+
+def stratify(weights: Floats, atoms: Floats) -> tuple[Ints, Ints, Floats]:
+    """Replace each row's distribution by that many of its quantiles, from a scattered start.
+
+    Returns the rows and places of the atoms that remain, and their share of their row.
+    """
+    start = (np.arange(len(weights)) * 0.6180339887498949 + 0.5) % 1
+    cumulative = np.cumsum(weights, axis=1)
+    reached = np.floor(cumulative / cumulative[:, -1:] * atoms[:, None] + start[:, None])
+    counts = np.diff(reached, axis=1, prepend=0)
+    rows, places = np.nonzero(counts)
+    return rows, places, counts[rows, places] / atoms[rows]

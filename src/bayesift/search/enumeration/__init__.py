@@ -1,0 +1,1 @@
+"""Exact searches: sums over all models."""

@@ -1,0 +1,193 @@
+"""Mergeable totals over sets of models, and the loop that every exact search runs."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import chain, islice, tee
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from bayesift.arrays import Floats, Ints
+from bayesift.errors import BayesiftError
+from bayesift.marginal.base import Models
+from bayesift.marginal.least_squares import ExactMoments
+from bayesift.search.context import Context
+from bayesift.search.result import SearchResult
+
+SAMPLED = 8192
+HEAVIEST = 1000
+
+
+def jitter(terms: int) -> Floats:
+    """Sums of these modulo 1 give the models pairwise independent uniform lots."""
+    return np.random.default_rng(0).random(terms + 1)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The heaviest models, and a priority sample of all (Duffield, Lund and Thorup 2007).
+
+    It keeps the models with the largest weight / lot, whatever order they come in. Counting each
+    as at least as heavy as the best one that missed gives unbiased sums.
+    """
+
+    models: Ints
+    log_weights: Floats
+    lots: Floats
+    log_heavy: float = -np.inf  # every heavier model is here
+    log_priority: float = -np.inf
+
+    def __add__(self, other: "Pool") -> "Pool":
+        return Pool(
+            np.concatenate([self.models, other.models]),
+            np.concatenate([self.log_weights, other.log_weights]),
+            np.concatenate([self.lots, other.lots]),
+            max(self.log_heavy, other.log_heavy),
+            max(self.log_priority, other.log_priority),
+        ).trimmed()
+
+    @property
+    def priorities(self) -> Floats:
+        return self.log_weights - np.log(np.maximum(self.lots, 1e-300))
+
+    def trimmed(self) -> "Pool":
+        heavy, bar, priorities = self.log_heavy, self.log_priority, self.priorities
+        if len(priorities) > SAMPLED + HEAVIEST:
+            heavy = max(heavy, np.partition(self.log_weights, -HEAVIEST - 1)[-HEAVIEST - 1])
+            bar = max(bar, np.partition(priorities, -SAMPLED - 1)[-SAMPLED - 1])
+        kept = (self.log_weights > heavy) | (priorities > bar)
+        return Pool(self.models[kept], self.log_weights[kept], self.lots[kept], heavy, bar)
+
+    def estimates(self) -> Floats:
+        """Log weights that make the pool stand for all models."""
+        sure = self.log_weights > min(self.log_heavy, self.log_priority)
+        return np.where(sure, self.log_weights, self.log_priority)
+
+
+class Bars(NamedTuple):
+    """What a task knows from earlier rounds."""
+
+    log_total: float = -np.inf
+    log_heavy: float = -np.inf
+    log_priority: float = -np.inf
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Logs of the masses that hold and that lack each term, and of each size."""
+
+    log_in: Floats
+    log_out: Floats
+    log_size: Floats
+    pool: Pool
+    averages: Floats  # posterior means of whatever else the search tracks
+    log_unseen: float = -np.inf  # a bound on the mass that was skipped or rounded to zero
+
+    @classmethod
+    def of_list(cls, models: Models, log_weights: Floats, lots: Floats, terms: int) -> "Sums":
+        best = int(np.argmax(log_weights))
+        unit = log_weights[best] if log_weights[best] > -np.inf else 0
+        weights, held = np.exp(log_weights - unit), models >= 0
+        mass_in = np.bincount(models[held], np.repeat(weights, held.sum(axis=1)), terms)
+        sizes = np.bincount(held.sum(axis=1), weights, terms + 1)
+        masses = mass_in, np.maximum(weights.sum() - mass_in, 0), sizes
+        log_in, log_out, log_size = (unit + log(mass) for mass in masses)
+        # Only a term of the best model can hold so much that the subtraction loses the rest.
+        for term in models[best][held[best]]:
+            log_out[term] = np.logaddexp.reduce(log_weights[(models != term).all(axis=1)])
+        kept = log_weights > -np.inf
+        pool = Pool(models[kept], log_weights[kept], lots[kept]).trimmed()
+        return cls(log_in, log_out, log_size, pool, np.empty(0))
+
+    @property
+    def log_total(self) -> float:
+        return float(np.logaddexp.reduce(self.log_size))
+
+    @property
+    def bars(self) -> Bars:
+        return Bars(self.log_total, self.pool.log_heavy, self.pool.log_priority)
+
+    def __add__(self, other: "Sums") -> "Sums":
+        share = expit(other.log_total - self.log_total) if other.log_total > -np.inf else 0
+        return Sums(
+            np.logaddexp(self.log_in, other.log_in),
+            np.logaddexp(self.log_out, other.log_out),
+            np.logaddexp(self.log_size, other.log_size),
+            self.pool + other.pool,
+            self.averages * (1 - share) + other.averages * share,
+            np.logaddexp(self.log_unseen, other.log_unseen),
+        )
+
+    def result(self, log_unit: float = 0, moments: ExactMoments | None = None) -> SearchResult:
+        if self.log_total == -np.inf:
+            raise BayesiftError("No model is allowed by the model prior, max_size and the rank.")
+        pool, least = self.pool, np.minimum(self.log_in, self.log_out)
+        bounded = least < self.log_unseen + np.log(1e3)
+        log_in, log_out = (
+            np.where(bounded & (mass == least), np.logaddexp(mass, self.log_unseen), mass)
+            for mass in (self.log_in, self.log_out)
+        )
+        estimates = pool.estimates()
+        ranked = np.flatnonzero(pool.log_weights > min(pool.log_heavy, pool.log_priority))
+        return SearchResult(
+            "exact",
+            expit(self.log_in - self.log_out),
+            log_in - log_out,
+            bounded,
+            np.zeros(len(least)),
+            np.exp(self.log_size - self.log_total),
+            pool.models,
+            np.exp(estimates - logsumexp(estimates)),
+            ranked[np.argsort(-pool.log_weights[ranked], kind="stable")],
+            self.log_total + log_unit,
+            moments,
+        )
+
+
+def log(masses: Floats | Ints) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(masses)
+
+
+class Midway(NamedTuple):
+    """All that is needed to go on with a sum."""
+
+    done: int = 0
+    bars: Bars = Bars()
+    sums: Sums | None = None
+
+
+def add_up(
+    task: Callable[[Any, tuple[Ints, Bars]], Sums],
+    data: Any,
+    jobs: Iterable[Ints],
+    expected: float,
+    plan: object,
+    context: Context,
+) -> Sums:
+    """Sum `task` over the jobs, whose lengths add up to about `expected`.
+
+    The bars rise only between rounds, which double, so no task depends on how fast others ran.
+    `plan` says how the jobs were made, so that a checkpoint of other jobs is not resumed.
+    """
+    done, bars, sums = context.checkpoint.resume(plan) or Midway()
+    jobs = iter(jobs)
+    covered = sum(len(job) for job in islice(jobs, done))
+    with context.workers.sharing(data) as run:
+        for first in jobs:
+            if sums is not None and done & (done - 1) == 0:
+                bars = sums.bars
+            round_ = chain([first], islice(jobs, (1 << done.bit_length()) - done - 1))
+            mine, theirs = tee(round_)
+            for part, job in zip(run(task, ((job, bars) for job in theirs)), mine, strict=True):
+                sums, done, covered = (
+                    part if sums is None else sums + part,
+                    done + 1,
+                    covered + len(job),
+                )
+                context.report(covered / expected, "Summing over all models")
+                context.checkpoint.offer(Midway(done, bars, sums))
+    assert sums is not None
+    context.checkpoint.finish(Midway(done, bars, sums))
+    return sums

@@ -1,0 +1,69 @@
+"""The exact search for any evidence: list the allowed models, and score each."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesift.arrays import Ints
+from bayesift.marginal.base import MarginalLikelihood, Models
+from bayesift.search.context import Context
+from bayesift.search.enumeration.sums import Bars, Sums, add_up, jitter
+from bayesift.search.result import SearchResult
+from bayesift.search.space import ModelSpace
+
+_TASK_SECONDS = 0.05
+
+
+class Walk:
+    def __init__(self, marginal: MarginalLikelihood, space: ModelSpace) -> None:
+        self.marginal, self.space = marginal, space
+        self.max_size = min(space.max_size, marginal.most_columns)
+        self.models = np.exp(min(700, space.log_count(np.arange(len(space)), self.max_size)))
+        typical = min(self.max_size, len(space) / 2) * space.layout.edges[-1] / max(1, len(space))
+        self.per_model = marginal.seconds_per_model(typical)
+        self.seconds = self.models * self.per_model
+
+    def run(self, context: Context) -> SearchResult:
+        step = int(np.clip(_TASK_SECONDS / self.per_model, 1, 4096))
+        jobs = (
+            models[start : start + step]
+            for models in list_models(self.space, self.max_size)
+            for start in range(0, len(models), step)
+        )
+        self.space.log_priors(np.full((1, 1), -1))  # Compile here, where Ctrl-C can reach.
+        return add_up(
+            _sum_models, (self.marginal, self.space), jobs, self.models, step, context
+        ).result()
+
+
+def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
+    """Extend models by one later term at a time, in an order that has parents first."""
+    layout, p, width = space.layout, len(space), max(1, max_size)
+    order = np.argsort(layout.stage, kind="stable")
+    parents = np.full((p, max([0, *map(len, layout.parents.values())])), -1)
+    for child, own in layout.parents.items():
+        parents[child, : len(own)] = own
+
+    def extend(places: Ints) -> Iterator[Models]:
+        size = places.shape[1]
+        terms = np.sort(order[places], axis=1)
+        yield np.pad(terms, [(0, 0), (0, width - size)], constant_values=-1)
+        step = max(1, 2**16 // max(1, p))
+        for start in range(0, len(places) if size < max_size else 0, step):
+            short = places[start : start + step]
+            row, new = np.nonzero(np.arange(p) > short.max(axis=1, initial=-1)[:, None])
+            needs = parents[order[new]]
+            met = (needs[:, :, None] == order[short[row]][:, None, :]).any(axis=2)
+            allowed = (met | (needs < 0)).all(axis=1)
+            if allowed.any():
+                yield from extend(np.column_stack([short[row], new])[allowed])
+
+    return extend(np.empty((1, 0), dtype=np.int64))
+
+
+def _sum_models(data: tuple[MarginalLikelihood, ModelSpace], job: tuple[Models, Bars]) -> Sums:
+    (marginal, space), (models, _) = data, job
+    log_weights = space.log_weights(marginal, models)
+    shifts = jitter(len(space))
+    lots = (np.where(models >= 0, shifts[models], 0).sum(axis=1) + shifts[-1]) % 1
+    return Sums.of_list(models, log_weights, lots, len(space))

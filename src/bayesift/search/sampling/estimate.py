@@ -1,0 +1,78 @@
+"""From the chains' batches to estimates, their errors, and the result of the search."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesift.arrays import Floats
+from bayesift.marginal.base import as_models, stack_models
+from bayesift.search.result import SearchOptions, SearchResult
+from bayesift.search.sampling.arena import Model
+from bayesift.search.sampling.stretch import Stretch
+
+
+class Estimate:
+    """Ratio estimates from batches, and their standard errors."""
+
+    def __init__(self, batches: list[list[Stretch]], guess: Floats) -> None:
+        self.chains = list(zip(*batches, strict=True))
+        on = np.array([[stretch.on for stretch in chain] for chain in self.chains])
+        off = np.array([[stretch.off for stretch in chain] for chain in self.chains])
+        self.on, self.off = on.sum(axis=(0, 1)), off.sum(axis=(0, 1))
+        unseen = self.on + self.off == 0
+        self.on[unseen], self.off[unseen] = guess[unseen], 1 - guess[unseen]
+        self.inclusion = self.on / (self.on + self.off)
+        errors = (on * (1 - self.inclusion) - off * self.inclusion) / (self.on + self.off)
+        # Batches give a steady figure; whole chains also see what changes slowly.
+        units = errors.reshape(-1, len(guess)), errors.sum(axis=1)
+        spreads = [(unit**2).sum(axis=0) * len(unit) / (len(unit) - 1) for unit in units]
+        self.error = np.sqrt(np.maximum(*spreads))
+        self.error[unseen] = guess[unseen]
+
+    @property
+    def chains_agree(self) -> bool:
+        """Has no chain seen far better models than another?"""
+        logs = [np.concatenate([stretch.log_weights for stretch in chain]) for chain in self.chains]
+        return bool(
+            np.ptp([own.max() for own in logs]) < 5 + 3 * np.median([own.std() for own in logs])
+        )
+
+    def result(
+        self, modes: dict[Model, float], converged: bool, options: SearchOptions
+    ) -> SearchResult:
+        whole = [sum(chain[1:], chain[0]) for chain in self.chains]
+        whole = [stretch.thinned(min(len(other.draws) for other in whole)) for stretch in whole]
+        listed = stack_models([*(stretch.draws for stretch in whole), as_models(modes)])
+        logs = np.concatenate([*(stretch.log_weights for stretch in whole), list(modes.values())])
+        sample, first, row = np.unique(listed, axis=0, return_index=True, return_inverse=True)
+        chains, logs = row[: -len(modes)].reshape(len(whole), -1), logs[first]
+        # The models that half of the chains found have a known weight, and the other half says
+        # what share of the posterior that is.
+        found = np.union1d(chains[::2], row[-len(modes) :])
+        share = max(np.isin(chains[1::2], found).mean(), 1 / chains.size)
+        size, floor = sum(stretch.size for stretch in whole), 1e-200 * (self.on + self.off)
+        notes = () if converged else (self._warning(options),)
+        return SearchResult(
+            "mcmc",
+            self.inclusion,
+            np.log(np.maximum(self.on, floor)) - np.log(np.maximum(self.off, floor)),
+            np.minimum(self.on, self.off) < floor,
+            self.error,
+            size / np.sum(size),
+            sample,
+            np.bincount(chains.ravel(), minlength=len(sample)) / chains.size,
+            np.argsort(-logs, kind="stable"),
+            max(float(logsumexp(logs[found]) - np.log(share)), float(logsumexp(logs))),
+            converged=converged,
+            chains=chains,
+            notes=notes,
+        )
+
+    def _warning(self, options: SearchOptions) -> str:
+        if self.error.max() >= options.tolerance:
+            why = f"the error is up to {self.error.max():.2g}, not {options.tolerance:g}"
+        else:
+            why = "it was too short to be checked" if self.chains_agree else "the chains disagree"
+        return (
+            f"Sampling reached max_time ({options.max_time:g} s) before it converged: {why}. Treat "
+            "these probabilities as rough. Raise max_time, or drop terms."
+        )
