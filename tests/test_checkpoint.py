@@ -131,7 +131,7 @@ def test_a_sum_that_was_cut_into_other_jobs_is_refused(tmp_path):
     study = bs.select(table_of(4), "y")._study
     first = checkpoint.Checkpoint(tmp_path / "run", study, None)
     first.resume([0, 1])
-    first.finish(sums.Midway(3))
+    first.finish(sums.CheckpointState(3))
     assert checkpoint.Checkpoint(tmp_path / "run", study, None).resume([0, 1]).done == 3
     with pytest.raises(bs.BayesiftError, match="ordered the terms differently"):
         checkpoint.Checkpoint(tmp_path / "run", study, None).resume([1, 0])

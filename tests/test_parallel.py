@@ -141,7 +141,7 @@ def test_a_process_that_has_lost_the_data_gets_them_again(processes):
 
 def after_tasks(monkeypatch, number, action):
     """Do something once, in the middle of an exact search."""
-    add, calls = sums.Sums.__add__, []
+    add, calls = sums.ModelSums.__add__, []
 
     def counting(self, other):
         calls.append(None)
@@ -149,7 +149,7 @@ def after_tasks(monkeypatch, number, action):
             action()
         return add(self, other)
 
-    monkeypatch.setattr(sums.Sums, "__add__", counting)
+    monkeypatch.setattr(sums.ModelSums, "__add__", counting)
     return calls
 
 

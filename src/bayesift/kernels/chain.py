@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from bayesift.arrays import Bools, Floats, Ints
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
+from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, table_argument
 from bayesift.kernels.elementary import BLOCKED, exp, log
 from bayesift.kernels.jit import helper, inlined, kernel
 from bayesift.kernels.lanes import (
@@ -25,7 +25,7 @@ from bayesift.kernels.lanes import (
     total,
     where,
 )
-from bayesift.kernels.model_prior import Rules, parents_in, size_prior, take_tally
+from bayesift.kernels.model_prior import PriorTable, count_by_stage, parents_in, size_prior
 from bayesift.kernels.sweep import Sweep, add_column, block_change, drop_column, refresh
 
 COLUMNS, SIZE, DRAWN, OUTGROWN = range(4)
@@ -77,7 +77,7 @@ def _curve(curves: BayesFactorCurves, r: Lanes, inside: Lanes, down: int, up: in
     last = len(curves.by_size) - 1
     low, high, leaves = curves.by_size[max(down, 0)], curves.by_size[min(up, last)], inside > 0.5
     origin, slope = where(leaves, low[ORIGIN], high[ORIGIN]), where(leaves, low[SLOPE], high[SLOPE])
-    z = argument(r, curves.least_r, origin, slope)
+    z = table_argument(r, curves.least_r, origin, slope)
     return interpolate(curves.log_bayes_factor, where(leaves, low[OFFSET], high[OFFSET]), z)
 
 
@@ -137,12 +137,12 @@ def _rebuild(
 
 @helper
 def _weigh(
-    sweep: Sweep, terms: Terms, rules: Rules, curves: BayesFactorCurves, walker: Walker
+    sweep: Sweep, terms: Terms, rules: PriorTable, curves: BayesFactorCurves, walker: Walker
 ) -> float:
     """Fill in the log odds of flipping each term, and return the model's own log weight."""
     k, size, tally = walker.counts[COLUMNS], walker.counts[SIZE], walker.tally
     r, zero = refresh(sweep, k), size * 0
-    factors = take_tally(rules, walker.members, size, walker.present, tally)
+    factors = count_by_stage(rules, walker.members, size, walker.present, tally)
     sized, fit = size_prior(rules, tally, zero, zero), _one_curve(curves, r, k)
     up = size_prior(rules, tally, zero, zero + 1) - sized - fit
     down = size_prior(rules, tally, zero, zero - 1) - sized - fit
@@ -170,7 +170,7 @@ def _weigh(
             prior = size_prior(rules, tally, rules.stage[term], step) + step * terms.log_odds[t]
         else:
             walker.members[size], walker.present[term] = term, step > 0
-            prior = take_tally(
+            prior = count_by_stage(
                 rules, walker.members, size + (step > 0), walker.present, walker.other_tally
             )
             prior += size_prior(rules, walker.other_tally, zero, zero) - factors
@@ -194,7 +194,7 @@ def _weigh(
 
 @kernel
 def climb(
-    sweep: Sweep, terms: Terms, rules: Rules, curves: BayesFactorCurves, walker: Walker
+    sweep: Sweep, terms: Terms, rules: PriorTable, curves: BayesFactorCurves, walker: Walker
 ) -> float:
     """Make the best flip until none helps, and return the log weight of the model reached."""
     _rebuild(sweep, terms, curves, walker, _LEAST_PIVOT)
@@ -212,7 +212,7 @@ def climb(
 def run(
     sweep: Sweep,
     terms: Terms,
-    rules: Rules,
+    rules: PriorTable,
     curves: BayesFactorCurves,
     walker: Walker,
     jumps: Ints,
@@ -300,7 +300,7 @@ def run(
 def _jump(
     sweep: Sweep,
     terms: Terms,
-    rules: Rules,
+    rules: PriorTable,
     curves: BayesFactorCurves,
     walker: Walker,
     jump: Ints,

@@ -24,7 +24,7 @@ class BayesFactorCurves(NamedTuple):
 
 
 @inlined
-def argument(r: Lanes, least_r: float, origin: Lanes, slope: Lanes) -> Lanes:
+def table_argument(r: Lanes, least_r: float, origin: Lanes, slope: Lanes) -> Lanes:
     """Where to read the tables: a linear function of the F statistic."""
     r = minimum(maximum(r, least_r), 1.0)
     return origin + slope * (1 - r) / r

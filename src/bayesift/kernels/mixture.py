@@ -25,7 +25,7 @@ WEIGHT, SHRINKAGE, NOISE, DF, TABLE, LOG_CONSTANT, INFLATION = range(7)
 MASS, MEAN, VARIANCE, CDF, LOG_DENSITY = range(5)
 
 
-class Packed(NamedTuple):
+class PackedMixture(NamedTuple):
     """The `MixtureBlock`s of a posterior, end to end."""
 
     base: int  # how many of a fit's columns are not shrunk
@@ -39,7 +39,7 @@ class Packed(NamedTuple):
     density: Floats
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     """Arrays of shape (row blocks, ..., LANES). An empty middle axis asks for nothing."""
 
     x: Floats  # (row blocks, columns, LANES)
@@ -50,7 +50,7 @@ class Question(NamedTuple):
     normal_scores: Floats  # of the probabilities, to start from
 
 
-class Answer(NamedTuple):
+class Output(NamedTuple):
     """Components in which x'β is exactly 0 are left out. MASS is the weight of the others."""
 
     statistics: Floats  # (row blocks, 5, LANES): MASS ... LOG_DENSITY
@@ -62,71 +62,71 @@ class Answer(NamedTuple):
 
 
 @kernel
-def answer(packed: Packed, question: Question, out: Answer) -> None:
-    for block in range(len(question.x)):
+def evaluate(mixture: PackedMixture, query: Query, out: Output) -> None:
+    for block in range(len(query.x)):
         place = block % len(out.location)
         location, precision = strip(out.location[place]), strip(out.precision[place])
-        noise, statistics = strip(question.noise)[block], strip(out.statistics[block])
-        count = _project(packed, strip(question.x[block]), noise, location, precision, out)
+        noise, statistics = strip(query.noise)[block], strip(out.statistics[block])
+        count = _project(mixture, strip(query.x[block]), noise, location, precision, out)
         live = out.live[:count]
         mass, mean = spread(1e-300), spread(0.0)
         for c in live:
-            weight = where(precision[c] > 0, packed.components[c, WEIGHT], 0.0)
+            weight = where(precision[c] > 0, mixture.components[c, WEIGHT], 0.0)
             mass, mean = mass + weight, mean + weight * location[c]
         mean, between, within, squares = mean / mass, spread(0.0), spread(0.0), spread(0.0)
         for c in live:
-            weight = where(precision[c] > 0, packed.components[c, WEIGHT], 0.0)
+            weight = where(precision[c] > 0, mixture.components[c, WEIGHT], 0.0)
             square = where(precision[c] > 0, weight / (precision[c] * precision[c]), 0.0)
             between += weight * (location[c] - mean) * (location[c] - mean)
-            within, squares = within + square * packed.components[c, INFLATION], squares + square
+            within, squares = within + square * mixture.components[c, INFLATION], squares + square
         statistics[MASS], statistics[MEAN], statistics[VARIANCE] = (
             mass,
             mean,
             (between + within) / mass,
         )
-        if question.cdf_at.shape[1]:
-            cdf, _ = _cdf(packed, live, location, precision, strip(question.cdf_at)[block])
+        if query.cdf_at.shape[1]:
+            cdf, _ = _cdf(mixture, live, location, precision, strip(query.cdf_at)[block])
             statistics[CDF] = cdf / mass
-        if question.density_at.shape[1]:
-            at = strip(question.density_at)[block]
-            statistics[LOG_DENSITY] = _log_density(packed, live, location, precision, at)
+        if query.density_at.shape[1]:
+            at = strip(query.density_at)[block]
+            statistics[LOG_DENSITY] = _log_density(mixture, live, location, precision, at)
         width = sqrt((between + squares) / mass)
-        for i in range(question.probabilities.shape[1]):
-            start = mean + width * strip(question.normal_scores[block])[i]
-            target = mass * strip(question.probabilities[block])[i]
+        for i in range(query.probabilities.shape[1]):
+            start = mean + width * strip(query.normal_scores[block])[i]
+            target = mass * strip(query.probabilities[block])[i]
             strip(out.quantiles[block])[i] = _quantile(
-                packed, live, location, precision, target, start, width
+                mixture, live, location, precision, target, start, width
             )
 
 
 @helper
 def _project(
-    packed: Packed, x: Strip, noise: Lanes, location: Strip, precision: Strip, out: Answer
+    mixture: PackedMixture, x: Strip, noise: Lanes, location: Strip, precision: Strip, out: Output
 ) -> int:
     count, entry, own = 0, 0, strip(out.gathered)
-    for fit in range(len(packed.column_start) - 1):
-        first, last = packed.column_start[fit], packed.column_start[fit + 1]
+    for fit in range(len(mixture.column_start) - 1):
+        first, last = mixture.column_start[fit], mixture.column_start[fit + 1]
         base, base_square = spread(0.0), spread(0.0)
         rest, rest_square = spread(0.0), spread(0.0)
         for a in range(last - first):
-            own[a], value = x[packed.columns[first + a]], spread(0.0)
+            own[a], value = x[mixture.columns[first + a]], spread(0.0)
             for b in range(a + 1):
-                value += packed.root[entry + b] * own[b]
+                value += mixture.root[entry + b] * own[b]
             entry += a + 1
-            if a < packed.base:
+            if a < mixture.base:
                 base, base_square = (
-                    base + value * packed.theta[first + a],
+                    base + value * mixture.theta[first + a],
                     base_square + value * value,
                 )
             else:
                 rest, rest_square = (
-                    rest + value * packed.theta[first + a],
+                    rest + value * mixture.theta[first + a],
                     rest_square + value * value,
                 )
         matters = any_lane(base_square + rest_square + noise > 0)
-        for c in range(packed.component_start[fit], packed.component_start[fit + 1]):
-            s = packed.components[c, SHRINKAGE]
-            variance = (base_square + s * rest_square + noise) * packed.components[c, NOISE]
+        for c in range(mixture.component_start[fit], mixture.component_start[fit + 1]):
+            s = mixture.components[c, SHRINKAGE]
+            variance = (base_square + s * rest_square + noise) * mixture.components[c, NOISE]
             location[c], precision[c] = base + s * rest, 0.0
             if matters:
                 precision[c] = where(variance > 0, 1 / sqrt(variance), 0.0)
@@ -137,22 +137,22 @@ def _project(
 
 @helper
 def _cdf(
-    packed: Packed, live: Ints, location: Strip, precision: Strip, at: Lanes
+    mixture: PackedMixture, live: Ints, location: Strip, precision: Strip, at: Lanes
 ) -> tuple[Lanes, Lanes]:
     cdf, density = spread(0.0), spread(0.0)
     for c in live:
-        t, table = (at - location[c]) * precision[c], packed.components[c, TABLE]
+        t, table = (at - location[c]) * precision[c], mixture.components[c, TABLE]
         z = minimum(1 + absolute(t), 0.999 * 2.0**OCTAVES)
-        tail = interpolate(packed.tail, table, z)
-        weight = where(precision[c] > 0, packed.components[c, WEIGHT], 0.0)
+        tail = interpolate(mixture.tail, table, z)
+        weight = where(precision[c] > 0, mixture.components[c, WEIGHT], 0.0)
         cdf += weight * where(t < 0, tail, 1 - tail)
-        density += weight * precision[c] * interpolate(packed.density, table, z)
+        density += weight * precision[c] * interpolate(mixture.density, table, z)
     return cdf, density
 
 
 @helper
 def _quantile(
-    packed: Packed,
+    mixture: PackedMixture,
     live: Ints,
     location: Strip,
     precision: Strip,
@@ -163,7 +163,7 @@ def _quantile(
     """Newton's method, kept within a bracket. A lane that has arrived stays where it is."""
     low, high, moving, width = spread(-1e300), spread(1e300), reach, reach
     for _ in range(200):
-        cdf, density = _cdf(packed, live, location, precision, at)
+        cdf, density = _cdf(mixture, live, location, precision, at)
         low, high = where(cdf < target, at, low), where(cdf < target, high, at)
         step = maximum(minimum((target - cdf) / maximum(density, 1e-300), reach), 0 - reach)
         inside = minimum(at + step - low, high - at - step)
@@ -177,14 +177,16 @@ def _quantile(
 
 
 @helper
-def _log_density(packed: Packed, live: Ints, location: Strip, precision: Strip, at: Lanes) -> Lanes:
+def _log_density(
+    mixture: PackedMixture, live: Ints, location: Strip, precision: Strip, at: Lanes
+) -> Lanes:
     """From the formula, since the tables know only the first 14 decimals of a far tail."""
     peak, density = spread(BLOCKED), spread(1e-300)
     for c in live:
-        t, df = (at - location[c]) * precision[c], packed.components[c, DF]
-        own = packed.components[c, LOG_CONSTANT] - (df + 1) / 2 * log1p(t * t / df)
+        t, df = (at - location[c]) * precision[c], mixture.components[c, DF]
+        own = mixture.components[c, LOG_CONSTANT] - (df + 1) / 2 * log1p(t * t / df)
         higher = maximum(own, peak)
-        density = density * exp(peak - higher) + packed.components[c, WEIGHT] * precision[c] * exp(
+        density = density * exp(peak - higher) + mixture.components[c, WEIGHT] * precision[c] * exp(
             own - higher
         )
         peak = higher

@@ -9,7 +9,7 @@ from bayesift.kernels.jit import inlined, kernel
 ELIGIBLE, CHOSEN = range(2)
 
 
-class Rules(NamedTuple):
+class PriorTable(NamedTuple):
     stage: Ints  # (terms,): the prior applies to one stage after another
     unconditional: Ints  # (stages,): terms that wait for no parent
     parent_start: Ints  # (terms + 1,): term t's are parents[parent_start[t]:parent_start[t + 1]]
@@ -24,7 +24,7 @@ class Rules(NamedTuple):
 
 
 @inlined
-def parents_in(rules: Rules, present: Bools, term: int) -> bool:
+def parents_in(rules: PriorTable, present: Bools, term: int) -> bool:
     missing = 0
     for i in range(rules.parent_start[term], rules.parent_start[term + 1]):
         missing += not present[rules.parents[i]]
@@ -32,7 +32,9 @@ def parents_in(rules: Rules, present: Bools, term: int) -> bool:
 
 
 @inlined
-def take_tally(rules: Rules, members: Ints, size: int, present: Bools, tally: Ints) -> float:
+def count_by_stage(
+    rules: PriorTable, members: Ints, size: int, present: Bools, tally: Ints
+) -> float:
     """Count each stage's ELIGIBLE and CHOSEN terms; return the terms' own log factors.
 
     The model is those of the first `size` members that are present.
@@ -57,7 +59,7 @@ def take_tally(rules: Rules, members: Ints, size: int, present: Bools, tally: In
 
 
 @inlined
-def size_prior(rules: Rules, tally: Ints, stage: int, more: int) -> float:
+def size_prior(rules: PriorTable, tally: Ints, stage: int, more: int) -> float:
     """The log prior of the tally's sizes, with `more` childless terms in `stage`."""
     log_prior, size = 0.0, 0
     for other in range(len(tally)):
@@ -70,14 +72,14 @@ def size_prior(rules: Rules, tally: Ints, stage: int, more: int) -> float:
 
 
 @kernel
-def log_priors(rules: Rules, models: Ints, present: Bools, tally: Ints, out: Floats) -> None:
+def log_priors(rules: PriorTable, models: Ints, present: Bools, tally: Ints, out: Floats) -> None:
     """Each row of `models` lists terms, then -1s. `present` comes and goes all False."""
     for m in range(len(models)):
         size = 0
         while size < models.shape[1] and models[m, size] >= 0:
             present[models[m, size]] = True
             size += 1
-        factors = take_tally(rules, models[m], size, present, tally)
+        factors = count_by_stage(rules, models[m], size, present, tally)
         out[m] = factors + size_prior(rules, tally, size * 0, size * 0)
         for i in range(size):
             present[models[m, i]] = False

@@ -20,7 +20,7 @@ class Curve(NamedTuple):
     spread: Floats
 
 
-class Tabulator:
+class CurveBuilder:
     """Tabulates `curve(k, x)` for x = (1 - r) / r, one size at a time as sizes are asked for.
 
     The tables' argument z is linear in F = x · f_ratio(k). It starts at a power of 2, and is 1 at

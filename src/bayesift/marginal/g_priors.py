@@ -10,7 +10,7 @@ from bayesift.design.collinearity import least_squares, unit_columns
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import DEPENDENT, PartialledDesign
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify, triangles
-from bayesift.marginal.curves import Curve, Tabulator
+from bayesift.marginal.curves import Curve, CurveBuilder
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.priors.base import Dimensions
 from bayesift.priors.g import Criterion, GPrior, Shrinkage, ZellnerPrior
@@ -64,10 +64,10 @@ class GPriorMarginal(MarginalLikelihood):
     def approximation(self) -> LeastSquaresProblem:
         return self._problem
 
-    def tabulator(self, least_r: float) -> Tabulator:
+    def tabulator(self, least_r: float) -> CurveBuilder:
         prior = self.prior
         fixed = isinstance(prior, GPrior | Criterion)
-        return Tabulator(
+        return CurveBuilder(
             partial(_curve, prior, self.dimensions),
             partial(_f_ratio, self.dimensions),
             partial(_noise, prior, self.dimensions),

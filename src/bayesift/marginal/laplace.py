@@ -25,7 +25,7 @@ from bayesift.families import CountFamily
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.newton import Fits
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify
-from bayesift.marginal.curves import Curve, Tabulator, read_curve
+from bayesift.marginal.curves import Curve, CurveBuilder, read_curve
 from bayesift.marginal.g_priors import GPriorMarginal, shrinkage_of
 from bayesift.marginal.groundwork import lay_groundwork, working_residuals
 from bayesift.marginal.least_squares import LeastSquaresProblem
@@ -108,7 +108,7 @@ class LaplaceMarginal(MarginalLikelihood):
                 )
 
             largest_q = 1e3 * (self._null_deviance + 1)
-            tabulator = Tabulator(curve, lambda k: 1 / k, lambda k: 0.0, 1 / largest_q)
+            tabulator = CurveBuilder(curve, lambda k: 1 / k, lambda k: 0.0, 1 / largest_q)
             curves = self._curves = tabulator.up_to(min(2 * columns + 8, len(self.layout.columns)))
         return curves
 

@@ -11,7 +11,7 @@ from bayesift.design.collinearity import forward_path, least_squares
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import PartialledDesign
 from bayesift.kernels.curves import BayesFactorCurves
-from bayesift.marginal.curves import Tabulator
+from bayesift.marginal.curves import CurveBuilder
 from bayesift.marginal.slab import Slab
 
 
@@ -37,7 +37,7 @@ class LeastSquaresProblem:
     scale: Floats  # by coefficient
     y_scale: float
     log_factor: Floats  # by term
-    tabulator: Tabulator
+    tabulator: CurveBuilder
     most_columns: int
     slab: Slab | None = None
     noise_sd: float = 0

@@ -11,7 +11,7 @@ from bayesift.design.encoding import Encoding
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify, triangles
-from bayesift.marginal.curves import Curve, Tabulator
+from bayesift.marginal.curves import Curve, CurveBuilder
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.marginal.slab import Slab
@@ -107,7 +107,7 @@ class NormalMarginal(MarginalLikelihood):
         pulls = (slab.band[own] * slab.mean[places]).sum(axis=1) ** 2
         factors = np.log(slab.diagonal[own] / slab.least[own]) - pulls / 2
         total = partialled.rss / sd**2 + pulls.sum() + 1  # The 1 spares a constant y a 0 / 0.
-        tabulator = Tabulator(
+        tabulator = CurveBuilder(
             partial(_curve, total), _one, _zero, 0.5 / total, 0, 1 / total, penalised=True
         )
         scale = 1 / (sd * np.where(slab.proper, slab.least, 1))

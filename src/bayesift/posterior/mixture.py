@@ -179,7 +179,7 @@ class Mixture:
             return lanes
 
         wanted = 0 if probabilities is None else np.shape(probabilities)[-1]
-        question = kernel.Question(
+        question = kernel.Query(
             in_lanes(dense(x), len(self.used)),
             in_lanes(noise)[:, 0],
             in_lanes(cdf_at),
@@ -188,7 +188,7 @@ class Mixture:
             in_lanes(None if probabilities is None else ndtri(probabilities), wanted),
         )
         count, widest = len(self.weights), max(block.columns.shape[1] for block in self.blocks)
-        out = kernel.Answer(
+        out = kernel.Output(
             scratch(blocks, 5),
             scratch(blocks, wanted),
             location=scratch(blocks if components else 1, count),
@@ -196,7 +196,7 @@ class Mixture:
             live=np.zeros(count, dtype=np.int64),
             gathered=scratch(widest),
         )
-        kernel.answer(self._packed, question, out)
+        kernel.evaluate(self._packed, question, out)
 
         def by_row(lanes: Floats) -> Floats:
             return lanes.transpose(0, 2, 1).reshape(len(lanes) * LANES, lanes.shape[1])[:rows]
@@ -220,7 +220,7 @@ class Mixture:
         )
 
     @cached_property
-    def _packed(self) -> kernel.Packed:
+    def _packed(self) -> kernel.PackedMixture:
         blocks = self.blocks
         dfs = sorted({min(block.df, _NORMAL_DF) for block in blocks})
         components, roots = [], []
@@ -238,7 +238,7 @@ class Mixture:
         sizes = [np.full(len(block.columns), block.columns.shape[1]) for block in blocks]
         counts = [np.bincount(block.fit, minlength=len(block.columns)) for block in blocks]
         tail, density = np.concatenate([_t_tables(df) for df in dfs], axis=1)
-        return kernel.Packed(
+        return kernel.PackedMixture(
             self.base,
             np.r_[0, np.cumsum(np.concatenate(sizes))],
             np.searchsorted(self.used, np.concatenate([block.columns.ravel() for block in blocks])),

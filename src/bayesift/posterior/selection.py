@@ -23,7 +23,7 @@ from bayesift.posterior.representatives import representatives
 from bayesift.posterior.sensitivity import alternatives
 from bayesift.priors import ModelPrior, Prior
 from bayesift.search.context import Context
-from bayesift.search.enumeration.sums import HEAVIEST
+from bayesift.search.enumeration.sums import TOP_MODELS
 from bayesift.search.prior_inclusion import prior_inclusion
 from bayesift.search.result import SearchOptions
 from bayesift.solve import Priors, Solution, solve
@@ -221,7 +221,7 @@ class Selection(Fit):
     def _settled(self, keep_rows: bool = False) -> "Selection":
         """The same fit, with everything worked out that needs the data."""
         details = self._details or Details(
-            self._mixture, self._company.likeness, self._top(HEAVIEST)
+            self._mixture, self._company.likeness, self._top(TOP_MODELS)
         )
         return replace(
             self, _details=details, _study=self._study if keep_rows else self._study.without_rows()

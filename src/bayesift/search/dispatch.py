@@ -6,8 +6,8 @@ from bayesift.errors import BayesiftError
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.normal import NormalMarginal
 from bayesift.search.context import Context
+from bayesift.search.enumeration.listing import ListSearch
 from bayesift.search.enumeration.tree import MOST_TERMS, TreeSearch
-from bayesift.search.enumeration.walk import Walk
 from bayesift.search.noise import NoiseSearch
 from bayesift.search.result import SearchOptions, SearchResult
 from bayesift.search.space import ModelSpace
@@ -45,19 +45,21 @@ def _sample(
     return Sampling(marginal, space, options).run(context)
 
 
-def _best_exact(marginal: MarginalLikelihood, space: ModelSpace) -> Walk | TreeSearch | NoiseSearch:
-    walk = Walk(marginal, space)
+def _best_exact(
+    marginal: MarginalLikelihood, space: ModelSpace
+) -> ListSearch | TreeSearch | NoiseSearch:
+    listing = ListSearch(marginal, space)
     if not (0 < len(space) <= MOST_TERMS and marginal.columns.in_full):
-        return walk
+        return listing
     tree: TreeSearch | NoiseSearch
     if (problem := marginal.least_squares()) is not None:
         tree = TreeSearch(marginal, problem, space)
     elif isinstance(marginal, NormalMarginal):
         tree = NoiseSearch(marginal, space)
     else:
-        return walk
+        return listing
     # The tree also gives exact moments, which is worth a short wait.
-    return tree if tree.seconds < max(walk.seconds, 1) else walk
+    return tree if tree.seconds < max(listing.seconds, 1) else listing
 
 
 def _duration(seconds: float) -> str:

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.priors.base import Dimensions
 from bayesift.priors.g import penalty_given_g
-from bayesift.search.enumeration.sums import SAMPLED, log
+from bayesift.search.enumeration.sums import SAMPLE_SIZE, log
 from bayesift.search.result import SearchResult
 
 _LEAST_LOG_G = -14.0  # as good as g = 0
@@ -23,7 +23,7 @@ def best_g(
         log_g += step
         marginal, result = search_with(np.exp(log_g))
         step = _best_for_sample(marginal, result, dimensions, log_g) - log_g
-        sampled = result.method == "mcmc" or len(result.sample) >= SAMPLED
+        sampled = result.method == "mcmc" or len(result.sample) >= SAMPLE_SIZE
         if abs(step) < (0.05 if sampled else 1e-6) or not result.converged:
             break
     for _ in range(3 if result.method == "exact" and sampled and log_g > _LEAST_LOG_G + 1 else 0):

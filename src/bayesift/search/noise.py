@@ -8,7 +8,7 @@ from scipy.special import softmax
 from bayesift.marginal.least_squares import ExactMoments
 from bayesift.marginal.normal import NormalMarginal
 from bayesift.search.context import Context
-from bayesift.search.enumeration.sums import Pool, Sums
+from bayesift.search.enumeration.sums import ModelSums, PrioritySample
 from bayesift.search.enumeration.tree import TreeSearch
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
@@ -42,7 +42,7 @@ class NoiseSearch:
         step = marginal.noise_step
         # Models that fit far better or worse than the guess can have modes of their own.
         queue = [0, *(round((end - centre) / step) for end in self.ends)]
-        nodes: dict[int, tuple[Sums, ExactMoments]] = {}
+        nodes: dict[int, tuple[ModelSums, ExactMoments]] = {}
         while queue:
             if (node := queue.pop(0)) in nodes:
                 continue
@@ -62,20 +62,23 @@ class NoiseSearch:
         )
         mean, second, noise = mixed
         bare = [
-            replace(part, pool=Pool(np.empty(0, int), np.empty(0), np.empty(0))) for part in parts
+            replace(part, sample=PrioritySample(np.empty(0, int), np.empty(0), np.empty(0)))
+            for part in parts
         ]
-        total = replace(sum(bare[1:], bare[0]), pool=_merged([part.pool for part in parts]))
+        total = replace(sum(bare[1:], bare[0]), sample=_merged([part.sample for part in parts]))
         return tree.result(
             total, log_unit, ExactMoments(moments[0].columns, mean, second, float(noise))
         )
 
 
-def _merged(pools: list[Pool]) -> Pool:
-    """Sum each model's estimates over the nodes, and sample again with new lots."""
-    models, where = np.unique(np.concatenate([pool.models for pool in pools]), return_inverse=True)
+def _merged(samples: list[PrioritySample]) -> PrioritySample:
+    """Sum each model's estimates over the nodes, and sample again with new uniforms."""
+    models, where = np.unique(
+        np.concatenate([sample.models for sample in samples]), return_inverse=True
+    )
     log_weights = np.full(len(models), -np.inf)
-    np.logaddexp.at(log_weights, where, np.concatenate([pool.estimates() for pool in pools]))
-    whole = all(pool.log_priority == -np.inf for pool in pools)
+    np.logaddexp.at(log_weights, where, np.concatenate([sample.estimates() for sample in samples]))
+    whole = all(sample.priority_threshold == -np.inf for sample in samples)
     bar = -np.inf if whole else log_weights.min() - 1
-    lots = np.random.default_rng(0).random(len(models))
-    return Pool(models, log_weights, lots, -np.inf, bar).trimmed()
+    uniforms = np.random.default_rng(0).random(len(models))
+    return PrioritySample(models, log_weights, uniforms, -np.inf, bar).trimmed()

@@ -7,8 +7,8 @@ from scipy.special import logsumexp, softmax
 
 from bayesift.arrays import Floats
 from bayesift.priors.models import log_choose
-from bayesift.search.enumeration.sums import Sums
-from bayesift.search.enumeration.walk import list_models
+from bayesift.search.enumeration.listing import list_models
+from bayesift.search.enumeration.sums import ModelSums
 from bayesift.search.space import ModelSpace
 
 _MOST_LISTED = 300_000
@@ -32,7 +32,9 @@ def prior_inclusion(space: ModelSpace) -> Floats:
         return _exchangeable(space)
     if space.log_count(np.arange(len(space)), space.max_size) < np.log(_MOST_LISTED):
         lists = list_models(space, space.max_size)
-        parts = [Sums.of_list(m, space.log_priors(m), np.ones(len(m)), len(space)) for m in lists]
+        parts = [
+            ModelSums.of_list(m, space.log_priors(m), np.ones(len(m)), len(space)) for m in lists
+        ]
         return sum(parts[1:], parts[0]).result().inclusion
     return _simulated(space)
 
@@ -41,8 +43,8 @@ def _size_masses(space: ModelSpace, eligible: int) -> Floats:
     """The log mass of each size up to max_size, with the terms' odds at their average."""
     sizes = np.arange(min(eligible, space.max_size) + 1)
     logs = space.prior.log_prior(space.candidates, eligible, sizes) + log_choose(eligible, sizes)
-    odds = logsumexp(space.rules.log_odds) - np.log(len(space))
-    return np.asarray(logs + sizes * odds + eligible * space.rules.log_out.mean())
+    odds = logsumexp(space.prior_table.log_odds) - np.log(len(space))
+    return np.asarray(logs + sizes * odds + eligible * space.prior_table.log_out.mean())
 
 
 def _exchangeable(space: ModelSpace) -> Floats:
@@ -66,7 +68,7 @@ def _exchangeable(space: ModelSpace) -> Floats:
 
 def _simulated(space: ModelSpace) -> Floats:
     """Importance sampling, stage by stage: a size that fits, and then terms by their odds."""
-    layout, rules, rng = space.layout, space.rules, np.random.default_rng(0)
+    layout, rules, rng = space.layout, space.prior_table, np.random.default_rng(0)
     draws = max(200, min(200_000, _DRAWS // len(space)))
     present, log_weights = np.zeros((draws, len(space)), dtype=bool), np.zeros(draws)
     for stage in np.unique(layout.stage):

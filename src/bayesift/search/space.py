@@ -10,7 +10,7 @@ from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.layout import TermLayout
 from bayesift.errors import BayesiftError
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.model_prior import Rules, log_priors
+from bayesift.kernels.model_prior import PriorTable, log_priors
 from bayesift.marginal.base import MarginalLikelihood, Models
 from bayesift.priors.models import Candidates, ModelPrior, log_choose
 
@@ -34,7 +34,7 @@ class ModelSpace:
         return Candidates(self.layout.names, int((self.layout.stage == 0).sum()), self.effective_n)
 
     @cached_property
-    def rules(self) -> Rules:
+    def prior_table(self) -> PriorTable:
         layout, p = self.layout, len(self)
         pairs = [(child, parent) for child, own in layout.parents.items() for parent in own]
         child, parent = np.array(sorted(pairs), dtype=np.int64).reshape(-1, 2).T.copy()
@@ -49,7 +49,7 @@ class ModelSpace:
         sizes = min(self.max_size, total.max(), _TABLE_CELLS // len(eligible)) + 1
         probabilities = self.prior.probabilities(self.candidates)
         log_out = np.zeros(p) if probabilities is None else np.log1p(-probabilities)
-        return Rules(
+        return PriorTable(
             layout.stage,
             unconditional,
             np.r_[0, np.cumsum(parent_counts)],
@@ -77,24 +77,26 @@ class ModelSpace:
 
     @cached_property
     def has_children(self) -> Bools:
-        return np.diff(self.rules.child_start) > 0
+        return np.diff(self.prior_table.child_start) > 0
 
     @property
     def has_gaps(self) -> bool:
         """Do sizes without prior mass cut the space in parts? Under heredity, any might."""
-        rows = [np.flatnonzero(row) for row in self.rules.by_size > _NO_MASS / 2]
+        rows = [np.flatnonzero(row) for row in self.prior_table.by_size > _NO_MASS / 2]
         if self.layout.parents:
             return any(len(sizes) <= sizes[-1] for sizes in rows)
         return any(np.diff(sizes).max(initial=1) > 2 for sizes in rows)
 
-    def tally(self) -> Ints:
-        return np.zeros((len(self.rules.unconditional), 2), dtype=np.int64)
+    def stage_counts(self) -> Ints:
+        return np.zeros((len(self.prior_table.unconditional), 2), dtype=np.int64)
 
     def log_priors(self, models: Models) -> Floats:
         """Up to a constant, and -inf where a model is not allowed."""
         logs = np.empty(len(models))
         present = np.zeros(len(self), dtype=bool)
-        log_priors(self.rules, np.ascontiguousarray(models), present, self.tally(), logs)
+        log_priors(
+            self.prior_table, np.ascontiguousarray(models), present, self.stage_counts(), logs
+        )
         return np.where(logs > _NO_MASS / 2, logs, -np.inf)
 
     def log_weights(self, marginal: MarginalLikelihood, models: Models) -> Floats:

@@ -16,10 +16,10 @@ from bayesift.design.source import is_sparse
 from bayesift.errors import BayesiftError
 from bayesift.files import FilePath
 from bayesift.search.context import NoCheckpoint
-from bayesift.search.enumeration.sums import Bars, Midway, Pool, Sums
+from bayesift.search.enumeration.sums import CheckpointState, ModelSums, PrioritySample, Thresholds
 from bayesift.study import ModelData
 
-_ARCHIVE = Archive("checkpoint", 1, [Midway, Bars, Sums, Pool])
+_ARCHIVE = Archive("checkpoint", 1, [CheckpointState, Thresholds, ModelSums, PrioritySample])
 _INTERVAL = 2.0  # seconds of work that a crash can cost
 
 
@@ -30,7 +30,7 @@ class Checkpoint(NoCheckpoint):
         if not isinstance(path, str | os.PathLike):
             raise BayesiftError(f"checkpoint must be the path of a file, not {path!r}.")
         self.path, self.data, self.options = path, _data(study), _options(study, beliefs)
-        self.sums: list[tuple[str, Midway]] = []
+        self.sums: list[tuple[str, CheckpointState]] = []
         self.current = -1
         if Path(path).expanduser().exists():
             data, options, self.sums = _ARCHIVE.read(path)
@@ -39,10 +39,10 @@ class Checkpoint(NoCheckpoint):
             if options != self.options:
                 raise self._foreign("other options, or another version of bayesift")
 
-    def resume(self, plan: object = None) -> Midway:
+    def resume(self, plan: object = None) -> CheckpointState:
         self.current += 1
         if self.current == len(self.sums):
-            self.sums.append((repr(plan), Midway()))
+            self.sums.append((repr(plan), CheckpointState()))
             self._write()  # A path that cannot be written should fail now, not in an hour.
         self.written = time.monotonic()
         planned, state = self.sums[self.current]
@@ -50,11 +50,11 @@ class Checkpoint(NoCheckpoint):
             raise self._foreign("other rounding, which ordered the terms differently")
         return state
 
-    def offer(self, state: Midway) -> None:
+    def offer(self, state: CheckpointState) -> None:
         if time.monotonic() - self.written > _INTERVAL:
             self.finish(state)
 
-    def finish(self, state: Midway) -> None:
+    def finish(self, state: CheckpointState) -> None:
         plan, known = self.sums[self.current]
         if state.done > known.done:
             self.sums[self.current] = plan, state

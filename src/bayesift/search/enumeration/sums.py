@@ -15,8 +15,8 @@ from bayesift.marginal.least_squares import ExactMoments
 from bayesift.search.context import Context
 from bayesift.search.result import SearchResult
 
-SAMPLED = 8192
-HEAVIEST = 1000
+SAMPLE_SIZE = 8192
+TOP_MODELS = 1000
 
 
 def jitter(terms: int) -> Floats:
@@ -25,7 +25,7 @@ def jitter(terms: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Pool:
+class PrioritySample:
     """The heaviest models, and a priority sample of all (Duffield, Lund and Thorup 2007).
 
     It keeps the models with the largest weight / lot, whatever order they come in. Counting each
@@ -34,58 +34,62 @@ class Pool:
 
     models: Ints
     log_weights: Floats
-    lots: Floats
-    log_heavy: float = -np.inf  # every heavier model is here
-    log_priority: float = -np.inf
+    uniforms: Floats
+    top_threshold: float = -np.inf  # every heavier model is here
+    priority_threshold: float = -np.inf
 
-    def __add__(self, other: "Pool") -> "Pool":
-        return Pool(
+    def __add__(self, other: "PrioritySample") -> "PrioritySample":
+        return PrioritySample(
             np.concatenate([self.models, other.models]),
             np.concatenate([self.log_weights, other.log_weights]),
-            np.concatenate([self.lots, other.lots]),
-            max(self.log_heavy, other.log_heavy),
-            max(self.log_priority, other.log_priority),
+            np.concatenate([self.uniforms, other.uniforms]),
+            max(self.top_threshold, other.top_threshold),
+            max(self.priority_threshold, other.priority_threshold),
         ).trimmed()
 
     @property
     def priorities(self) -> Floats:
-        return self.log_weights - np.log(np.maximum(self.lots, 1e-300))
+        return self.log_weights - np.log(np.maximum(self.uniforms, 1e-300))
 
-    def trimmed(self) -> "Pool":
-        heavy, bar, priorities = self.log_heavy, self.log_priority, self.priorities
-        if len(priorities) > SAMPLED + HEAVIEST:
-            heavy = max(heavy, np.partition(self.log_weights, -HEAVIEST - 1)[-HEAVIEST - 1])
-            bar = max(bar, np.partition(priorities, -SAMPLED - 1)[-SAMPLED - 1])
+    def trimmed(self) -> "PrioritySample":
+        heavy, bar, priorities = self.top_threshold, self.priority_threshold, self.priorities
+        if len(priorities) > SAMPLE_SIZE + TOP_MODELS:
+            heavy = max(heavy, np.partition(self.log_weights, -TOP_MODELS - 1)[-TOP_MODELS - 1])
+            bar = max(bar, np.partition(priorities, -SAMPLE_SIZE - 1)[-SAMPLE_SIZE - 1])
         kept = (self.log_weights > heavy) | (priorities > bar)
-        return Pool(self.models[kept], self.log_weights[kept], self.lots[kept], heavy, bar)
+        return PrioritySample(
+            self.models[kept], self.log_weights[kept], self.uniforms[kept], heavy, bar
+        )
 
     def estimates(self) -> Floats:
         """Log weights that make the pool stand for all models."""
-        sure = self.log_weights > min(self.log_heavy, self.log_priority)
-        return np.where(sure, self.log_weights, self.log_priority)
+        sure = self.log_weights > min(self.top_threshold, self.priority_threshold)
+        return np.where(sure, self.log_weights, self.priority_threshold)
 
 
-class Bars(NamedTuple):
+class Thresholds(NamedTuple):
     """What a task knows from earlier rounds."""
 
     log_total: float = -np.inf
-    log_heavy: float = -np.inf
-    log_priority: float = -np.inf
+    top_threshold: float = -np.inf
+    priority_threshold: float = -np.inf
 
 
 @dataclass(frozen=True)
-class Sums:
+class ModelSums:
     """Logs of the masses that hold and that lack each term, and of each size."""
 
     log_in: Floats
     log_out: Floats
     log_size: Floats
-    pool: Pool
+    sample: PrioritySample
     averages: Floats  # posterior means of whatever else the search tracks
     log_unseen: float = -np.inf  # a bound on the mass that was skipped or rounded to zero
 
     @classmethod
-    def of_list(cls, models: Models, log_weights: Floats, lots: Floats, terms: int) -> "Sums":
+    def of_list(
+        cls, models: Models, log_weights: Floats, uniforms: Floats, terms: int
+    ) -> "ModelSums":
         best = int(np.argmax(log_weights))
         unit = log_weights[best] if log_weights[best] > -np.inf else 0
         weights, held = np.exp(log_weights - unit), models >= 0
@@ -97,24 +101,24 @@ class Sums:
         for term in models[best][held[best]]:
             log_out[term] = np.logaddexp.reduce(log_weights[(models != term).all(axis=1)])
         kept = log_weights > -np.inf
-        pool = Pool(models[kept], log_weights[kept], lots[kept]).trimmed()
-        return cls(log_in, log_out, log_size, pool, np.empty(0))
+        sample = PrioritySample(models[kept], log_weights[kept], uniforms[kept]).trimmed()
+        return cls(log_in, log_out, log_size, sample, np.empty(0))
 
     @property
     def log_total(self) -> float:
         return float(np.logaddexp.reduce(self.log_size))
 
     @property
-    def bars(self) -> Bars:
-        return Bars(self.log_total, self.pool.log_heavy, self.pool.log_priority)
+    def bars(self) -> Thresholds:
+        return Thresholds(self.log_total, self.sample.top_threshold, self.sample.priority_threshold)
 
-    def __add__(self, other: "Sums") -> "Sums":
+    def __add__(self, other: "ModelSums") -> "ModelSums":
         share = expit(other.log_total - self.log_total) if other.log_total > -np.inf else 0
-        return Sums(
+        return ModelSums(
             np.logaddexp(self.log_in, other.log_in),
             np.logaddexp(self.log_out, other.log_out),
             np.logaddexp(self.log_size, other.log_size),
-            self.pool + other.pool,
+            self.sample + other.sample,
             self.averages * (1 - share) + other.averages * share,
             np.logaddexp(self.log_unseen, other.log_unseen),
         )
@@ -122,14 +126,16 @@ class Sums:
     def result(self, log_unit: float = 0, moments: ExactMoments | None = None) -> SearchResult:
         if self.log_total == -np.inf:
             raise BayesiftError("No model is allowed by the model prior, max_size and the rank.")
-        pool, least = self.pool, np.minimum(self.log_in, self.log_out)
+        sample, least = self.sample, np.minimum(self.log_in, self.log_out)
         bounded = least < self.log_unseen + np.log(1e3)
         log_in, log_out = (
             np.where(bounded & (mass == least), np.logaddexp(mass, self.log_unseen), mass)
             for mass in (self.log_in, self.log_out)
         )
-        estimates = pool.estimates()
-        ranked = np.flatnonzero(pool.log_weights > min(pool.log_heavy, pool.log_priority))
+        estimates = sample.estimates()
+        ranked = np.flatnonzero(
+            sample.log_weights > min(sample.top_threshold, sample.priority_threshold)
+        )
         return SearchResult(
             "exact",
             expit(self.log_in - self.log_out),
@@ -137,9 +143,9 @@ class Sums:
             bounded,
             np.zeros(len(least)),
             np.exp(self.log_size - self.log_total),
-            pool.models,
+            sample.models,
             np.exp(estimates - logsumexp(estimates)),
-            ranked[np.argsort(-pool.log_weights[ranked], kind="stable")],
+            ranked[np.argsort(-sample.log_weights[ranked], kind="stable")],
             self.log_total + log_unit,
             moments,
         )
@@ -150,28 +156,28 @@ def log(masses: Floats | Ints) -> Floats:
         return np.log(masses)
 
 
-class Midway(NamedTuple):
+class CheckpointState(NamedTuple):
     """All that is needed to go on with a sum."""
 
     done: int = 0
-    bars: Bars = Bars()
-    sums: Sums | None = None
+    bars: Thresholds = Thresholds()
+    sums: ModelSums | None = None
 
 
 def add_up(
-    task: Callable[[Any, tuple[Ints, Bars]], Sums],
+    task: Callable[[Any, tuple[Ints, Thresholds]], ModelSums],
     data: Any,
     jobs: Iterable[Ints],
     expected: float,
     plan: object,
     context: Context,
-) -> Sums:
+) -> ModelSums:
     """Sum `task` over the jobs, whose lengths add up to about `expected`.
 
     The bars rise only between rounds, which double, so no task depends on how fast others ran.
     `plan` says how the jobs were made, so that a checkpoint of other jobs is not resumed.
     """
-    done, bars, sums = context.checkpoint.resume(plan) or Midway()
+    done, bars, sums = context.checkpoint.resume(plan) or CheckpointState()
     jobs = iter(jobs)
     covered = sum(len(job) for job in islice(jobs, done))
     with context.workers.sharing(data) as run:
@@ -187,7 +193,7 @@ def add_up(
                     covered + len(job),
                 )
                 context.report(covered / expected, "Summing over all models")
-                context.checkpoint.offer(Midway(done, bars, sums))
+                context.checkpoint.offer(CheckpointState(done, bars, sums))
     assert sums is not None
-    context.checkpoint.finish(Midway(done, bars, sums))
+    context.checkpoint.finish(CheckpointState(done, bars, sums))
     return sums

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from bayesift.arrays import Floats, Ints, triangular_factor
-from bayesift.kernels.heads import list_heads
 from bayesift.kernels.lanes import LANES
-from bayesift.kernels.schur import WEIGHT
-from bayesift.kernels.tree_data import TWIG, Tree
+from bayesift.kernels.tree.memory import TWIG, Tree
+from bayesift.kernels.tree.prefixes import list_heads
+from bayesift.kernels.tree.schur import WEIGHT
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models
 from bayesift.marginal.least_squares import ExactMoments, LeastSquaresProblem
 from bayesift.search.context import Context
-from bayesift.search.enumeration.sums import Sums, add_up, jitter
+from bayesift.search.enumeration.sums import ModelSums, add_up, jitter
 from bayesift.search.enumeration.tree_task import SKIP_FROM, TreeTask, sum_under
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
@@ -74,7 +74,7 @@ class TreeSearch:
         log_unit: float,
         log_floor: float,
         context: Context,
-    ) -> Sums:
+    ) -> ModelSums:
         """The masses over exp(log_unit), leaving out what is negligible beside exp(log_floor)."""
         if log_unit == -np.inf:
             log_unit, log_floor = 0, -np.inf
@@ -96,7 +96,7 @@ class TreeSearch:
             ),
         )
         widest = np.sort(self.space.layout.widths)[::-1][: self.max_size].sum()
-        task = TreeTask(tree, self.space.rules, problem.curves(widest), log_unit, log_floor)
+        task = TreeTask(tree, self.space.prior_table, problem.curves(widest), log_unit, log_floor)
         plan = terms.tolist(), self.tail, guess.tolist()
         return add_up(sum_under, task, self._heads(guess[0]), self.heads, plan, context)
 
@@ -127,19 +127,19 @@ class TreeSearch:
         joint += np.tril(joint, -1).T
         return problem.with_base(self.terms, joint[0, 2:], joint[2:, 2:], averages[-1])
 
-    def result(self, sums: Sums, log_unit: float, moments: ExactMoments) -> SearchResult:
-        p, pool = len(self.terms), sums.pool
-        bits = pool.models[:, None] >> np.argsort(self.terms) & 1
+    def result(self, sums: ModelSums, log_unit: float, moments: ExactMoments) -> SearchResult:
+        p, sample = len(self.terms), sums.sample
+        bits = sample.models[:, None] >> np.argsort(self.terms) & 1
         models = np.sort(np.where(bits, np.arange(p), p), axis=1)[
             :, : max(1, bits.sum(axis=1).max(initial=0))
         ]
         models[models == p] = -1
-        log_weights = np.where(self.space.log_priors(models) > -np.inf, pool.log_weights, -np.inf)
-        if len(models) and pool.log_priority == -np.inf and p < SKIP_FROM:
+        log_weights = np.where(self.space.log_priors(models) > -np.inf, sample.log_weights, -np.inf)
+        if len(models) and sample.priority_threshold == -np.inf and p < SKIP_FROM:
             # Every model is on the list, whose logs resolve any odds.
-            sums = Sums.of_list(models, log_weights, pool.lots, p)
+            sums = ModelSums.of_list(models, log_weights, sample.uniforms, p)
         else:
             sums = replace(
-                sums, pool=replace(pool, models=models, log_weights=log_weights).trimmed()
+                sums, sample=replace(sample, models=models, log_weights=log_weights).trimmed()
             )
         return sums.result(log_unit if log_unit > -np.inf else 0, moments)

@@ -7,13 +7,13 @@ import numpy as np
 from bayesift.arrays import Ints
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.elementary import BLOCKED, EXP_RANGE
-from bayesift.kernels.enumeration import sum_heads
 from bayesift.kernels.lanes import LANES, scratch
-from bayesift.kernels.local_curves import LONG
-from bayesift.kernels.model_prior import Rules
-from bayesift.kernels.schur import WEIGHT
-from bayesift.kernels.tree_data import Desk, Limits, Totals, Tree
-from bayesift.search.enumeration.sums import SAMPLED, Bars, Pool, Sums, log
+from bayesift.kernels.model_prior import PriorTable
+from bayesift.kernels.tree.local_curves import LONG
+from bayesift.kernels.tree.memory import Desk, Limits, Totals, Tree
+from bayesift.kernels.tree.schur import WEIGHT
+from bayesift.kernels.tree.traversal import sum_heads
+from bayesift.search.enumeration.sums import SAMPLE_SIZE, ModelSums, PrioritySample, Thresholds, log
 
 SKIP_FROM = 21  # terms; below, skipping would save little and leave bounds for Bayes factors
 _SKIPPED_MASS = 1e-12
@@ -21,20 +21,20 @@ _SKIPPED_MASS = 1e-12
 
 class TreeTask(NamedTuple):
     tree: Tree
-    rules: Rules
+    rules: PriorTable
     curves: BayesFactorCurves
     log_unit: float
     log_floor: float  # the total is at least this, in that unit
 
 
-def sum_under(task: TreeTask, job: tuple[Ints, Bars]) -> Sums:
+def sum_under(task: TreeTask, job: tuple[Ints, Thresholds]) -> ModelSums:
     """Weights are in a unit near the best known model's. A far better one means starting over."""
     tree, (heads, bars) = task.tree, job
     log_models, log_floor = len(tree.term) * np.log(2), max(task.log_floor, bars.log_total)
     log_skipped = log_floor + np.log(_SKIPPED_MASS) if len(tree.term) >= SKIP_FROM else -np.inf
     shift = log_floor if log_floor > -np.inf else 0.0
     while True:
-        totals, pool = _run_kernel(task, heads, bars, shift, log_skipped - log_models)
+        totals, sample = _run_kernel(task, heads, bars, shift, log_skipped - log_models)
         best = totals.best.max()
         underflowed = log_floor == -np.inf and BLOCKED / 2 < best < -EXP_RANGE / 2
         if best < EXP_RANGE / 2 and not underflowed:
@@ -45,26 +45,30 @@ def sum_under(task: TreeTask, job: tuple[Ints, Bars]) -> Sums:
     log_in, log_out, log_size = (log(mass.sum(axis=1)) + shift for mass in masses)
     unseen = max(log_skipped if totals.counts[1] else -np.inf, shift - EXP_RANGE + log_models)
     share = np.log(len(heads)) + tree.tail * np.log(2) - log_models
-    return Sums(log_in, log_out, log_size, pool, sums / (sums[WEIGHT] or 1), unseen + share)
+    return ModelSums(log_in, log_out, log_size, sample, sums / (sums[WEIGHT] or 1), unseen + share)
 
 
 def _run_kernel(
-    task: TreeTask, heads: Ints, bars: Bars, shift: float, log_skip: float
-) -> tuple[Totals, Pool]:
+    task: TreeTask, heads: Ints, bars: Thresholds, shift: float, log_skip: float
+) -> tuple[Totals, PrioritySample]:
     """The kernel returns whenever its list of models is full, and goes on with higher bars."""
     tree, rules, curves, log_unit, _ = task
     desk, totals = _desk(tree, rules, curves.fixed_shrunk), _totals(tree)
-    pool = Pool(heads[:0], np.empty(0), np.empty(0), bars.log_heavy, bars.log_priority)
+    sample = PrioritySample(
+        heads[:0], np.empty(0), np.empty(0), bars.top_threshold, bars.priority_threshold
+    )
     while len(heads):
-        logs = np.array([pool.log_heavy, pool.log_priority]) - shift
+        logs = np.array([sample.top_threshold, sample.priority_threshold]) - shift
         heavy, priority = np.exp(np.minimum(logs, EXP_RANGE))
-        if pool.log_priority == log_skip == -np.inf:
+        if sample.priority_threshold == log_skip == -np.inf:
             heavy = -1.0  # Keep even the models whose weight rounds to zero.
         limits = Limits(log_unit + shift, max(BLOCKED, log_unit + log_skip), heavy, priority)
         heads = heads[sum_heads(tree, rules, curves, limits, heads, desk, totals) :]
         kept, totals.counts[0] = slice(totals.counts[0]), 0
-        pool += Pool(totals.models[kept], totals.log_weights[kept] + shift, totals.lots[kept])
-    return totals, pool
+        sample += PrioritySample(
+            totals.models[kept], totals.log_weights[kept] + shift, totals.uniforms[kept]
+        )
+    return totals, sample
 
 
 def _packed(rows: int) -> int:
@@ -75,7 +79,7 @@ def _sums_length(columns: int) -> int:
     return WEIGHT + _packed(columns + 2)
 
 
-def _desk(tree: Tree, rules: Rules, fixed_shrunk: float) -> Desk:
+def _desk(tree: Tree, rules: PriorTable, fixed_shrunk: float) -> Desk:
     (width, rows), tail, terms = tree.root.shape, tree.tail, len(tree.term)
     tail_columns = int(tree.edge[tail])
     head_columns = width - 1 - tail_columns
@@ -117,7 +121,7 @@ def _desk(tree: Tree, rules: Rules, fixed_shrunk: float) -> Desk:
 
 
 def _totals(tree: Tree) -> Totals:
-    terms, room = len(tree.term), (LANES << tree.tail) + 2 * SAMPLED
+    terms, room = len(tree.term), (LANES << tree.tail) + 2 * SAMPLE_SIZE
     return Totals(
         sums=scratch(_sums_length(len(tree.root) - 1)),
         noise=scratch(1),
@@ -127,6 +131,6 @@ def _totals(tree: Tree) -> Totals:
         best=scratch(1) + BLOCKED,
         models=np.empty(room, dtype=np.int64),
         log_weights=np.empty(room),
-        lots=np.empty(room),
+        uniforms=np.empty(room),
         counts=np.zeros(2, dtype=np.int64),
     )

@@ -8,7 +8,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.lanes import LANES, scratch, whole_lanes
-from bayesift.kernels.model_prior import Rules
+from bayesift.kernels.model_prior import PriorTable
 from bayesift.kernels.sweep import Sweep
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.search.space import ModelSpace
@@ -44,13 +44,13 @@ class Arena:
 
     def seat(
         self, curves: BayesFactorCurves, model: Collection[int], boosts: Floats
-    ) -> tuple[Sweep, chain.Terms, Rules, BayesFactorCurves, chain.Walker]:
+    ) -> tuple[Sweep, chain.Terms, PriorTable, BayesFactorCurves, chain.Walker]:
         """The kernels' first arguments. `boosts` are added to the terms' log odds."""
         count, width, most = len(self.terms), self.gram.shape[1], len(curves.by_size) - 2
         state, log_factor, log_odds = padded(count), padded(count), padded(count)
         state[[self.place[term] for term in model]] = 1
         log_factor[:count] = self.problem.log_factor[self.terms] + boosts
-        log_odds[:count] = self.space.rules.log_odds[self.terms]
+        log_odds[:count] = self.space.prior_table.log_odds[self.terms]
         widest = int(np.diff(self.edge).max())
         can_grow = most < min(self.problem.most_columns, len(self.space.layout.columns))
         sweep = Sweep(
@@ -72,14 +72,14 @@ class Arena:
             stays,
             members=np.zeros(count + 1, dtype=np.int64),
             present=np.zeros(len(self.space), dtype=bool),
-            tally=self.space.tally(),
-            other_tally=self.space.tally(),
+            tally=self.space.stage_counts(),
+            other_tally=self.space.stage_counts(),
             block=np.zeros((widest + 1, widest)),
             counts=np.zeros(4, dtype=np.int64),
             numbers=np.zeros(2),
         )
         terms = chain.Terms(self.terms, self.edge, log_factor, log_odds, self.plain, can_grow)
-        return sweep, terms, self.space.rules, curves, walker
+        return sweep, terms, self.space.prior_table, curves, walker
 
     def model_of(self, walker: chain.Walker) -> Model:
         if walker.counts[chain.OUTGROWN]:

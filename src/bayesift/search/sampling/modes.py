@@ -87,7 +87,7 @@ class Scout:
 
         A term's missing parents count against it, unless it is taken `alone`.
         """
-        problem, layout, rules = self.problem, self.layout, self.space.rules
+        problem, layout, rules = self.problem, self.layout, self.space.prior_table
         held = np.flatnonzero(np.isin(self.layout.owner, list(model)))
         ridge = 1.0 if self.curves.penalised else 1e-13
         rows, with_y = self._rows(held), self._with_y

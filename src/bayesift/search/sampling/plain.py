@@ -74,7 +74,9 @@ class Plain:
         unit, starts = unit_columns(partialled, columns), np.cumsum(widths) - widths
         alike = np.maximum.reduceat(np.maximum.reduceat(np.abs(unit.T @ unit), starts), starts, 1)
         # Where the size is pinned, even unrelated terms can change places only in pairs.
-        pinned = self.space.max_size < len(layout) or self.space.rules.by_size[:, 0].min() < -1e9
+        pinned = (
+            self.space.max_size < len(layout) or self.space.prior_table.by_size[:, 0].min() < -1e9
+        )
         worth = (alike**4 + 0.2 * pinned) * np.sqrt(np.outer(inclusion[likely], inclusion[likely]))
         pairs = np.array(np.triu_indices(len(likely), 1))
         ranked = np.argsort(-worth[*pairs], kind="stable")

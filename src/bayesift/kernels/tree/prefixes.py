@@ -8,9 +8,9 @@ from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.elementary import BLOCKED, log
 from bayesift.kernels.jit import helper, kernel
 from bayesift.kernels.lanes import LANES, minimum, spread, strip, strip_from, where
-from bayesift.kernels.model_prior import Rules, parents_in, size_prior, take_tally
-from bayesift.kernels.schur import WEIGHT, packed, substitute
-from bayesift.kernels.tree_data import Desk, Totals, Tree
+from bayesift.kernels.model_prior import PriorTable, count_by_stage, parents_in, size_prior
+from bayesift.kernels.tree.memory import Desk, Totals, Tree
+from bayesift.kernels.tree.schur import WEIGHT, packed, substitute
 
 LARGEST_INFLATION = 1e14
 """A model with a larger variance inflation factor lacks full rank."""
@@ -39,7 +39,7 @@ def list_heads(needs: Ints, max_size: int, first: int, counter: int, out: Ints) 
 
 @helper
 def seat_heads(
-    tree: Tree, rules: Rules, curves: BayesFactorCurves, heads: Ints, desk: Desk
+    tree: Tree, rules: PriorTable, curves: BayesFactorCurves, heads: Ints, desk: Desk
 ) -> None:
     """Give each lane its head's priors and tables. Spare lanes are blocked."""
     tail = tree.tail
@@ -56,7 +56,7 @@ def seat_heads(
                 columns += tree.edge[t + 1] - tree.edge[t]
                 log_factor += tree.log_factor[t]
                 lot += tree.jitter[t]
-        log_factor += take_tally(rules, desk.members, size, desk.present, desk.tally)
+        log_factor += count_by_stage(rules, desk.members, size, desk.present, desk.tally)
         desk.log_factor[tail, seat], desk.lot[0, seat], desk.head_size[seat] = log_factor, lot, size
         for t in range(tail):
             own = tree.log_factor[t] + rules.log_odds[tree.term[t]]

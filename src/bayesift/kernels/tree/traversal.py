@@ -5,9 +5,8 @@ just taken term t, and has the terms below t left; the root is node `tail`.
 """
 
 from bayesift.arrays import Ints
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
+from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, table_argument
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.heads import collect_heads, project_heads, seat_heads
 from bayesift.kernels.jit import helper, kernel
 from bayesift.kernels.lanes import (
     LANES,
@@ -22,9 +21,19 @@ from bayesift.kernels.lanes import (
     strip_from,
     where,
 )
-from bayesift.kernels.local_curves import fit_local_curves
-from bayesift.kernels.model_prior import Rules
-from bayesift.kernels.schur import (
+from bayesift.kernels.model_prior import PriorTable
+from bayesift.kernels.tree.leaf_block import (
+    keep_models,
+    merge_twig,
+    read_local_curves,
+    read_tables,
+    split_twig,
+    start_sums,
+)
+from bayesift.kernels.tree.local_curves import fit_local_curves
+from bayesift.kernels.tree.memory import Desk, Limits, Totals, Tree
+from bayesift.kernels.tree.prefixes import collect_heads, project_heads, seat_heads
+from bayesift.kernels.tree.schur import (
     LEAST_PIVOT,
     WEIGHT,
     ascend,
@@ -32,15 +41,6 @@ from bayesift.kernels.schur import (
     eliminate,
     packed,
     sums_length,
-)
-from bayesift.kernels.tree_data import Desk, Limits, Totals, Tree
-from bayesift.kernels.twig import (
-    keep_models,
-    merge_twig,
-    read_local_curves,
-    read_tables,
-    split_twig,
-    start_sums,
 )
 
 _LEAST_LOCAL_TAIL = 10
@@ -51,7 +51,7 @@ _LEAST_BOUNDED_NODE = 8
 @kernel
 def sum_heads(
     tree: Tree,
-    rules: Rules,
+    rules: PriorTable,
     curves: BayesFactorCurves,
     limits: Limits,
     heads: Ints,
@@ -111,7 +111,7 @@ def _may_matter(
         own = strip(desk.prior)[size + min(more, node)]
         prior = own if single_columns else maximum(prior, own)
         row = strip_from(desk.curves, 4 * (columns + more))
-        z = argument(r, curves.least_r, row[ORIGIN], row[SLOPE])
+        z = table_argument(r, curves.least_r, row[ORIGIN], row[SLOPE])
         if any_lane(prior + interpolate(curves.log_bayes_factor, row[OFFSET], z) > room):
             return True
     return False

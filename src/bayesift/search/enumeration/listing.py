@@ -7,14 +7,14 @@ import numpy as np
 from bayesift.arrays import Ints
 from bayesift.marginal.base import MarginalLikelihood, Models
 from bayesift.search.context import Context
-from bayesift.search.enumeration.sums import Bars, Sums, add_up, jitter
+from bayesift.search.enumeration.sums import ModelSums, Thresholds, add_up, jitter
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
 _TASK_SECONDS = 0.05
 
 
-class Walk:
+class ListSearch:
     def __init__(self, marginal: MarginalLikelihood, space: ModelSpace) -> None:
         self.marginal, self.space = marginal, space
         self.max_size = min(space.max_size, marginal.most_columns)
@@ -61,9 +61,11 @@ def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
     return extend(np.empty((1, 0), dtype=np.int64))
 
 
-def _sum_models(data: tuple[MarginalLikelihood, ModelSpace], job: tuple[Models, Bars]) -> Sums:
+def _sum_models(
+    data: tuple[MarginalLikelihood, ModelSpace], job: tuple[Models, Thresholds]
+) -> ModelSums:
     (marginal, space), (models, _) = data, job
     log_weights = space.log_weights(marginal, models)
     shifts = jitter(len(space))
-    lots = (np.where(models >= 0, shifts[models], 0).sum(axis=1) + shifts[-1]) % 1
-    return Sums.of_list(models, log_weights, lots, len(space))
+    uniforms = (np.where(models >= 0, shifts[models], 0).sum(axis=1) + shifts[-1]) % 1
+    return ModelSums.of_list(models, log_weights, uniforms, len(space))

@@ -5,7 +5,7 @@ node's own memory.
 """
 
 from bayesift.arrays import Ints
-from bayesift.kernels.curves import NOISE, OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
+from bayesift.kernels.curves import NOISE, OFFSET, ORIGIN, SLOPE, BayesFactorCurves, table_argument
 from bayesift.kernels.elementary import BLOCKED, exp
 from bayesift.kernels.jit import inlined
 from bayesift.kernels.lanes import (
@@ -21,9 +21,9 @@ from bayesift.kernels.lanes import (
     strip,
     strip_from,
 )
-from bayesift.kernels.local_curves import LONG, SHORT, polynomial
-from bayesift.kernels.schur import SPREAD, WEIGHT, ascend, descend
-from bayesift.kernels.tree_data import Desk, Limits, Totals, Tree
+from bayesift.kernels.tree.local_curves import LONG, SHORT, polynomial
+from bayesift.kernels.tree.memory import Desk, Limits, Totals, Tree
+from bayesift.kernels.tree.schur import SPREAD, WEIGHT, ascend, descend
 
 
 @inlined
@@ -98,7 +98,7 @@ def read_tables(tree: Tree, curves: BayesFactorCurves, desk: Desk, size: int, co
     rows, z = strip_from(desk.curves, 4 * columns), strip(desk.twig_z)
     for m in range(1 << tree.twig):
         row = strip_from(rows, 4 * tree.twig_shape[m, 1])
-        z[m] = argument(strip(desk.twig_r)[m], curves.least_r, row[ORIGIN], row[SLOPE])
+        z[m] = table_argument(strip(desk.twig_r)[m], curves.least_r, row[ORIGIN], row[SLOPE])
     for m in range(1 << tree.twig):
         offset = rows[4 * tree.twig_shape[m, 1] + OFFSET]
         prior = strip(desk.prior)[size + tree.twig_shape[m, 0]] + strip(desk.twig_log_factor)[m]
@@ -172,5 +172,8 @@ def keep_models(
                 if lane(margin, seat) > 0 and desk.twig_log_weight[m, seat] > BLOCKED / 2:
                     i = out.counts[0]
                     out.models[i] = heads[seat] << tree.tail | model | m
-                    out.log_weights[i], out.lots[i] = desk.twig_log_weight[m, seat], lane(own, seat)
+                    out.log_weights[i], out.uniforms[i] = (
+                        desk.twig_log_weight[m, seat],
+                        lane(own, seat),
+                    )
                     out.counts[0] += 1

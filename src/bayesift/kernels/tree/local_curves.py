@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesift.arrays import Floats
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, argument
+from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, table_argument
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.jit import helper, inlined
 from bayesift.kernels.lanes import (
@@ -25,7 +25,7 @@ from bayesift.kernels.lanes import (
     strip_from,
     where,
 )
-from bayesift.kernels.tree_data import Desk, Tree
+from bayesift.kernels.tree.memory import Desk, Tree
 
 LONG, SHORT = 12, 8
 """The coefficients for the log Bayes factor, and for each of the two moments of the shrinkage."""
@@ -71,7 +71,7 @@ def fit_local_curves(
             table = (curves.log_bayes_factor, curves.shrunk, curves.spread)[which]
             for i in range(LONG + 2):
                 r = middle * (stretch + _PLACES[i]) / (stretch - _PLACES[i])
-                z = argument(r, curves.least_r, row[ORIGIN], row[SLOPE])
+                z = table_argument(r, curves.least_r, row[ORIGIN], row[SLOPE])
                 values[i] = interpolate(table, row[OFFSET], z)
             coefficients = strip_from(desk.local, (3 * columns + which) * LONG)
             for power in range(LONG):

@@ -75,5 +75,5 @@ class Totals(NamedTuple):
     best: Floats  # (1,): the largest log weight, if any model was worth keeping
     models: Ints  # the kept models, with their log weights and lots
     log_weights: Floats
-    lots: Floats
+    uniforms: Floats
     counts: Ints  # (2,): models kept, and subtrees skipped

@@ -1,0 +1,1 @@
+"""The exact Gaussian search: a tree of subsets."""
