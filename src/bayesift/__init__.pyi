@@ -1,0 +1,39 @@
+# The public names. Type checkers read this file, and so does __init__.py.
+from .api.infer import infer as infer
+from .api.regress import compare as compare
+from .api.regress import regress as regress
+from .api.screen import screen as screen
+from .api.select import select as select
+from .datasets import dataset as dataset
+from .errors import BayesiftError as BayesiftError
+from .errors import BayesiftWarning as BayesiftWarning
+from .families import Binomial as Binomial
+from .families import Gaussian as Gaussian
+from .families import NegativeBinomial as NegativeBinomial
+from .families import Poisson as Poisson
+from .io import Reading as Reading
+from .io import read_table as read_table
+from .moments import Moments as Moments
+from .posterior.inference import Inference as Inference
+from .posterior.regression import Regression as Regression
+from .posterior.selection import Selection as Selection
+from .priors import AIC as AIC
+from .priors import BIC as BIC
+from .priors import Bernoulli as Bernoulli
+from .priors import BetaBinomial as BetaBinomial
+from .priors import EmpiricalBayes as EmpiricalBayes
+from .priors import GPrior as GPrior
+from .priors import HyperG as HyperG
+from .priors import HyperGN as HyperGN
+from .priors import Normal as Normal
+from .priors import NormalInverseGamma as NormalInverseGamma
+from .priors import Reference as Reference
+from .priors import Robust as Robust
+from .priors import SizePrior as SizePrior
+from .priors import Tapered as Tapered
+from .priors import Uniform as Uniform
+from .priors import ZellnerSiow as ZellnerSiow
+from .priors import ZeroInflated as ZeroInflated
+from .storage import load as load
+
+__version__: str
