@@ -6,9 +6,14 @@ import pytest
 from conftest import random_table, reference
 from hard_posteriors import GENERATORS
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 
 import bayesift as bs
+from bayesift.marginal.g_priors import GPriorMarginal
+from bayesift.marginal.hyperparameter import Hyperparameter, JointDensity
+from bayesift.search.context import Context
+from bayesift.search.dispatch import search
+from bayesift.search.result import SearchOptions
 from bayesift.search.sampling import mcmc, modes
 
 
@@ -146,3 +151,54 @@ def test_the_seed_alone_decides(uscrime):
 def test_a_size_prior_that_cuts_the_space_in_two_is_refused(uscrime):
     with pytest.raises(bs.BayesiftError, match="cannot cross"):
         bs.select("y ~ .", uscrime, method="mcmc", model_prior=bs.SizePrior([1, 0, 0, 0, 1]))
+
+
+class RandomG(Hyperparameter):
+    """Zellner and Siow's prior, spelt out as a g that all models share."""
+
+    step = 0.4
+
+    def __init__(self, marginal):
+        self.marginal = marginal
+
+    def given(self, t):
+        own = self.marginal
+        return GPriorMarginal(own.layout, own.partialled, bs.GPrior(np.exp(t)), own.dimensions.p)
+
+    def joint(self, columns):
+        n, k = self.marginal.dimensions.n, columns.shape[1] - 1
+        r2 = self.given(0).score_alike(columns).r2[:, None]
+
+        def log_density(t):
+            g = np.exp(t)
+            log_factor = (n - 1 - k) / 2 * np.log1p(g) - (n - 1) / 2 * np.log1p(g * (1 - r2))
+            return log_factor + stats.invgamma.logpdf(g, 0.5, scale=n / 2) + t
+
+        return JointDensity(log_density, np.full(len(r2), -5.0), np.full(len(r2), 70.0), 300)
+
+
+class RandomGMarginal(GPriorMarginal):
+    def __init__(self, like):
+        super().__init__(like.layout, like.partialled, bs.GPrior(), like.dimensions.p)
+        self.hyperparameter = RandomG(self)
+
+    def score_alike(self, columns):
+        integral = self.hyperparameter.joint(columns).log_integral()
+        return super().score_alike(columns)._replace(log_bayes_factor=integral)
+
+    def least_squares(self):
+        return None
+
+
+@pytest.mark.parametrize(("method", "error"), [("exact", 1e-7), ("mcmc", 0.03)])
+def test_a_new_hyperparameter_is_integrated_by_either_search(method, error):
+    fit = bs.select("y ~ . - w", random_table(15, n=50, numbers=7, factors=(3,)))
+    marginal, right = RandomGMarginal(fit._marginal), fit._solution.result
+    options = SearchOptions(method, tolerance=0.01)
+    _, result = search(marginal, fit._solution.space, options, Context())
+    assert result.method == method
+    assert_allclose(result.inclusion, right.inclusion, 0, error)
+    assert_allclose(result.size, right.size, 0, error)
+    assert_allclose(result.log_total, right.log_total, 0, error)
+    if method == "exact":  # Only the lattice of trees gives moments.
+        assert_allclose(result.moments.second, right.moments.second, 0, error)

@@ -1,17 +1,16 @@
 """From a study and its priors to the posterior over models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Gaussian
 from bayesift.marginal.base import MarginalLikelihood
-from bayesift.priors import EmpiricalBayes, GPrior, ModelPrior, Prior, Reference
+from bayesift.priors import GPrior, ModelPrior, Prior, Reference
 from bayesift.priors.g import IMPROPER, Criterion
 from bayesift.search.context import Context
 from bayesift.search.dispatch import search
-from bayesift.search.empirical import best_g
 from bayesift.search.result import SearchOptions, SearchResult
 from bayesift.search.space import ModelSpace
 from bayesift.study import ModelData
@@ -55,19 +54,5 @@ def solve(
             f"{type(prior).__name__} would run to a model that fits perfectly. Set a max_size well "
             "below the number of rows, or use the default prior."
         )
-    if prior == EmpiricalBayes("global") and len(layout):
-
-        def search_with(g: float) -> tuple[MarginalLikelihood, SearchResult]:
-            own = study.marginal(GPrior(g))
-            return own, search(own, space, options, context)
-
-        g, marginal, result = best_g(search_with, marginal.dimensions)
-        note = f"Global empirical Bayes chose g = {g:.4g}." if g > 1e-5 else _NO_SIGNAL
-        return marginal, Solution(GPrior(g), space, replace(result, notes=(*result.notes, note)))
-    return marginal, Solution(prior, space, search(marginal, space, options, context))
-
-
-_NO_SIGNAL = (
-    "Global empirical Bayes chose g = 0: it sees no effects at all, so the inclusion "
-    "probabilities are just the prior's."
-)
+    marginal, result = search(marginal, space, options, context)
+    return marginal, Solution(marginal.prior, space, result)

@@ -10,8 +10,9 @@ from scipy.special import fdtrc
 from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import CentredDesign, PartialledDesign
+from bayesift.marginal.hyperparameter import Hyperparameter
 from bayesift.marginal.least_squares import LeastSquaresProblem
-from bayesift.priors.base import Dimensions
+from bayesift.priors.base import Dimensions, Prior
 
 Models = Ints
 """One model in each row: its candidate terms in rising order, and then -1s."""
@@ -62,12 +63,14 @@ class MixtureBlock(NamedTuple):
 class MarginalLikelihood(ABC):
     """Scores models, and gives the posterior within each."""
 
+    prior: Prior
     layout: TermLayout
     columns: CentredDesign  # says how the coefficients of `blocks` are centred
     partialled: PartialledDesign
     most_columns: int  # that a model may add to the base
     effective_n: float  # how many Gaussian rows the data are worth, for the default model prior
     dimensions: Dimensions  # only under a g-prior
+    hyperparameter: "Hyperparameter[MarginalLikelihood] | None" = None
     scores_any_widths = False  # `score_alike` takes columns that are padded with -1
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
@@ -98,6 +101,12 @@ class MarginalLikelihood(ABC):
     def least_squares(self) -> LeastSquaresProblem | None:
         """The least-squares problem with exactly this evidence, if there is one."""
         return None
+
+    @property
+    def is_least_squares_given_hyperparameter(self) -> bool:
+        if (parameter := self.hyperparameter) is None:
+            return False
+        return parameter.given(parameter.start).least_squares() is not None
 
     def test(self, r2: Floats, k: Ints) -> tuple[Floats, Floats]:
         """The classical F statistic against the base model, and its p value."""

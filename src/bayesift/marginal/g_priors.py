@@ -11,15 +11,18 @@ from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import DEPENDENT, PartialledDesign
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify, triangles
 from bayesift.marginal.curves import Curve, CurveBuilder
+from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.priors.base import Dimensions
-from bayesift.priors.g import Criterion, GPrior, Shrinkage, ZellnerPrior
+from bayesift.priors.g import Criterion, EmpiricalBayes, GPrior, Shrinkage, ZellnerPrior
 
 _LEAST_R = 1e-30  # the rounding error of a QR factor, squared
 _LEAST_GRAM_R = 1e-15
 
 
 class GPriorMarginal(MarginalLikelihood):
+    prior: ZellnerPrior
+
     def __init__(
         self, layout: TermLayout, partialled: PartialledDesign, prior: ZellnerPrior, p: int
     ) -> None:
@@ -29,6 +32,8 @@ class GPriorMarginal(MarginalLikelihood):
         self.dimensions = Dimensions(self.columns.n, len(layout.base), p, partialled.df)
         self.most_columns = partialled.df - 1
         self.effective_n = partialled.df + 1
+        if prior == EmpiricalBayes("global"):
+            self.hyperparameter = GlobalG(self, partial(GPriorMarginal, layout, partialled, p=p))
 
     def score_alike(self, columns: Ints) -> Scores:
         k0 = self.dimensions.k0

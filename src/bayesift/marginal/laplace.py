@@ -11,7 +11,7 @@ which would reward it. So in a separable design the likelihood ratio statistic t
 is left out, which gives the Bayes factor of that statistic alone.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import chdtrc
@@ -27,18 +27,20 @@ from bayesift.kernels.newton import Fits
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify
 from bayesift.marginal.curves import Curve, CurveBuilder, read_curve
 from bayesift.marginal.g_priors import GPriorMarginal, shrinkage_of
+from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.groundwork import lay_groundwork, working_residuals
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.marginal.likelihood import Likelihood
 from bayesift.marginal.slab import Slab
 from bayesift.priors.base import Dimensions
-from bayesift.priors.g import Criterion, Shrinkage, ZellnerPrior, ZellnerSiow
+from bayesift.priors.g import Criterion, EmpiricalBayes, Shrinkage, ZellnerPrior, ZellnerSiow
 from bayesift.priors.normal import Normal
 
 _ENDLESS = 1e18
 
 
 class LaplaceMarginal(MarginalLikelihood):
+    prior: ZellnerPrior | Normal
     scores_any_widths = True
     _curves: BayesFactorCurves | None = None
 
@@ -84,6 +86,9 @@ class LaplaceMarginal(MarginalLikelihood):
             observations - len(layout.base) + 1, family.effective_n(rows.y, likelihood.trials)
         )
         self._base_fit = self._fit(layout.base[None])
+        if prior == EmpiricalBayes("global"):
+            under = partial(LaplaceMarginal, encoding, layout, partialled, rows, family)
+            self.hyperparameter = GlobalG(self, under)
 
     def score_alike(self, columns: Ints) -> Scores:
         fits = self._fit(columns)

@@ -1,6 +1,7 @@
 """Gaussian evidence under independent normal priors, with the noise known or integrated out."""
 
-from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -13,14 +14,11 @@ from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify, triangles
 from bayesift.marginal.curves import Curve, CurveBuilder
 from bayesift.marginal.g_priors import GPriorMarginal
+from bayesift.marginal.hyperparameter import NEGLIGIBLE, Hyperparameter, JointDensity
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.marginal.slab import Slab
 from bayesift.priors.g import ZellnerSiow
 from bayesift.priors.normal import Normal
-
-_NEGLIGIBLE = 30.0  # in log units below the peak of an integrand
-_NODES = 64
-_FINE_NODES = 384  # for a posterior of σ² that is shown on its own
 
 
 class Spectrum(NamedTuple):
@@ -39,8 +37,23 @@ class Spectrum(NamedTuple):
         across = (self.df - self.signal.shape[1]) * log_variance + self.rss[:, None] / variance
         return np.asarray(-(along + across) / 2)
 
+    def joint(self, noise_sd: float | None = None) -> JointDensity:
+        """With log σ², which has a flat prior unless the noise is known."""
+        if noise_sd is not None:
+            known = np.full(len(self.rss), 2 * np.log(noise_sd))
+            return JointDensity(self.log_likelihood, known, known, nodes=1)
+        most = self.rss + self.squares.sum(axis=1)
+        low = np.log(np.maximum(self.rss, 1e-30 * most) / self.df) - 5
+        high = np.log(most / self.df) + 2 + 3 * NEGLIGIBLE / self.df
+        joint = JointDensity(self.log_likelihood, low, high, 192 if self.df < 12 else 64)
+        for _ in range(2 + int(np.log10(self.df) / 2)):
+            joint = joint.narrowed()
+        return joint
+
 
 class NormalMarginal(MarginalLikelihood):
+    prior: Normal
+
     def __init__(
         self, encoding: Encoding, layout: TermLayout, partialled: PartialledDesign, prior: Normal
     ) -> None:
@@ -55,16 +68,23 @@ class NormalMarginal(MarginalLikelihood):
             self.columns = CentredDesign(products, intercept=True, centred=False)
         self.flat = layout.base[~self.slab.proper[layout.base]]
         self.effective_n = partialled.df + 1
-        self.most_columns = partialled.df - 1 if prior.noise_sd is None else len(layout.columns)
+        self.most_columns = len(layout.columns)
+        if prior.noise_sd is None:
+            self.most_columns = partialled.df - 1
+            self.hyperparameter = UnknownNoise(self)
 
     def score_alike(self, columns: Ints) -> Scores:
-        spectrum, _ = self._spectrum(columns)
+        spectrum = self.spectrum(columns)[0]
         r2 = 1 - spectrum.rss / (self.partialled.rss or np.nan)
-        return Scores(self._log_marginal(spectrum) - self._log_base, r2, np.nan * r2)
+        logs = spectrum.joint(self.prior.noise_sd).log_integral()
+        return Scores(logs - self._log_base, r2, np.nan * r2)
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
-        spectrum, (columns, factor) = self._spectrum(columns)
-        grid, logs = self.noise_posterior(spectrum, _FINE_NODES if len(columns) == 1 else _NODES)
+        spectrum, columns, factor = self.spectrum(columns)
+        joint = spectrum.joint(self.prior.noise_sd)
+        # The posterior of σ² in a single model is shown on its own, so it needs a finer grid.
+        fine = len(columns) == 1 and self.prior.noise_sd is None
+        grid, logs = joint.grid(6 * joint.nodes if fine else None)
         fit, place, share = stratify(np.exp(logs - logs.max(axis=1, keepdims=True)), atoms)
         variance = np.exp(grid[fit, place])
         root = self.slab.root(columns)
@@ -81,20 +101,19 @@ class NormalMarginal(MarginalLikelihood):
 
     def log_base_marginal(self) -> float:
         volume = np.log(np.abs(np.diag(PartialledDesign(self.columns, self.flat).triangle))).sum()
-        constant = self.columns.products.log_weights - self._base_spectrum.df * np.log(2 * np.pi)
+        df = self.columns.n - len(self.flat)
+        constant = self.columns.products.log_weights - df * np.log(2 * np.pi)
         return float(self._log_base - volume + constant / 2)
 
-    def least_squares(self) -> LeastSquaresProblem | None:
-        return None if self.prior.noise_sd is None else self.given_noise(self.prior.noise_sd)
-
     def approximation(self) -> LeastSquaresProblem:
-        similar = GPriorMarginal(
-            self.layout, self.partialled, ZellnerSiow(), len(self.layout.columns)
-        )
+        p = len(self.layout.columns)
+        similar = GPriorMarginal(self.layout, self.partialled, ZellnerSiow(), p)
         return self.least_squares() or similar.least_squares()
 
-    def given_noise(self, sd: float) -> LeastSquaresProblem:
+    def least_squares(self) -> LeastSquaresProblem | None:
         """With S the base's sum of squares over σ², prior rows included, curve = S (1 - r) / 2."""
+        if (sd := self.prior.noise_sd) is None:
+            return None
         slab, layout, partialled = self.slab, self.layout, self.partialled
         if len(self.flat) < len(layout.base):
             row = np.zeros(len(slab.mean) + 1)
@@ -117,51 +136,14 @@ class NormalMarginal(MarginalLikelihood):
             layout, partialled, scale, y_scale, by_term, tabulator, self.most_columns, slab, sd
         )
 
-    def log_base_density(self, log_variance: float) -> float:
-        """The base model's posterior density of log σ²."""
-        likelihood = self._base_spectrum.log_likelihood(np.array([[log_variance]]))
-        return float(likelihood[0, 0] - self._log_base)
-
-    @property
-    def noise_step(self) -> float:
-        """The spacing of log σ² at which the trapezoid rule is good to 1e-9 in every model."""
-        return float(1 / np.sqrt(self.partialled.df / 2 + 8))
-
-    def draw_noise_node(self, columns: Ints, rng: np.random.Generator) -> int:
-        """Draw log σ² given one model, as a multiple of `noise_step`."""
-        spectrum, _ = self._spectrum(columns)
-        grid = self.noise_posterior(spectrum, 2)[0][0] / self.noise_step
-        nodes = np.arange(np.floor(grid[0]), grid[-1] + 1)
-        logs = spectrum.log_likelihood(nodes[None] * self.noise_step)[0]
-        return int(nodes[np.argmax(logs + rng.gumbel(size=len(nodes)))])
-
-    def likeliest_noise(self, columns: Ints) -> Floats:
-        """The mode of log σ² in each model."""
-        grid, logs = self.noise_posterior(self._spectrum(columns)[0], _NODES)
-        return np.asarray(grid[np.arange(len(grid)), logs.argmax(axis=1)])
-
-    def noise_posterior(self, spectrum: Spectrum, nodes: int) -> tuple[Floats, Floats]:
-        """An even grid of log σ² over each model's posterior, and the log likelihood there."""
-        if self.prior.noise_sd is not None:
-            grid = np.full((len(spectrum.rss), 1), 2 * np.log(self.prior.noise_sd))
-            return grid, spectrum.log_likelihood(grid)
-        most = spectrum.rss + spectrum.squares.sum(axis=1)
-        low = np.log(np.maximum(spectrum.rss, 1e-30 * most) / spectrum.df) - 5
-        high = np.log(most / spectrum.df) + 2 + 3 * _NEGLIGIBLE / spectrum.df
-        zooms = 2 + int(np.log10(spectrum.df) / 2)
-        for _ in range(zooms):
-            low, high = _narrow(spectrum.log_likelihood, low, high)
-        grid = np.linspace(low, high, nodes * (1 + 2 * (spectrum.df < 12)), axis=1)
-        return grid, spectrum.log_likelihood(grid)
-
     def seconds_per_model(self, k: float) -> float:
         return super().seconds_per_model(k) + 1e-5 + 3e-6 * k
 
     @property
     def stack_height(self) -> int:
-        return max(len(self.columns.y), 4 * _NODES)
+        return max(len(self.columns.y), 256)
 
-    def _spectrum(self, columns: Ints) -> tuple[Spectrum, tuple[Ints, Floats]]:
+    def spectrum(self, columns: Ints) -> tuple[Spectrum, Ints, Floats]:
         """Also returns the columns with the flat ones first, and their QR factors."""
         columns = columns[:, np.argsort(self.slab.proper[columns[0]], kind="stable")]
         factor, flat = triangles(self.columns, columns), len(self.flat)
@@ -169,33 +151,26 @@ class NormalMarginal(MarginalLikelihood):
         left, values, _ = np.linalg.svd(design @ inverse_of(self.slab.root(proper)))
         along = left.mT @ (y - design @ self.slab.mean[proper][:, :, None])
         rss, df = factor[:, -1, -1] ** 2, self.columns.n - flat
-        return Spectrum(values**2, along[:, :, 0] ** 2, rss, df), (columns, factor)
-
-    def _log_marginal(self, spectrum: Spectrum) -> Floats:
-        grid, logs = self.noise_posterior(spectrum, _NODES)
-        step = grid[:, 1] - grid[:, 0] if grid.shape[1] > 1 else 1
-        peak = logs.max(axis=1)
-        return np.asarray(peak + np.log(np.exp(logs - peak[:, None]).sum(axis=1) * step))
-
-    @cached_property
-    def _base_spectrum(self) -> Spectrum:
-        return self._spectrum(self.layout.base[None])[0]
+        return Spectrum(values**2, along[:, :, 0] ** 2, rss, df), columns, factor
 
     @cached_property
     def _log_base(self) -> float:
-        return float(self._log_marginal(self._base_spectrum)[0])
+        base = self.spectrum(self.layout.base[None])[0]
+        return float(base.joint(self.prior.noise_sd).log_integral()[0])
 
 
-def _narrow(
-    log_density: Callable[[Floats], Floats], low: Floats, high: Floats
-) -> tuple[Floats, Floats]:
-    grid = np.linspace(low, high, 32, axis=1)
-    logs = log_density(grid)
-    matters = logs > logs.max(axis=1, keepdims=True) - _NEGLIGIBLE
-    step = grid[:, 1] - grid[:, 0]
-    return low + step * (matters.argmax(axis=1) - 1), high - step * (
-        matters[:, ::-1].argmax(axis=1) - 1
-    )
+class UnknownNoise(Hyperparameter[NormalMarginal]):
+    def __init__(self, marginal: NormalMarginal) -> None:
+        self.marginal = copy(marginal)  # as yet without a hyperparameter, or anything cached
+        self.step = 1 / np.sqrt(marginal.partialled.df / 2 + 8)  # for integrals good to 1e-9
+
+    def given(self, t: float) -> NormalMarginal:
+        known = copy(self.marginal)
+        known.prior = replace(known.prior, noise_sd=np.exp(t / 2))
+        return known
+
+    def joint(self, columns: Ints) -> JointDensity:
+        return self.marginal.spectrum(columns)[0].joint()
 
 
 def _curve(total: float, k: int, x: Floats) -> Curve:

@@ -1,14 +1,16 @@
 """Choose a search by operation counts, never by the clock, and run it."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesift.errors import BayesiftError
 from bayesift.marginal.base import MarginalLikelihood
-from bayesift.marginal.normal import NormalMarginal
 from bayesift.search.context import Context
+from bayesift.search.empirical_bayes import search_at_maximum
 from bayesift.search.enumeration.listing import ListSearch
 from bayesift.search.enumeration.tree import MOST_TERMS, TreeSearch
-from bayesift.search.noise import NoiseSearch
+from bayesift.search.lattice import LatticeSearch
 from bayesift.search.result import SearchOptions, SearchResult
 from bayesift.search.space import ModelSpace
 
@@ -17,14 +19,24 @@ _WORTH_WAITING = 8.0  # seconds of one core, for an exact answer in place of a s
 
 def search(
     marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
+) -> tuple[MarginalLikelihood, SearchResult]:
+    """Also returns the marginal likelihood: the conditional one, if a parameter was maximised."""
+    run = partial(_search, space=space, options=options, context=context)
+    if marginal.hyperparameter and not marginal.hyperparameter.integrated and len(space):
+        return search_at_maximum(marginal, run)
+    return marginal, run(marginal)
+
+
+def _search(
+    marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
 ) -> SearchResult:
+    max_time = options.max_time or np.inf
     if options.method == "mcmc" and min(len(space), space.max_size, marginal.most_columns) > 0:
         return _sample(marginal, space, options, context)
     exact = _best_exact(marginal, space)
-    allowed = (options.max_time or np.inf) * context.workers.count
-    if options.method == "auto" and exact.seconds > min(_WORTH_WAITING, options.max_time or np.inf):
+    if options.method == "auto" and exact.seconds > min(_WORTH_WAITING, max_time):
         return _sample(marginal, space, options, context)
-    if exact.seconds > allowed or exact.seconds > 1e15:
+    if exact.seconds > min(max_time * context.workers.count, 1e15):
         raise BayesiftError(
             f"Summing over the models of {len(space):,} terms would take about "
             f"{_duration(exact.seconds / context.workers.count)}"
@@ -47,15 +59,15 @@ def _sample(
 
 def _best_exact(
     marginal: MarginalLikelihood, space: ModelSpace
-) -> ListSearch | TreeSearch | NoiseSearch:
+) -> ListSearch | TreeSearch | LatticeSearch:
     listing = ListSearch(marginal, space)
     if not (0 < len(space) <= MOST_TERMS and marginal.columns.in_full):
         return listing
-    tree: TreeSearch | NoiseSearch
+    tree: TreeSearch | LatticeSearch
     if (problem := marginal.least_squares()) is not None:
         tree = TreeSearch(marginal, problem, space)
-    elif isinstance(marginal, NormalMarginal):
-        tree = NoiseSearch(marginal, space)
+    elif marginal.is_least_squares_given_hyperparameter:
+        tree = LatticeSearch(marginal, space)
     else:
         return listing
     # The tree also gives exact moments, which is worth a short wait.

@@ -7,9 +7,8 @@ import numpy as np
 
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
-from bayesift.marginal.base import as_models, stack_models
+from bayesift.marginal.base import MarginalLikelihood, as_models, stack_models
 from bayesift.marginal.least_squares import LeastSquaresProblem
-from bayesift.marginal.normal import NormalMarginal
 from bayesift.search.sampling.arena import Arena, Model, padded
 from bayesift.search.sampling.stretch import Job, Plan, Stretch
 from bayesift.search.space import ModelSpace
@@ -93,9 +92,9 @@ class Informed:
 
 @dataclass(frozen=True)
 class InformedGivenNoise(Informed):
-    """For `Normal` priors with unknown noise: draws σ² given the model before each unit."""
+    """Draws the hyperparameter given the model before each unit."""
 
-    marginal: NormalMarginal
+    marginal: MarginalLikelihood
     stages: dict[int, Stage] = field(default_factory=dict)
 
     def advance(self, job: Job) -> Stretch:
@@ -107,8 +106,11 @@ class InformedGivenNoise(Informed):
 
     def _stage(self, model: Model, rng: np.random.Generator) -> Stage:
         [(_, columns)] = self.marginal.by_width(as_models([model]))
-        if (node := self.marginal.draw_noise_node(columns, rng)) not in self.stages:
-            problem = self.marginal.given_noise(np.exp(node * self.marginal.noise_step / 2))
+        parameter = self.marginal.hyperparameter
+        assert parameter is not None
+        if (node := parameter.joint(columns).draw(parameter.step, rng)) not in self.stages:
+            problem = parameter.given(node * parameter.step).least_squares()
+            assert problem is not None
             whole = self.stage.whole and Arena(problem, self.space, np.arange(len(self.space)))
             curves = problem.curves(len(self.stage.curves.by_size) - 2)
             self.stages[node] = Stage(problem, curves, whole)

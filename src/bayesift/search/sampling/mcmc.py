@@ -9,7 +9,6 @@ from scipy.special import expit
 from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError
 from bayesift.marginal.base import MarginalLikelihood, as_models
-from bayesift.marginal.normal import NormalMarginal
 from bayesift.parallel import Run
 from bayesift.search.context import Context
 from bayesift.search.result import SearchOptions, SearchResult
@@ -88,12 +87,12 @@ class Sampling:
 
     def _sampler(self) -> Informed | Plain:
         marginal, scout = self.marginal, self.scout
-        if marginal.least_squares() is not None or isinstance(marginal, NormalMarginal):
+        if marginal.least_squares() is not None or marginal.is_least_squares_given_hyperparameter:
             survey = scout.problem.survey
             # Exact dependence is harmless: such models are blocked either way.
             if not ((survey.rounding > _GRAM_ERROR) & (survey.inflation < 1e14)).any():
                 stage = Stage(scout.problem, scout.curves, scout.whole)
-                if isinstance(marginal, NormalMarginal) and marginal.least_squares() is None:
+                if marginal.least_squares() is None:
                     return InformedGivenNoise(self.space, stage, marginal)
                 return Informed(self.space, stage)
         return Plain(marginal, self.space)
