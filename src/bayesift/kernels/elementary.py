@@ -5,6 +5,7 @@ import math
 from bayesift.kernels.jit import inlined
 from bayesift.kernels.lanes import (
     Lanes,
+    Strip,
     floor,
     into_exponent,
     maximum,
@@ -20,16 +21,16 @@ EXP_RANGE = 600.0
 
 _BIAS = 2.0**52 + 1023
 _LOG2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
-_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12))
+_ATANH_SERIES = tuple(2 / power for power in range(1, 20, 2))
 
 
 @inlined
-def _horner(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
-    """The highest power comes first. Taking the terms in pairs halves the chain of latencies."""
-    square, value = x * x, coefficients[0] * x + coefficients[1]
-    for i in range(2, len(coefficients), 2):
-        value = value * square + (coefficients[i] * x + coefficients[i + 1])
+def polynomial(coefficients: Strip, terms: int, x: Lanes) -> Lanes:
+    """Σ coefficients[i] xⁱ by Horner's rule. Taking the terms in pairs halves the latency."""
+    square, value = x * x, coefficients[terms - 1] * x + coefficients[terms - 2]
+    for i in range(terms - 4, -1, -2):
+        value = value * square + (coefficients[i + 1] * x + coefficients[i])
     return value
 
 
@@ -37,7 +38,7 @@ def _horner(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 def exp(x: Lanes) -> Lanes:
     bounded = minimum(maximum(x, -EXP_RANGE), EXP_RANGE)
     octaves = floor(bounded * (1 / _LOG2) + 0.5)
-    value = _horner(bounded - octaves * _LOG2, _EXP_SERIES) * into_exponent(octaves + _BIAS)
+    value = polynomial(_EXP_SERIES, 12, bounded - octaves * _LOG2) * into_exponent(octaves + _BIAS)
     return where(x > -EXP_RANGE, value, 0.0)
 
 
@@ -47,7 +48,7 @@ def _log_of_sum(x: Lanes, one: float) -> Lanes:
     octaves = out_of_exponent((one + x) * math.sqrt(2)) - _BIAS
     scale = into_exponent(_BIAS - octaves)
     s = (x * scale + (one * scale - 1)) / (x * scale + (one * scale + 1))
-    return octaves * _LOG2 + s * _horner(s * s, _ATANH_SERIES)
+    return octaves * _LOG2 + s * polynomial(_ATANH_SERIES, 10, s * s)
 
 
 @inlined

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import njit
 from numba.core import event
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,6 +26,7 @@ _OPTIONS = {
 }
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+_kernels: list[object] = []
 
 
 def kernel(function: F) -> F:
@@ -32,9 +34,11 @@ def kernel(function: F) -> F:
     # Numba watches only the function's own file, and would miss a change to a helper.
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return cast(F, njit(cache=True, **_OPTIONS)(function))
+        compiled = njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder can be written: compile in every process.
-        return cast(F, njit(**_OPTIONS)(function))
+        compiled = njit(**_OPTIONS)(function)
+    _kernels.append(compiled)
+    return cast(F, compiled)
 
 
 def helper(function: F) -> F:
@@ -47,14 +51,18 @@ def inlined(function: F) -> F:
     return cast(F, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
+def shared(function: F) -> F:
+    """Inline a function into kernels, and leave it plain Python for other callers."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
 class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once, when a kernel is not in the cache."""
+    """Explains the wait, once, when a kernel is not in the cache. It hears of everyone's code."""
 
     announced = False
 
     def on_start(self, compiling: Any) -> None:
-        ours = compiling.data["dispatcher"].py_func.__module__.startswith(__package__)
-        if ours and not self.announced:
+        if not self.announced and compiling.data.get("dispatcher") in _kernels:
             self.announced = True
             message = "bayesift: compiling for this processor. It takes some seconds, this once."
             print(message, file=sys.stderr, flush=True)

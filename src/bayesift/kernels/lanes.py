@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from bayesift.arrays import Floats
+from bayesift.kernels.jit import inlined
 
 LANES = 16
 PANEL_BITS = 4
@@ -59,7 +60,7 @@ def _indices(values: Any) -> Any:
     return ir.Constant(ir.VectorType(_INT32, len(values)), values)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _lanes:
         return value
     number = context.cast(builder, value, kind, types.float64)
@@ -82,7 +83,7 @@ def _operator(function: Any, result: Any, emit: Callable[..., Any]) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = zip(args, signature.args, strict=True)
-        return emit(builder, *(_spread(context, builder, *pair) for pair in pairs))
+        return emit(builder, *(_broadcast(context, builder, *pair) for pair in pairs))
 
     type_callable(function)(lambda _: typer)
     for kinds in (_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes):
@@ -115,7 +116,7 @@ def _primitive(result: Any, emit: Callable[..., Any], *kinds: Any) -> Any:
         values = []
         for value, given, wanted in zip(args, signature.args, kinds, strict=True):
             if wanted == _lanes:
-                value = _spread(context, builder, value, given)
+                value = _broadcast(context, builder, value, given)
             elif isinstance(given, types.Array):
                 value = context.make_array(given)(context, builder, value).data
             else:
@@ -147,7 +148,7 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @lower_builtin(operator.setitem, _strip, types.Integer, types.Any)  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    value = _spread(context, builder, args[2], signature.args[2])
+    value = _broadcast(context, builder, args[2], signature.args[2])
     builder.store(value, _address(builder, *args[:2]), align=8)
     return context.get_dummy_value()
 
@@ -225,3 +226,9 @@ out_of_exponent = _on_bits(lambda b, bits: b.or_(b.lshr(bits, _INTS(52)), _INTS(
 """The inverse: a number in [2**k, 2**(k + 1)) becomes 2**52 + 1023 + k."""
 interpolate = _primitive(_lanes, _interpolate, _strip, _lanes, _lanes)
 """interpolate(table, offset, z): a piecewise polynomial whose panel for z = 1 is row `offset`."""
+
+
+@inlined
+def row(array: Floats, i: int) -> Strip:
+    """strip(array[i]) for an array of shape (rows, n, LANES), without the cost of a view."""
+    return strip_from(array, i * array.shape[1])

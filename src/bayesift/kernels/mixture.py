@@ -61,68 +61,72 @@ class Output(NamedTuple):
     gathered: Floats  # (most columns of a fit, LANES)
 
 
+class _Components(NamedTuple):
+    """The t distributions of x'β."""
+
+    live: Ints
+    location: Strip
+    precision: Strip
+
+
 @kernel
 def evaluate(mixture: PackedMixture, query: Query, out: Output) -> None:
     for block in range(len(query.x)):
-        place = block % len(out.location)
-        location, precision = strip(out.location[place]), strip(out.precision[place])
-        noise, statistics = strip(query.noise)[block], strip(out.statistics[block])
-        count = _project(mixture, strip(query.x[block]), noise, location, precision, out)
-        live = out.live[:count]
+        parts = _project(mixture, strip(query.x[block]), strip(query.noise)[block], block, out)
+        live, location, precision = parts
         mass, mean = spread(1e-300), spread(0.0)
         for c in live:
             weight = where(precision[c] > 0, mixture.components[c, WEIGHT], 0.0)
-            mass, mean = mass + weight, mean + weight * location[c]
-        mean, between, within, squares = mean / mass, spread(0.0), spread(0.0), spread(0.0)
+            mass += weight
+            mean += weight * location[c]
+        mean /= mass
+        between = within = squares = spread(0.0)
         for c in live:
             weight = where(precision[c] > 0, mixture.components[c, WEIGHT], 0.0)
             square = where(precision[c] > 0, weight / (precision[c] * precision[c]), 0.0)
             between += weight * (location[c] - mean) * (location[c] - mean)
-            within, squares = within + square * mixture.components[c, INFLATION], squares + square
-        statistics[MASS], statistics[MEAN], statistics[VARIANCE] = (
-            mass,
-            mean,
-            (between + within) / mass,
-        )
+            within += square * mixture.components[c, INFLATION]
+            squares += square
+        statistics = strip(out.statistics[block])
+        statistics[MASS] = mass
+        statistics[MEAN] = mean
+        statistics[VARIANCE] = (between + within) / mass
         if query.cdf_at.shape[1]:
-            cdf, _ = _cdf(mixture, live, location, precision, strip(query.cdf_at)[block])
+            cdf, _ = _cdf(mixture, parts, strip(query.cdf_at)[block])
             statistics[CDF] = cdf / mass
         if query.density_at.shape[1]:
-            at = strip(query.density_at)[block]
-            statistics[LOG_DENSITY] = _log_density(mixture, live, location, precision, at)
+            statistics[LOG_DENSITY] = _log_density(mixture, parts, strip(query.density_at)[block])
         width = sqrt((between + squares) / mass)
         for i in range(query.probabilities.shape[1]):
             start = mean + width * strip(query.normal_scores[block])[i]
             target = mass * strip(query.probabilities[block])[i]
-            strip(out.quantiles[block])[i] = _quantile(
-                mixture, live, location, precision, target, start, width
-            )
+            strip(out.quantiles[block])[i] = _quantile(mixture, parts, target, start, width)
 
 
 @helper
 def _project(
-    mixture: PackedMixture, x: Strip, noise: Lanes, location: Strip, precision: Strip, out: Output
-) -> int:
-    count, entry, own = 0, 0, strip(out.gathered)
+    mixture: PackedMixture, x: Strip, noise: Lanes, block: int, out: Output
+) -> _Components:
+    """With v = root'x, the location is v'θ and the scale² is σ² (v'v + noise), shrunk by s."""
+    place = block % len(out.location)
+    location, precision = strip(out.location[place]), strip(out.precision[place])
+    own = strip(out.gathered)
+    count = entry = 0
     for fit in range(len(mixture.column_start) - 1):
         first, last = mixture.column_start[fit], mixture.column_start[fit + 1]
-        base, base_square = spread(0.0), spread(0.0)
-        rest, rest_square = spread(0.0), spread(0.0)
+        base = base_square = rest = rest_square = spread(0.0)
         for a in range(last - first):
-            own[a], value = x[mixture.columns[first + a]], spread(0.0)
+            own[a] = x[mixture.columns[first + a]]
+            v = spread(0.0)
             for b in range(a + 1):
-                value += mixture.root[entry + b] * own[b]
+                v += mixture.root[entry + b] * own[b]
             entry += a + 1
             if a < mixture.base:
-                base, base_square = (
-                    base + value * mixture.theta[first + a],
-                    base_square + value * value,
-                )
+                base += v * mixture.theta[first + a]
+                base_square += v * v
             else:
-                rest, rest_square = (
-                    rest + value * mixture.theta[first + a],
-                    rest_square + value * value,
-                )
+                rest += v * mixture.theta[first + a]
+                rest_square += v * v
         matters = any_lane(base_square + rest_square + noise > 0)
         for c in range(mixture.component_start[fit], mixture.component_start[fit + 1]):
             s = mixture.components[c, SHRINKAGE]
@@ -132,14 +136,13 @@ def _project(
                 precision[c] = where(variance > 0, 1 / sqrt(variance), 0.0)
                 out.live[count] = c
                 count += 1
-    return count
+    return _Components(out.live[:count], location, precision)
 
 
 @helper
-def _cdf(
-    mixture: PackedMixture, live: Ints, location: Strip, precision: Strip, at: Lanes
-) -> tuple[Lanes, Lanes]:
-    cdf, density = spread(0.0), spread(0.0)
+def _cdf(mixture: PackedMixture, parts: _Components, at: Lanes) -> tuple[Lanes, Lanes]:
+    live, location, precision = parts
+    cdf = density = spread(0.0)
     for c in live:
         t, table = (at - location[c]) * precision[c], mixture.components[c, TABLE]
         z = minimum(1 + absolute(t), 0.999 * 2.0**OCTAVES)
@@ -152,42 +155,34 @@ def _cdf(
 
 @helper
 def _quantile(
-    mixture: PackedMixture,
-    live: Ints,
-    location: Strip,
-    precision: Strip,
-    target: Lanes,
-    at: Lanes,
-    reach: Lanes,
+    mixture: PackedMixture, parts: _Components, target: Lanes, at: Lanes, width: Lanes
 ) -> Lanes:
     """Newton's method, kept within a bracket. A lane that has arrived stays where it is."""
-    low, high, moving, width = spread(-1e300), spread(1e300), reach, reach
+    low, high = spread(-1e300), spread(1e300)
+    moving = reach = width
     for _ in range(200):
-        cdf, density = _cdf(mixture, live, location, precision, at)
+        cdf, density = _cdf(mixture, parts, at)
         low, high = where(cdf < target, at, low), where(cdf < target, high, at)
         step = maximum(minimum((target - cdf) / maximum(density, 1e-300), reach), 0 - reach)
         inside = minimum(at + step - low, high - at - step)
         at = where(moving > 0, where(inside < 0, (low + high) / 2, at + step), at)
         # Near the root the error is about the square of the last miss.
         moving = where(absolute(target - cdf) < 1e-5 * minimum(target, 1 - target), 0.0, moving)
-        moving, reach = where(high - low < 1e-12 * width, 0.0, moving), 2 * reach
+        moving = where(high - low < 1e-12 * width, 0.0, moving)
         if not any_lane(moving > 0):
             break
+        reach *= 2
     return at
 
 
 @helper
-def _log_density(
-    mixture: PackedMixture, live: Ints, location: Strip, precision: Strip, at: Lanes
-) -> Lanes:
+def _log_density(mixture: PackedMixture, parts: _Components, at: Lanes) -> Lanes:
     """From the formula, since the tables know only the first 14 decimals of a far tail."""
     peak, density = spread(BLOCKED), spread(1e-300)
-    for c in live:
-        t, df = (at - location[c]) * precision[c], mixture.components[c, DF]
+    for c in parts.live:
+        t, df = (at - parts.location[c]) * parts.precision[c], mixture.components[c, DF]
         own = mixture.components[c, LOG_CONSTANT] - (df + 1) / 2 * log1p(t * t / df)
-        higher = maximum(own, peak)
-        density = density * exp(peak - higher) + mixture.components[c, WEIGHT] * precision[c] * exp(
-            own - higher
-        )
+        higher, weight = maximum(own, peak), mixture.components[c, WEIGHT] * parts.precision[c]
+        density = density * exp(peak - higher) + weight * exp(own - higher)
         peak = higher
     return peak + log(density)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.jit import inlined, kernel
+from bayesift.kernels.jit import ZERO, inlined, kernel
 
 ELIGIBLE, CHOSEN = range(2)
 
@@ -24,62 +24,62 @@ class PriorTable(NamedTuple):
 
 
 @inlined
-def parents_in(rules: PriorTable, present: Bools, term: int) -> bool:
-    missing = 0
-    for i in range(rules.parent_start[term], rules.parent_start[term + 1]):
-        missing += not present[rules.parents[i]]
-    return missing == 0
+def parents_in(prior: PriorTable, present: Bools, term: int) -> bool:
+    for i in range(prior.parent_start[term], prior.parent_start[term + 1]):
+        if not present[prior.parents[i]]:
+            return False
+    return True
 
 
 @inlined
 def count_by_stage(
-    rules: PriorTable, members: Ints, size: int, present: Bools, tally: Ints
+    prior: PriorTable, members: Ints, size: int, present: Bools, counts: Ints
 ) -> float:
     """Count each stage's ELIGIBLE and CHOSEN terms; return the terms' own log factors.
 
     The model is those of the first `size` members that are present.
     """
-    for stage in range(len(tally)):
-        tally[stage, ELIGIBLE] = rules.unconditional[stage]
-        tally[stage, CHOSEN] = 0
+    for stage in range(len(counts)):
+        counts[stage, ELIGIBLE] = prior.unconditional[stage]
+        counts[stage, CHOSEN] = 0
     factors = 0.0
     for i in range(size):
         term = members[i]
         if not present[term]:
             continue
-        tally[rules.stage[term], CHOSEN] += 1
-        factors += rules.log_odds[term] if parents_in(rules, present, term) else BLOCKED
-        for j in range(rules.child_start[term], rules.child_start[term + 1]):
-            child = rules.children[j]
-            counts_once = term == rules.parents[rules.parent_start[child]]
-            if counts_once and parents_in(rules, present, child):
-                tally[rules.stage[child], ELIGIBLE] += 1
-                factors += rules.log_out[child]
+        counts[prior.stage[term], CHOSEN] += 1
+        factors += prior.log_odds[term] if parents_in(prior, present, term) else BLOCKED
+        for j in range(prior.child_start[term], prior.child_start[term + 1]):
+            child = prior.children[j]
+            counts_once = term == prior.parents[prior.parent_start[child]]
+            if counts_once and parents_in(prior, present, child):
+                counts[prior.stage[child], ELIGIBLE] += 1
+                factors += prior.log_out[child]
     return factors
 
 
 @inlined
-def size_prior(rules: PriorTable, tally: Ints, stage: int, more: int) -> float:
-    """The log prior of the tally's sizes, with `more` childless terms in `stage`."""
+def size_prior(prior: PriorTable, counts: Ints, stage: int, more: int) -> float:
+    """The log prior of the counted sizes, with `more` childless terms in `stage`."""
     log_prior, size = 0.0, 0
-    for other in range(len(tally)):
-        chosen = tally[other, CHOSEN] + (more if other == stage else 0)
+    for other in range(len(counts)):
+        chosen = counts[other, CHOSEN] + (more if other == stage else 0)
         size += chosen
-        if chosen < 0 or size > rules.max_size or chosen >= rules.by_size.shape[1]:
+        if chosen < 0 or size > prior.max_size or chosen >= prior.by_size.shape[1]:
             return BLOCKED
-        log_prior += rules.by_size[rules.size_row[tally[other, ELIGIBLE]], chosen]
+        log_prior += prior.by_size[prior.size_row[counts[other, ELIGIBLE]], chosen]
     return log_prior
 
 
 @kernel
-def log_priors(rules: PriorTable, models: Ints, present: Bools, tally: Ints, out: Floats) -> None:
+def log_priors(prior: PriorTable, models: Ints, present: Bools, counts: Ints, out: Floats) -> None:
     """Each row of `models` lists terms, then -1s. `present` comes and goes all False."""
     for m in range(len(models)):
-        size = 0
+        size = ZERO
         while size < models.shape[1] and models[m, size] >= 0:
             present[models[m, size]] = True
             size += 1
-        factors = count_by_stage(rules, models[m], size, present, tally)
-        out[m] = factors + size_prior(rules, tally, size * 0, size * 0)
+        factors = count_by_stage(prior, models[m], size, present, counts)
+        out[m] = factors + size_prior(prior, counts, ZERO, ZERO)
         for i in range(size):
             present[models[m, i]] = False

@@ -1,6 +1,7 @@
 """Turn a prior into tables, so that the kernels need to know nothing about any prior."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ class Curve(NamedTuple):
     """Functions of the fit, for models of one size. See `BayesFactorCurves` for their meaning."""
 
     log_bayes_factor: Floats
-    shrunk: Floats
-    spread: Floats
+    kappa: Floats
+    s_kappa: Floats
 
 
+@dataclass
 class CurveBuilder:
     """Tabulates `curve(k, x)` for x = (1 - r) / r, one size at a time as sizes are asked for.
 
@@ -27,38 +29,39 @@ class CurveBuilder:
     F = 1, so that the kink of local empirical Bayes falls between two panels.
     """
 
-    def __init__(
-        self,
-        curve: Callable[[int, Floats], Curve],
-        f_ratio: Callable[[int], float],
-        noise: Callable[[int], float],
-        least_r: float,
-        fixed_shrunk: float = -1,
-        known_noise: float = 0,
-        penalised: bool = False,
-    ) -> None:
-        self.curve, self.f_ratio, self.noise = curve, f_ratio, noise
-        self.options = float(least_r), float(fixed_shrunk), float(known_noise), penalised
-        self.tables: list[Floats] = [np.zeros((3, 2, PANEL_TERMS))]
+    curve: Callable[[int, Floats], Curve]
+    f_ratio: Callable[[int], float]
+    noise: Callable[[int], float]
+    least_r: float
+    fixed_kappa: float = -1
+    known_noise: float = 0
+    penalised: bool = False
+
+    def __post_init__(self) -> None:
+        self.tables = [np.zeros((3, 2, PANEL_TERMS))]
         self.tables[0][0, 1, 0] = BLOCKED
-        self.rows = [(1.0, 0.0, 0.0, noise(0))]
+        self.rows = [(1.0, 0.0, 0.0, self.noise(0))]
 
     def up_to(self, columns: int) -> BayesFactorCurves:
         """Tables for models of at most that many columns. Larger ones are blocked."""
         for k in range(len(self.rows), columns + 1):
-            ratio, least_r = self.f_ratio(k), self.options[0]
+            ratio = self.f_ratio(k)
             below = int(np.ceil(np.log2(1 + 1 / min(ratio, 1))))
             origin = 2.0**-below
             slope = (1 - origin) * ratio
-            octaves = below + 1 + max(0, int(np.log2((origin + slope / least_r) * (1 + 1e-9))))
+            largest = (origin + slope / self.least_r) * (1 + 1e-9)
+            octaves = below + 1 + max(0, int(np.log2(largest)))
             x = (sample_points(-below, octaves) - origin) / slope
             offset = sum(table.shape[1] for table in self.tables) + below * PANELS
             self.tables.append(np.stack([tabulate(values) for values in self.curve(k, x)]))
             self.rows.append((origin, slope, offset, self.noise(k)))
         self.tables = [np.concatenate(self.tables, axis=1)]
         by_size = np.array([*self.rows[: columns + 1], (1.0, 0.0, 1.0, 0.0)])
-        log_bayes_factor, shrunk, spread = self.tables[0]
-        return BayesFactorCurves(log_bayes_factor, shrunk, spread, by_size, *self.options)
+        log_bayes_factor, kappa, s_kappa = self.tables[0]
+        r, fixed, known = map(float, (self.least_r, self.fixed_kappa, self.known_noise))
+        return BayesFactorCurves(
+            log_bayes_factor, kappa, s_kappa, by_size, r, fixed, known, self.penalised
+        )
 
 
 def read_curve(curves: BayesFactorCurves, k: int | Ints, x: Floats) -> Floats:

@@ -8,7 +8,6 @@ from scipy.special import logsumexp, softmax
 from bayesift.arrays import Floats
 from bayesift.priors.models import log_choose
 from bayesift.search.enumeration.listing import list_models
-from bayesift.search.enumeration.sums import ModelSums
 from bayesift.search.space import ModelSpace
 
 _MOST_LISTED = 300_000
@@ -26,16 +25,13 @@ def prior_inclusion(space: ModelSpace) -> Floats:
             inclusion[child] = probabilities[list(space.layout.with_parents([child]))].prod()
         return inclusion
     exchangeable = probabilities is None or np.ptp(probabilities) == 0
-    if exchangeable and (
-        not staged or (not truncated and space.prior.is_projective(space.candidates))
-    ):
+    projective = not truncated and space.prior.is_projective(space.candidates)
+    if exchangeable and (projective or not staged):
         return _exchangeable(space)
     if space.log_count(np.arange(len(space)), space.max_size) < np.log(_MOST_LISTED):
-        lists = list_models(space, space.max_size)
-        parts = [
-            ModelSums.of_list(m, space.log_priors(m), np.ones(len(m)), len(space)) for m in lists
-        ]
-        return sum(parts[1:], parts[0]).result().inclusion
+        models = np.vstack(list(list_models(space, space.max_size)))
+        weights, held = softmax(space.log_priors(models)), models >= 0
+        return np.bincount(models[held], np.repeat(weights, held.sum(axis=1)), len(space))
     return _simulated(space)
 
 
@@ -57,9 +53,8 @@ def _exchangeable(space: ModelSpace) -> Floats:
         chances = np.prod([(np.arange(len(logs)) - i) / (total - i) for i in range(number)], axis=0)
         return float(softmax(logs) @ chances)
 
-    inclusion = np.array([all_in(s, 1) if total else 0 for s, total in enumerate(totals)])[
-        layout.stage
-    ]
+    by_stage = [all_in(stage, 1) if total else 0 for stage, total in enumerate(totals)]
+    inclusion = np.array(by_stage)[layout.stage]
     for child in layout.parents:
         stages = np.unique(layout.stage[list(layout.with_parents([child]))], return_counts=True)
         inclusion[child] = np.prod(list(map(all_in, *stages)))
@@ -68,7 +63,7 @@ def _exchangeable(space: ModelSpace) -> Floats:
 
 def _simulated(space: ModelSpace) -> Floats:
     """Importance sampling, stage by stage: a size that fits, and then terms by their odds."""
-    layout, rules, rng = space.layout, space.prior_table, np.random.default_rng(0)
+    layout, table, rng = space.layout, space.prior_table, np.random.default_rng(0)
     draws = max(200, min(200_000, _DRAWS // len(space)))
     present, log_weights = np.zeros((draws, len(space)), dtype=bool), np.zeros(draws)
     for stage in np.unique(layout.stage):
@@ -77,27 +72,20 @@ def _simulated(space: ModelSpace) -> Floats:
         for place, term in enumerate(terms.tolist()):
             if term in layout.parents:
                 eligible[:, place] = present[:, list(layout.parents[term])].all(axis=1)
-        counts, room, sizes = (
-            eligible.sum(axis=1),
-            space.max_size - present.sum(axis=1),
-            np.zeros(draws, int),
-        )
+        counts, room = eligible.sum(axis=1), space.max_size - present.sum(axis=1)
+        sizes = np.zeros(draws, dtype=int)
         for number in np.unique(counts):
-            own, logs = counts == number, _size_masses(space, number)
-            logs = np.where(
-                np.arange(len(logs)) <= room[own, None], np.maximum(logs, -1e4), -np.inf
-            )
+            own, logs = counts == number, np.maximum(_size_masses(space, number), -1e4)
+            logs = np.where(np.arange(len(logs)) <= room[own, None], logs, -np.inf)
             sizes[own] = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
             log_weights[own] += logsumexp(logs, axis=1)
         # The terms with the smallest keys are a draw without replacement, in order.
-        odds = eligible * np.exp(
-            rules.log_odds[terms] - logsumexp(rules.log_odds) + np.log(len(space))
-        )
+        odds = eligible * softmax(table.log_odds)[terms] * len(space)
         order = np.argsort(rng.exponential(size=odds.shape) / np.maximum(odds, 1e-300), axis=1)
         taken = np.arange(len(terms)) < sizes[:, None]
         present[np.arange(draws)[:, None], terms[order]] = taken
         left = np.cumsum(np.take_along_axis(odds, order, axis=1)[:, ::-1], axis=1)[:, ::-1]
         usual = np.maximum(counts[:, None] - np.arange(len(terms)), 1)
         log_weights += np.log(np.where(taken, left / usual, 1)).sum(axis=1)
-        log_weights += eligible @ (rules.log_out[terms] - rules.log_out.mean())
+        log_weights += eligible @ (table.log_out[terms] - table.log_out.mean())
     return np.asarray(softmax(log_weights) @ present)

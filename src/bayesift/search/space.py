@@ -41,9 +41,7 @@ class ModelSpace:
         parent_counts = np.bincount(child, minlength=p)
         total = np.bincount(layout.stage, minlength=1)
         unconditional = np.bincount(layout.stage[parent_counts == 0], minlength=len(total))
-        eligible = sorted(
-            {e for a, b in zip(unconditional, total, strict=True) for e in range(a, b + 1)}
-        )
+        eligible = np.unique(np.concatenate(list(map(np.arange, unconditional, total + 1))))
         size_row = np.zeros(total.max() + 1, dtype=np.int64)
         size_row[eligible] = np.arange(len(eligible))
         sizes = min(self.max_size, total.max(), _TABLE_CELLS // len(eligible)) + 1
@@ -119,16 +117,13 @@ class ModelSpace:
         rate = (np.arange(trials) + 0.5) / trials
         present: dict[int, Ints] = {}
         offered, taken, free = np.zeros((3, trials), dtype=np.int64)
-        related = (
-            [t for t in terms.tolist() if t in parents or self.has_children[t]] if parents else []
-        )
-        for term in related:
-            eligible = np.prod(
-                [present[parent] for parent in parents.get(term, ())], axis=0, dtype=int
-            )
+        related = terms[self.has_children[terms] | np.isin(terms, list(parents))]
+        for term in related.tolist():
+            eligible = np.prod([present[t] for t in parents.get(term, ())], axis=0, dtype=int)
             if self.has_children[term]:
                 present[term] = eligible * (rng.random(trials) < rate)
-                offered, taken = offered + eligible, taken + present[term]
+                offered += eligible
+                taken += present[term]
             else:
                 free += eligible
         free += len(terms) - len(related)

@@ -1,6 +1,6 @@
-"""Stand-ins for the prior's tables, within one batch of heads.
+"""Stand-ins for the prior's tables, within one batch of prefixes.
 
-Under one head, r keeps to a narrow range, where a single polynomial for each size is usually as
+Under one prefix, r keeps to a narrow range, where a single polynomial for each size is usually as
 accurate as the table and twice as quick to evaluate. Where it is not, the tables are used.
 """
 
@@ -8,27 +8,24 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesift.arrays import Floats
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, table_argument
-from bayesift.kernels.elementary import BLOCKED
+from bayesift.kernels.curves import read_table
+from bayesift.kernels.elementary import BLOCKED, polynomial
 from bayesift.kernels.jit import helper, inlined
 from bayesift.kernels.lanes import (
     Lanes,
-    Strip,
     absolute,
     any_lane,
-    interpolate,
     maximum,
     minimum,
+    row,
     spread,
     sqrt,
     strip,
     strip_from,
     where,
 )
-from bayesift.kernels.tree.memory import Desk, Tree
+from bayesift.kernels.tree.memory import LONG, SHORT, Tree, Workspace
 
-LONG, SHORT = 12, 8
-"""The coefficients for the log Bayes factor, and for each of the two moments of the shrinkage."""
 _TOLERANCE = 1e-9
 
 
@@ -43,37 +40,26 @@ _PLACES = np.r_[chebyshev.chebpts1(LONG), -1, 1]  # The error is largest at the 
 _FITS = np.array([_fitting_matrix(terms) for terms in (LONG, SHORT, SHORT)])
 
 
-@inlined
-def polynomial(coefficients: Strip, terms: int, x: Lanes) -> Lanes:
-    square, value = x * x, coefficients[terms - 1] * x + coefficients[terms - 2]
-    for i in range(terms - 4, -1, -2):
-        value = value * square + (coefficients[i + 1] * x + coefficients[i])
-    return value
-
-
 @helper
-def fit_local_curves(
-    tree: Tree, curves: BayesFactorCurves, desk: Desk, low: Lanes, high: Lanes
-) -> bool:
+def fit_local_curves(tree: Tree, work: Workspace, low: Lanes, high: Lanes) -> bool:
     """Fit polynomials for r from low to high, and say whether they will do.
 
     Their variable, stretch (r - middle) / (r + middle), runs from -1 to 1 and is nearly log r.
     """
+    curves = tree.curves
     middle = sqrt(minimum(maximum(low / high, 1e-3), 1 - 1e-6)) * high
     stretch = (high + middle) / (high - middle)
-    strip(desk.local_range)[0], strip(desk.local_range)[1] = middle, stretch
-    alive, values = strip(desk.log_factor)[tree.tail] > BLOCKED / 2, strip(desk.local_values)
+    strip(work.local_range)[0], strip(work.local_range)[1] = middle, stretch
+    alive, values = strip(work.log_factor)[tree.free] > BLOCKED / 2, strip(work.local_values)
     if any_lane(where(alive, high - 10 * low, 0.0) > 0):
         return False
-    for columns in range(tree.edge[tree.tail] + 1):
-        row = strip_from(desk.curves, 4 * columns)
-        for which in range(3 if curves.fixed_shrunk < 0 else 1):
-            table = (curves.log_bayes_factor, curves.shrunk, curves.spread)[which]
+    for columns in range(tree.edge[tree.free] + 1):
+        for which in range(3 if curves.fixed_kappa < 0 else 1):
+            table = (curves.log_bayes_factor, curves.kappa, curves.s_kappa)[which]
             for i in range(LONG + 2):
                 r = middle * (stretch + _PLACES[i]) / (stretch - _PLACES[i])
-                z = table_argument(r, curves.least_r, row[ORIGIN], row[SLOPE])
-                values[i] = interpolate(table, row[OFFSET], z)
-            coefficients = strip_from(desk.local, (3 * columns + which) * LONG)
+                values[i] = read_table(table, row(work.curves, columns), r, curves)
+            coefficients = strip_from(work.local, (3 * columns + which) * LONG)
             for power in range(LONG):
                 value = values[0] if power == 0 else spread(0.0)
                 for i in range(1, LONG):
@@ -84,3 +70,19 @@ def fit_local_curves(
                 if any_lane(where(alive, error, 0.0) > _TOLERANCE + 1e-14 * absolute(values[i])):
                     return False
     return True
+
+
+@inlined
+def read_local_curves(tree: Tree, work: Workspace, size: int, columns: int) -> None:
+    """`leaf_block.read_tables`, from the polynomials."""
+    leaf = work.leaf
+    middle, stretch = strip(work.local_range)[0], strip(work.local_range)[1]
+    for m in range(len(leaf.r)):
+        r = strip(leaf.r)[m]
+        x = stretch * (r - middle) / (r + middle)
+        own = strip_from(work.local, 3 * LONG * (columns + tree.leaf_width[m]))
+        prior = strip(work.size_prior)[size + tree.leaf_size[m]] + strip(leaf.log_factor)[m]
+        strip(leaf.log_weight)[m] = polynomial(own, LONG, x) + prior
+        if tree.curves.fixed_kappa < 0:
+            strip(leaf.kappa)[m] = polynomial(strip_from(own, LONG), SHORT, x)
+            strip(leaf.s_kappa)[m] = polynomial(strip_from(own, 2 * LONG), SHORT, x)

@@ -1,79 +1,143 @@
-"""What the enumeration kernels read and write.
+"""What the tree's kernels read and write. Shapes leave out the last axis of a `scratch` array.
 
-Terms are numbered from the tail's last to the head's first, and term t is bit t of a model.
+Term t is bit t of a model. The free terms come first, and those of the prefixes follow.
 """
 
 from typing import NamedTuple
 
-from bayesift.arrays import Bools, Floats, Ints
+import numpy as np
 
-TWIG = 4
-"""The subsets of this many last terms are handled together, in flat loops that pipeline well."""
+from bayesift.arrays import Bools, Floats, Ints
+from bayesift.kernels.curves import BayesFactorCurves
+from bayesift.kernels.elementary import BLOCKED
+from bayesift.kernels.lanes import LANES, scratch
+from bayesift.kernels.tree.schur import packed, sums_length
+
+LEAF_TERMS = 4
+"""The subsets of this many terms form a leaf block, whose flat loops pipeline well."""
+LONG, SHORT = 12, 8
+"""A local curve's coefficients for the log Bayes factor, and for a moment of the shrinkage."""
+KEPT, SKIPPED = range(2)
 
 
 class Tree(NamedTuple):
     root: Floats  # (1 + columns, rows): y and the columns; column j has columns + 1 - j rows
     edge: Ints  # (terms + 1,): term t has the columns edge[t] + 1 ... edge[t + 1]
-    term: Ints  # (terms,): each term's number in the rules
+    term: Ints  # (terms,): each term's number in the layout
     log_factor: Floats  # (terms,): the evidence's own log factor for a term
-    jitter: Floats  # (terms + 1,): a model's lot is the sum of its terms' and the last, modulo 1
-    tail: int
-    tail_stage: int
-    twig: int  # TWIG, or the tail if that is shorter
-    twig_shape: Ints  # (2**twig, 2): each subset's terms and columns
+    shift: Floats  # (terms + 1,): see `random_shifts`
+    curves: BayesFactorCurves
+    free: int  # how many terms are free
+    free_stage: int
+    leaf_terms: int
+    leaf_size: Ints  # (2**leaf_terms,): each subset's number of terms
+    leaf_width: Ints  # and of columns
 
 
-class Limits(NamedTuple):
+class Cutoffs(NamedTuple):
     log_unit: float  # weights are exp(log weight - log_unit)
     log_skip: float  # a subtree of models that are all lighter than this is skipped
-    keep_weight: float  # a model is kept if it is heavier than this,
-    keep_priority: float  # or if its weight over its lot exceeds this
+    weight: float  # a model is kept if it is heavier than this,
+    priority: float  # or if its weight over its uniform exceeds this
 
 
-class Desk(NamedTuple):
-    """Working memory. Float arrays have a last axis of LANES."""
+class LeafBlock(NamedTuple):
+    """By subset. See `Workspace` and `BayesFactorCurves`."""
 
-    residuals: Floats  # (1 + columns, rows + head columns)
-    inflation: Floats  # (head columns,)
-    slopes: Floats  # (packed,): row j is that of the column's elimination on the current path
-    gram: Floats  # (tail + 3, packed): of each node on the path, and two spare
-    sums: Floats  # (tail + 1, packed)
-    log_factor: Floats  # (tail + 1,): of each node on the path, without the prior on its size
-    taken: Floats  # (terms,): 1 if the lane's head holds the term, else 0
-    allowed: Floats  # (tail,): a tail term's log factor in each lane
-    prior: Floats  # (tail + 1,): by number of tail terms
-    curves: Floats  # (tail columns + 1, 4): rows of Curves.by_size, by number of tail columns
-    lot: Floats  # (1,)
-    size: Floats  # (tail + 1,): mass by number of tail terms
-    head_size: Ints  # (LANES,)
-    members: Ints
-    present: Bools
-    tally: Ints
-    path: Ints  # (tail + 1,): the parent of each node
-    local: Floats  # (tail columns + 1, 3, LONG): see `local_curves`
-    local_range: Floats  # (2,): middle and stretch
-    local_values: Floats  # (LONG + 2,)
-    twig_gram: Floats  # (2**twig, packed), and so on: as above, for each subset of the twig
-    twig_sums: Floats
-    twig_slopes: Floats
-    twig_log_factor: Floats  # (2**twig,), as are the rest
-    twig_r: Floats
-    twig_z: Floats
-    twig_log_weight: Floats
-    twig_shrunk: Floats
-    twig_spread: Floats
-
-
-class Totals(NamedTuple):
-    """Running sums. The first six have a last axis of LANES."""
-
+    gram: Floats
     sums: Floats
-    noise: Floats  # (1,): of w E[σ²]
-    included: Floats  # (terms,)
-    excluded: Floats  # (terms,)
-    size: Floats  # (terms + 1,)
-    best: Floats  # (1,): the largest log weight, if any model was worth keeping
-    models: Ints  # the kept models, with their log weights and lots
+    slopes: Floats
+    log_factor: Floats
+    r: Floats
+    z: Floats
+    log_weight: Floats
+    kappa: Floats
+    s_kappa: Floats
+
+
+class Workspace(NamedTuple):
+    residuals: Floats  # of y and each column on the prefix
+    inflation: Floats  # the variance inflation factors of the prefix's columns
+    slopes: Floats  # packed: row j is from column j's elimination on the current path
+    gram: Floats  # by node, and two spare
+    sums: Floats  # by node
+    log_factor: Floats  # by node, without the prior on its size
+    parent: Ints  # by node
+    in_prefix: Floats  # by term: 1 or 0
+    term_factor: Floats  # the log factor for adding each free term
+    size_prior: Floats  # by number of free terms
+    size_mass: Floats  # likewise
+    curves: Floats  # rows of `BayesFactorCurves.by_size`, by number of free columns
+    uniform: Floats  # the prefix's
+    prefix_size: Ints
+    members: Ints  # these three are for `count_by_stage`
+    present: Bools
+    counts: Ints
+    local: Floats  # the coefficients of the local curves
+    local_range: Floats
+    local_values: Floats
+    leaf: LeafBlock
+
+
+class Accumulators(NamedTuple):
+    sums: Floats
+    noise: Floats  # the sum of w E[σ²]
+    included: Floats  # masses by term
+    excluded: Floats
+    size: Floats
+    best: Floats  # the largest log weight, if any model was worth keeping
+    models: Ints  # those kept
     log_weights: Floats
     uniforms: Floats
-    counts: Ints  # (2,): models kept, and subtrees skipped
+    counts: Ints  # models KEPT, and subtrees SKIPPED
+
+
+def new_workspace(tree: Tree, stages: int) -> Workspace:
+    width, rows = tree.root.shape
+    terms, nodes, free_columns = len(tree.term), tree.free + 1, tree.edge[tree.free]
+    prefix_columns = width - 1 - free_columns
+    subsets, leaf_columns = 2**tree.leaf_terms, tree.edge[tree.leaf_terms]
+    # Odd strides spread the subsets over the cache's sets.
+    lengths = packed(leaf_columns), sums_length(leaf_columns), packed(leaf_columns + 1)
+    leaf = LeafBlock(*(scratch(subsets, n | 1) for n in lengths), *scratch(6, subsets))
+    leaf.kappa[:] = tree.curves.fixed_kappa
+    leaf.s_kappa[:] = leaf.kappa * (1 - leaf.kappa)
+    return Workspace(
+        residuals=scratch(width, rows + prefix_columns),
+        inflation=scratch(prefix_columns),
+        slopes=scratch(packed(width)),
+        gram=scratch(nodes + 2, packed(free_columns + 1)),
+        sums=scratch(nodes, sums_length(width - 1)),
+        log_factor=scratch(nodes),
+        parent=np.zeros(nodes, dtype=np.int64),
+        in_prefix=scratch(terms),
+        term_factor=scratch(tree.free),
+        size_prior=scratch(nodes),
+        size_mass=scratch(nodes),
+        curves=scratch(free_columns + 1, 4),
+        uniform=scratch(1),
+        prefix_size=np.zeros(LANES, dtype=np.int64),
+        members=np.zeros(terms, dtype=np.int64),
+        present=np.zeros(terms, dtype=bool),
+        counts=np.zeros((stages, 2), dtype=np.int64),
+        local=scratch(free_columns + 1, 3, LONG),
+        local_range=scratch(2),
+        local_values=scratch(LONG + 2),
+        leaf=leaf,
+    )
+
+
+def new_accumulators(tree: Tree, sample_size: int) -> Accumulators:
+    terms, capacity = len(tree.term), (LANES << tree.free) + 2 * sample_size
+    return Accumulators(
+        sums=scratch(sums_length(len(tree.root) - 1)),
+        noise=scratch(1),
+        included=scratch(terms),
+        excluded=scratch(terms),
+        size=scratch(terms + 1),
+        best=scratch(1) + BLOCKED,
+        models=np.empty(capacity, dtype=np.int64),
+        log_weights=np.empty(capacity),
+        uniforms=np.empty(capacity),
+        counts=np.zeros(2, dtype=np.int64),
+    )

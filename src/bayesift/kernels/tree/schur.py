@@ -1,36 +1,38 @@
 """The linear algebra of the subset tree, for one model in each lane.
 
-Symmetric matrices are packed by rows, so a leading block is a prefix. In a Gram matrix, index 0
-is y and index j is column j. A block of sums starts with SPREAD; the packed second moments of the
-vector (1, -s, β₁, β₂, ...) follow, all weighted by the models' weights. Eliminating column j leaves
-a row of slopes: the j coefficients of y and the lower columns on it, and then its pivot's inverse.
+Symmetric matrices are packed by rows, so a leading block comes first. In a Gram matrix, index 0
+is y and index j is column j. A block of sums starts with VARIANCE; the packed second moments of
+the vector (1, -s, β₁, β₂, ...) follow, all weighted by the models' weights. Eliminating column j
+leaves a row of slopes: the j coefficients of y and the lower columns on it, and then 1 / pivot.
 """
 
+from bayesift.arrays import Floats
 from bayesift.kernels.elementary import BLOCKED, log
-from bayesift.kernels.jit import inlined
-from bayesift.kernels.lanes import Lanes, Strip, spread, strip_from, where
+from bayesift.kernels.jit import helper, inlined, shared
+from bayesift.kernels.lanes import Lanes, Strip, row, spread, strip_from, where
 
-SPREAD, WEIGHT = range(2)
+VARIANCE, WEIGHT = range(2)
 """The sums of w E[s σ²] and of w."""
-LEAST_PIVOT = 1e-12
+_LEAST_PIVOT = 1e-12
 
 
-@inlined
-def packed(row: int) -> int:
-    """Where a row starts, and so the length of the rows before it."""
-    return row * (row + 1) >> 1
+@shared
+def packed(i: int) -> int:
+    """Where row i starts, and so the length of the rows before it."""
+    return i * (i + 1) >> 1
 
 
-@inlined
+@shared
 def sums_length(columns: int) -> int:
     return WEIGHT + packed(columns + 2)
 
 
 @inlined
-def eliminate(gram: Strip, j: int, inverse: Lanes, slopes: Strip, out: Strip) -> None:
+def _eliminate(gram: Strip, j: int, inverse: Lanes, slopes: Strip, out: Strip) -> None:
     """out = gram[:j, :j] - slopes gram[j, :j]', where slopes = gram[j, :j] / gram[j, j]."""
     pivot_row = strip_from(gram, packed(j))
-    i, slopes[j] = 0, inverse
+    slopes[j] = inverse
+    i = 0
     for a in range(j):
         slope = pivot_row[a] * inverse
         slopes[a] = slope
@@ -39,11 +41,23 @@ def eliminate(gram: Strip, j: int, inverse: Lanes, slopes: Strip, out: Strip) ->
             i += 1
 
 
+@helper
+def least_r(grams: Floats, node: int, columns: int) -> Lanes:
+    """The r of the largest model under a node. The last two of `grams` are spare."""
+    gram, out = row(grams, node), row(grams, len(grams) - 2)
+    for j in range(columns, 0, -1):
+        pivot = gram[packed(j) + j]
+        inverse = where(pivot > _LEAST_PIVOT, 1 / pivot, 0.0)
+        _eliminate(gram, j, inverse, row(grams, len(grams) - 1), out)
+        gram = out
+    return gram[0]
+
+
 @inlined
 def substitute(sums: Strip, j: int, slopes: Strip, out: Strip) -> None:
     """Write βⱼ's row of moments, from βⱼ = -slopes · (-s, β₁ ... βⱼ₋₁) + N(0, s σ² / pivot)."""
     moments, new = strip_from(sums, WEIGHT), strip_from(out, sums_length(j - 1))
-    square = sums[SPREAD] * slopes[j]
+    square = sums[VARIANCE] * slopes[j]
     for a in range(j + 1):
         cross = spread(0.0)
         for b in range(1, a):
@@ -58,23 +72,17 @@ def substitute(sums: Strip, j: int, slopes: Strip, out: Strip) -> None:
 
 @inlined
 def descend(
-    low: int,
-    high: int,
-    parent: Strip,
-    child: Strip,
-    slopes: Strip,
-    log_factor: Lanes,
-    penalised: bool,
+    low: int, high: int, gram: Strip, out: Strip, slopes: Strip, log_factor: Lanes, penalised: bool
 ) -> Lanes:
-    """Take a term with the columns low + 1 ... high, and return the child's log factor."""
+    """Take a term with the columns low + 1 ... high. Write the child's Gram matrix to `out`."""
     for j in range(high, low, -1):
-        pivot = parent[packed(j) + j]
+        pivot = gram[packed(j) + j]
         if penalised:
             log_factor -= 0.5 * log(pivot)
-        log_factor = where(pivot > LEAST_PIVOT, log_factor, BLOCKED)
+        log_factor = where(pivot > _LEAST_PIVOT, log_factor, BLOCKED)
         inverse = where(log_factor > BLOCKED / 2, 1 / pivot, 0.0)
-        eliminate(parent, j, inverse, strip_from(slopes, packed(j) - packed(low + 1)), child)
-        parent = child
+        _eliminate(gram, j, inverse, strip_from(slopes, packed(j) - packed(low + 1)), out)
+        gram = out
     return log_factor
 
 

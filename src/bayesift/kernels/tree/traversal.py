@@ -1,188 +1,126 @@
-"""Sum over every subset of the *tail* terms, for one subset of the *head* terms in each lane.
+"""Sum over every subset of the *free* terms, for one subset of the rest, a *prefix*, in each lane.
 
-The tail is a tree of Schur complements, with constant work for each model. Node t of a path has
-just taken term t, and has the terms below t left; the root is node `tail`.
+The subsets form a tree of Schur complements, with constant work for each model. Node t of a path
+has just taken term t, and has the terms below t left; the root is node `free`.
 """
 
 from bayesift.arrays import Ints
-from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, table_argument
+from bayesift.kernels.curves import read_table
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.jit import helper, kernel
-from bayesift.kernels.lanes import (
-    LANES,
-    Lanes,
-    any_lane,
-    floor,
-    interpolate,
-    maximum,
-    minimum,
-    spread,
-    strip,
-    strip_from,
-    where,
-)
+from bayesift.kernels.jit import ZERO, helper, kernel
+from bayesift.kernels.lanes import LANES, any_lane, maximum, row, spread, strip, strip_from
 from bayesift.kernels.model_prior import PriorTable
-from bayesift.kernels.tree.leaf_block import (
-    keep_models,
-    merge_twig,
-    read_local_curves,
-    read_tables,
-    split_twig,
-    start_sums,
-)
-from bayesift.kernels.tree.local_curves import fit_local_curves
-from bayesift.kernels.tree.memory import Desk, Limits, Totals, Tree
-from bayesift.kernels.tree.prefixes import collect_heads, project_heads, seat_heads
-from bayesift.kernels.tree.schur import (
-    LEAST_PIVOT,
-    WEIGHT,
-    ascend,
-    descend,
-    eliminate,
-    packed,
-    sums_length,
-)
+from bayesift.kernels.tree import leaf_block
+from bayesift.kernels.tree.local_curves import fit_local_curves, read_local_curves
+from bayesift.kernels.tree.memory import KEPT, SKIPPED, Accumulators, Cutoffs, Tree, Workspace
+from bayesift.kernels.tree.prefixes import collect_prefixes, load_prefixes, project_prefixes
+from bayesift.kernels.tree.schur import WEIGHT, ascend, descend, least_r, packed, sums_length
 
-_LEAST_LOCAL_TAIL = 10
+_LEAST_LOCAL_DEPTH = 10
 _LEAST_BOUNDED_NODE = 8
-"""Bounding a subtree costs about as much as walking one with fewer terms than this."""
+"""Bounding a subtree costs about as much as visiting one with fewer terms than this."""
 
 
 @kernel
-def sum_heads(
-    tree: Tree,
-    rules: PriorTable,
-    curves: BayesFactorCurves,
-    limits: Limits,
-    heads: Ints,
-    desk: Desk,
-    out: Totals,
+def sum_prefixes(
+    tree: Tree, prior: PriorTable, cut: Cutoffs, prefixes: Ints, work: Workspace, out: Accumulators
 ) -> int:
-    """Add the models under `heads` to `out` while it has room; return how many heads were done."""
+    """Add the models under `prefixes` to `out` while it has room; return how many were done."""
     done = 0
-    while done < len(heads) and out.counts[0] + (LANES << tree.tail) <= len(out.models):
-        batch = heads[done : done + LANES]
-        seat_heads(tree, rules, curves, batch, desk)
-        project_heads(tree, curves.penalised, desk)
-        if _may_matter(tree, curves, limits, desk, tree.tail, done * 0, done * 0):
-            _walk(tree, curves, limits, batch, desk, out)
-            collect_heads(tree, desk, out)
+    while done < len(prefixes) and out.counts[KEPT] + (LANES << tree.free) <= len(out.models):
+        batch = prefixes[done : done + LANES]
+        load_prefixes(tree, prior, batch, work)
+        project_prefixes(tree, work)
+        if _may_matter(tree, cut.log_skip, work, tree.free, ZERO, ZERO):
+            _traverse(tree, cut, batch, work, out)
+            collect_prefixes(tree, work, out)
         else:
-            out.counts[1] += 1
+            out.counts[SKIPPED] += 1
         done += len(batch)
     return done
 
 
 @helper
-def _least_r(tree: Tree, desk: Desk, node: int) -> Lanes:
-    """The r of the largest model under a node."""
-    stride = desk.gram.shape[1]
-    gram, spare = (
-        strip_from(desk.gram, node * stride),
-        strip_from(desk.gram, (tree.tail + 1) * stride),
-    )
-    for j in range(tree.edge[node], 0, -1):
-        pivot = gram[packed(j) + j]
-        inverse = where(pivot > LEAST_PIVOT, 1 / pivot, 0.0)
-        eliminate(gram, j, inverse, strip_from(spare, stride), spare)
-        gram = spare
-    return gram[0]
-
-
-@helper
 def _may_matter(
-    tree: Tree,
-    curves: BayesFactorCurves,
-    limits: Limits,
-    desk: Desk,
-    node: int,
-    size: int,
-    columns: int,
+    tree: Tree, log_skip: float, work: Workspace, node: int, size: int, columns: int
 ) -> bool:
     """Could any model under this node be heavy enough? None fits better than the largest."""
-    if limits.log_skip <= BLOCKED:
+    if log_skip <= BLOCKED:
         return True
-    r = _least_r(tree, desk, node)
-    room = limits.log_skip - strip(desk.log_factor)[node]
+    curves = tree.curves
+    r = least_r(work.gram, node, tree.edge[node])
+    needed = log_skip - strip(work.log_factor)[node]
     for t in range(node):
-        room -= maximum(strip(desk.allowed)[t], 0.0)
+        needed -= maximum(strip(work.term_factor)[t], 0.0)
     single_columns, prior = tree.edge[node] == node, spread(BLOCKED)
     for more in range(tree.edge[node] + 1):
-        own = strip(desk.prior)[size + min(more, node)]
+        own = strip(work.size_prior)[size + min(more, node)]
         prior = own if single_columns else maximum(prior, own)
-        row = strip_from(desk.curves, 4 * (columns + more))
-        z = table_argument(r, curves.least_r, row[ORIGIN], row[SLOPE])
-        if any_lane(prior + interpolate(curves.log_bayes_factor, row[OFFSET], z) > room):
+        bound = read_table(curves.log_bayes_factor, row(work.curves, columns + more), r, curves)
+        if any_lane(prior + bound > needed):
             return True
     return False
 
 
 @helper
-def _walk(
-    tree: Tree, curves: BayesFactorCurves, limits: Limits, heads: Ints, desk: Desk, out: Totals
-) -> None:
-    """Visit the tail's subsets depth first. Gram matrices go down the tree, and sums come up."""
-    edge, log_factors = tree.edge, strip(desk.log_factor)
-    gram_stride, sums_stride = desk.gram.shape[1], desk.sums.shape[1]
-    node, size, columns, model, jitter, deepest = tree.tail, 0, 0, 0, 0.0, tree.tail
-    while deepest > 0 and not any_lane(strip(desk.prior)[deepest] > BLOCKED / 2):
+def _traverse(tree: Tree, cut: Cutoffs, prefixes: Ints, work: Workspace, out: Accumulators) -> None:
+    """Visit the nodes depth first. Gram matrices go down the tree, and sums come up."""
+    edge, log_factors = tree.edge, strip(work.log_factor)
+    node = deepest = tree.free
+    while deepest > 0 and not any_lane(strip(work.size_prior)[deepest] > BLOCKED / 2):
         deepest -= 1
-    head_r = strip(desk.gram)[node * gram_stride]
-    local = deepest >= _LEAST_LOCAL_TAIL and fit_local_curves(
-        tree, curves, desk, _least_r(tree, desk, node), head_r
+    local = deepest >= _LEAST_LOCAL_DEPTH and fit_local_curves(
+        tree, work, least_r(work.gram, node, edge[node]), row(work.gram, node)[0]
     )
+    size = columns = model = ZERO  # of the free terms taken so far
+    shift = 0.0
     while True:
-        sums = strip_from(desk.sums, node * sums_stride)
-        strip(desk.twig_log_factor)[0] = log_factors[node] - limits.log_unit
-        split_twig(tree, desk, strip_from(desk.gram, node * gram_stride), curves.penalised)
+        sums = row(work.sums, node)
+        strip(work.leaf.log_factor)[0] = log_factors[node] - cut.log_unit
+        leaf_block.split(tree, work, row(work.gram, node))
         if local:
-            read_local_curves(tree, curves, desk, size, columns)
+            read_local_curves(tree, work, size, columns)
         else:
-            read_tables(tree, curves, desk, size, columns)
-        heaviest = start_sums(tree, curves, desk, sums, size, columns, out)
-        lot = strip(desk.lot)[0] + jitter
-        least_lot = lot - floor(lot * (1 << tree.twig)) * (1 / (1 << tree.twig))
-        if any_lane(heaviest > minimum(least_lot * limits.keep_priority, limits.keep_weight)):
-            keep_models(tree, limits, desk, heads, model, lot, out)
-        merge_twig(tree, desk, sums, out)
+            leaf_block.read_tables(tree, work, size, columns)
+        heaviest = leaf_block.weigh(tree, work, sums, size, columns, out)
+        uniform = strip(work.uniform)[0] + shift
+        if any_lane(heaviest > leaf_block.lightest_kept(cut, uniform, len(work.leaf.r))):
+            leaf_block.keep(cut, work.leaf, prefixes, model, uniform, out)
+        leaf_block.merge(tree, work.leaf, sums, out)
 
-        child = tree.twig
+        child = tree.leaf_terms
         while True:
             if child == node:  # All its children are done: hand its sums to its parent.
-                if node == tree.tail:
+                if node == tree.free:
                     return
                 low, high = edge[node], edge[node + 1]
                 strip(out.included)[node] += sums[WEIGHT]
-                above = strip_from(desk.sums, desk.path[node] * sums_stride)
-                ascend(low, high, above, sums, strip_from(desk.slopes, packed(low + 1)))
+                above = row(work.sums, work.parent[node])
+                ascend(low, high, above, sums, strip_from(work.slopes, packed(low + 1)))
                 size, columns = size - 1, columns - (high - low)
-                model, jitter = model ^ 1 << node, jitter - tree.jitter[node]
-                node, child, sums = desk.path[node], node + 1, above
+                model, shift = model ^ (1 << node), shift - tree.shift[node]
+                node, child, sums = work.parent[node], node + 1, above
                 continue
 
             # The models so far under this node are just those that pass over the child's term.
             strip(out.excluded)[child] += sums[WEIGHT]
             low, high = edge[child], edge[child + 1]
-            log_factor = log_factors[node] + strip(desk.allowed)[child]
+            log_factor = log_factors[node] + strip(work.term_factor)[child]
             if size < deepest and any_lane(log_factor > BLOCKED / 2):
+                gram, smaller = row(work.gram, node), row(work.gram, child)
+                slopes = strip_from(work.slopes, packed(low + 1))
                 log_factors[child] = descend(
-                    low,
-                    high,
-                    strip_from(desk.gram, node * gram_stride),
-                    strip_from(desk.gram, child * gram_stride),
-                    strip_from(desk.slopes, packed(low + 1)),
-                    log_factor,
-                    curves.penalised,
+                    low, high, gram, smaller, slopes, log_factor, tree.curves.penalised
                 )
                 wider = columns + high - low
                 if child < _LEAST_BOUNDED_NODE or _may_matter(
-                    tree, curves, limits, desk, child, size + 1, wider
+                    tree, cut.log_skip, work, child, size + 1, wider
                 ):
-                    desk.path[child] = node
+                    work.parent[child] = node
                     node, size, columns = child, size + 1, wider
-                    model, jitter = model | 1 << child, jitter + tree.jitter[child]
+                    model, shift = model | (1 << child), shift + tree.shift[child]
                     break
-                out.counts[1] += 1
+                out.counts[SKIPPED] += 1
             for i in range(sums_length(low), sums_length(high)):
                 sums[i] = 0.0
             child += 1

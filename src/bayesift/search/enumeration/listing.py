@@ -7,7 +7,7 @@ import numpy as np
 from bayesift.arrays import Ints
 from bayesift.marginal.base import MarginalLikelihood, Models
 from bayesift.search.context import Context
-from bayesift.search.enumeration.sums import ModelSums, Thresholds, add_up, jitter
+from bayesift.search.enumeration.sums import ModelSums, Thresholds, add_up, random_shifts
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
@@ -31,9 +31,8 @@ class ListSearch:
             for start in range(0, len(models), step)
         )
         self.space.log_priors(np.full((1, 1), -1))  # Compile here, where Ctrl-C can reach.
-        return add_up(
-            _sum_models, (self.marginal, self.space), jobs, self.models, step, context
-        ).result()
+        data = self.marginal, self.space
+        return add_up(_sum_models, data, jobs, self.models, step, context).result()
 
 
 def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
@@ -48,8 +47,10 @@ def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
         size = places.shape[1]
         terms = np.sort(order[places], axis=1)
         yield np.pad(terms, [(0, 0), (0, width - size)], constant_values=-1)
+        if size >= max_size:
+            return
         step = max(1, 2**16 // max(1, p))
-        for start in range(0, len(places) if size < max_size else 0, step):
+        for start in range(0, len(places), step):
             short = places[start : start + step]
             row, new = np.nonzero(np.arange(p) > short.max(axis=1, initial=-1)[:, None])
             needs = parents[order[new]]
@@ -64,8 +65,9 @@ def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
 def _sum_models(
     data: tuple[MarginalLikelihood, ModelSpace], job: tuple[Models, Thresholds]
 ) -> ModelSums:
-    (marginal, space), (models, _) = data, job
+    marginal, space = data
+    models, _ = job
     log_weights = space.log_weights(marginal, models)
-    shifts = jitter(len(space))
+    shifts = random_shifts(len(space))
     uniforms = (np.where(models >= 0, shifts[models], 0).sum(axis=1) + shifts[-1]) % 1
     return ModelSums.of_list(models, log_weights, uniforms, len(space))

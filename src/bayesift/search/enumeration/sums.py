@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.errors import BayesiftError
 from bayesift.marginal.base import Models
 from bayesift.marginal.least_squares import ExactMoments
@@ -19,8 +19,8 @@ SAMPLE_SIZE = 8192
 TOP_MODELS = 1000
 
 
-def jitter(terms: int) -> Floats:
-    """Sums of these modulo 1 give the models pairwise independent uniform lots."""
+def random_shifts(terms: int) -> Floats:
+    """A model's uniform is the sum of its terms' and the last, modulo 1: pairwise independent."""
     return np.random.default_rng(0).random(terms + 1)
 
 
@@ -28,14 +28,14 @@ def jitter(terms: int) -> Floats:
 class PrioritySample:
     """The heaviest models, and a priority sample of all (Duffield, Lund and Thorup 2007).
 
-    It keeps the models with the largest weight / lot, whatever order they come in. Counting each
-    as at least as heavy as the best one that missed gives unbiased sums.
+    It keeps the models with the largest weight / uniform, in whatever order they come. Counting
+    each as at least as heavy as the best one that missed gives unbiased sums.
     """
 
     models: Ints
     log_weights: Floats
     uniforms: Floats
-    top_threshold: float = -np.inf  # every heavier model is here
+    top_threshold: float = -np.inf  # every model with a larger log weight is here
     priority_threshold: float = -np.inf
 
     def __add__(self, other: "PrioritySample") -> "PrioritySample":
@@ -47,32 +47,33 @@ class PrioritySample:
             max(self.priority_threshold, other.priority_threshold),
         ).trimmed()
 
-    @property
-    def priorities(self) -> Floats:
-        return self.log_weights - np.log(np.maximum(self.uniforms, 1e-300))
-
     def trimmed(self) -> "PrioritySample":
-        heavy, bar, priorities = self.top_threshold, self.priority_threshold, self.priorities
+        top, least = self.top_threshold, self.priority_threshold
+        priorities = self.log_weights - np.log(np.maximum(self.uniforms, 1e-300))
         if len(priorities) > SAMPLE_SIZE + TOP_MODELS:
-            heavy = max(heavy, np.partition(self.log_weights, -TOP_MODELS - 1)[-TOP_MODELS - 1])
-            bar = max(bar, np.partition(priorities, -SAMPLE_SIZE - 1)[-SAMPLE_SIZE - 1])
-        kept = (self.log_weights > heavy) | (priorities > bar)
+            top = max(top, np.partition(self.log_weights, -TOP_MODELS - 1)[-TOP_MODELS - 1])
+            least = max(least, np.partition(priorities, -SAMPLE_SIZE - 1)[-SAMPLE_SIZE - 1])
+        kept = (self.log_weights > top) | (priorities > least)
         return PrioritySample(
-            self.models[kept], self.log_weights[kept], self.uniforms[kept], heavy, bar
+            self.models[kept], self.log_weights[kept], self.uniforms[kept], top, least
         )
 
+    @property
+    def certain(self) -> Bools:
+        """Which models would be here whatever their uniforms."""
+        return self.log_weights > min(self.top_threshold, self.priority_threshold)
+
     def estimates(self) -> Floats:
-        """Log weights that make the pool stand for all models."""
-        sure = self.log_weights > min(self.top_threshold, self.priority_threshold)
-        return np.where(sure, self.log_weights, self.priority_threshold)
+        """Log weights that make the sample stand for all models."""
+        return np.where(self.certain, self.log_weights, self.priority_threshold)
 
 
 class Thresholds(NamedTuple):
     """What a task knows from earlier rounds."""
 
     log_total: float = -np.inf
-    top_threshold: float = -np.inf
-    priority_threshold: float = -np.inf
+    top: float = -np.inf
+    priority: float = -np.inf
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class ModelSums:
         return float(np.logaddexp.reduce(self.log_size))
 
     @property
-    def bars(self) -> Thresholds:
+    def thresholds(self) -> Thresholds:
         return Thresholds(self.log_total, self.sample.top_threshold, self.sample.priority_threshold)
 
     def __add__(self, other: "ModelSums") -> "ModelSums":
@@ -133,9 +134,7 @@ class ModelSums:
             for mass in (self.log_in, self.log_out)
         )
         estimates = sample.estimates()
-        ranked = np.flatnonzero(
-            sample.log_weights > min(sample.top_threshold, sample.priority_threshold)
-        )
+        ranked = np.flatnonzero(sample.certain)
         return SearchResult(
             "exact",
             expit(self.log_in - self.log_out),
@@ -160,7 +159,7 @@ class CheckpointState(NamedTuple):
     """All that is needed to go on with a sum."""
 
     done: int = 0
-    bars: Thresholds = Thresholds()
+    thresholds: Thresholds = Thresholds()
     sums: ModelSums | None = None
 
 
@@ -174,26 +173,24 @@ def add_up(
 ) -> ModelSums:
     """Sum `task` over the jobs, whose lengths add up to about `expected`.
 
-    The bars rise only between rounds, which double, so no task depends on how fast others ran.
+    Thresholds rise only between rounds, which double, so no task depends on how fast others ran.
     `plan` says how the jobs were made, so that a checkpoint of other jobs is not resumed.
     """
-    done, bars, sums = context.checkpoint.resume(plan) or CheckpointState()
+    done, known, sums = context.checkpoint.resume(plan) or CheckpointState()
     jobs = iter(jobs)
     covered = sum(len(job) for job in islice(jobs, done))
     with context.workers.sharing(data) as run:
         for first in jobs:
-            if sums is not None and done & (done - 1) == 0:
-                bars = sums.bars
-            round_ = chain([first], islice(jobs, (1 << done.bit_length()) - done - 1))
-            mine, theirs = tee(round_)
-            for part, job in zip(run(task, ((job, bars) for job in theirs)), mine, strict=True):
-                sums, done, covered = (
-                    part if sums is None else sums + part,
-                    done + 1,
-                    covered + len(job),
-                )
+            end = 2 ** done.bit_length()
+            if sums is not None and done == end // 2:  # A resumed run may be within a round.
+                known = sums.thresholds
+            sent, counted = tee(chain([first], islice(jobs, end - done - 1)))
+            for part, job in zip(run(task, ((job, known) for job in sent)), counted, strict=True):
+                sums = part if sums is None else sums + part
+                done += 1
+                covered += len(job)
                 context.report(covered / expected, "Summing over all models")
-                context.checkpoint.offer(CheckpointState(done, bars, sums))
+                context.checkpoint.offer(CheckpointState(done, known, sums))
     assert sums is not None
-    context.checkpoint.finish(CheckpointState(done, bars, sums))
+    context.checkpoint.finish(CheckpointState(done, known, sums))
     return sums

@@ -1,4 +1,4 @@
-"""The exact search for Gaussian evidence: drives `kernels.enumeration`."""
+"""The exact search for Gaussian evidence: drives `kernels.tree`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,26 +7,26 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.kernels.lanes import LANES
-from bayesift.kernels.tree.memory import TWIG, Tree
-from bayesift.kernels.tree.prefixes import list_heads
+from bayesift.kernels.tree.memory import LEAF_TERMS, Tree
+from bayesift.kernels.tree.prefixes import list_prefixes
 from bayesift.kernels.tree.schur import WEIGHT
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models
 from bayesift.marginal.least_squares import ExactMoments, LeastSquaresProblem
 from bayesift.search.context import Context
-from bayesift.search.enumeration.sums import ModelSums, add_up, jitter
+from bayesift.search.enumeration.sums import ModelSums, add_up, random_shifts
 from bayesift.search.enumeration.tree_task import SKIP_FROM, TreeTask, sum_under
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
 MOST_TERMS = 62  # the bits of a model
-_LONGEST_TAIL = 14
-_WIDEST_TAIL = 48  # columns
-_GRAM_ERROR = 1e-7  # a term that could cause more goes among the heads
+_MOST_FREE_TERMS = 14
+_MOST_FREE_COLUMNS = 48
+_GRAM_ERROR = 1e-7  # a term that could cause more goes in the prefixes
 _TASK_SECONDS = 0.2
 
 
 class TreeSearch:
-    """Orders the terms so that the fragile and the decisive ones are heads."""
+    """Orders the terms so that the fragile and the decisive ones are in the prefixes."""
 
     def __init__(
         self, marginal: MarginalLikelihood, problem: LeastSquaresProblem, space: ModelSpace
@@ -34,25 +34,25 @@ class TreeSearch:
         self.marginal, self.problem, self.space = marginal, problem, space
         layout, survey, p = space.layout, problem.survey, len(space)
         weak_first = np.argsort(survey.strength, kind="stable")
-        free = ~space.has_children & (survey.rounding < _GRAM_ERROR)
-        if len(layout.columns) >= problem.partialled.df and p <= _LONGEST_TAIL:
-            free[:] = False  # The survey sees only part of a wide table.
-        self.stage = int(np.bincount(layout.stage[free], minlength=1).argmax())
-        tail = weak_first[(free & (layout.stage == self.stage))[weak_first]]
-        tail = tail[np.argsort(layout.widths[tail], kind="stable")]
-        tail = tail[np.cumsum(layout.widths[tail]) <= _WIDEST_TAIL]
-        tail = tail[: np.clip(p - LANES.bit_length(), 0, _LONGEST_TAIL)]
-        heads = weak_first[~np.isin(weak_first, tail)]
-        heads = heads[np.argsort(-layout.stage[heads], kind="stable")]
-        self.terms, self.tail = np.r_[tail, heads], len(tail)
+        safe = ~space.has_children & (survey.rounding < _GRAM_ERROR)
+        if len(layout.columns) >= problem.partialled.df and p <= _MOST_FREE_TERMS:
+            safe[:] = False  # The survey sees only part of a wide table.
+        self.stage = int(np.bincount(layout.stage[safe], minlength=1).argmax())
+        free = weak_first[(safe & (layout.stage == self.stage))[weak_first]]
+        free = free[np.argsort(layout.widths[free], kind="stable")]
+        free = free[np.cumsum(layout.widths[free]) <= _MOST_FREE_COLUMNS]
+        free = free[: np.clip(p - LANES.bit_length(), 0, _MOST_FREE_TERMS)]
+        rest = weak_first[~np.isin(weak_first, free)]
+        rest = rest[np.argsort(-layout.stage[rest], kind="stable")]
+        self.terms, self.free = np.r_[free, rest], len(free)
 
         self.max_size = min(space.max_size, problem.most_columns)
-        self.heads = np.exp(space.log_count(heads, self.max_size))
+        self.prefixes = np.exp(space.log_count(rest, self.max_size))
         models = np.exp(space.log_count(self.terms, self.max_size))
-        nodes = max(self.heads, min(self.heads * 2.0 ** len(tail), 4 * LANES * models))
-        width = layout.widths[tail[:4]].mean() if len(tail) else 1
-        columns = len(layout.columns)
-        self.seconds = self.heads * (2e-7 + 4e-11 * columns**3) + nodes * 3.5e-9 * width**1.5
+        nodes = max(self.prefixes, min(self.prefixes * 2.0**self.free, 4 * LANES * models))
+        width = layout.widths[free[:LEAF_TERMS]].mean() if self.free else 1
+        per_prefix = 2e-7 + 4e-11 * len(layout.columns) ** 3
+        self.seconds = self.prefixes * per_prefix + nodes * 3.5e-9 * width**1.5
 
     def run(self, context: Context) -> SearchResult:
         guess, log_unit = self.best_guess()
@@ -78,47 +78,44 @@ class TreeSearch:
         """The masses over exp(log_unit), leaving out what is negligible beside exp(log_floor)."""
         if log_unit == -np.inf:
             log_unit, log_floor = 0, -np.inf
-        terms = self.terms
+        terms, widths = self.terms, self.space.layout.widths[self.terms]
         root = triangular_factor(problem.matrix(terms)[:, ::-1])
-        twig = min(TWIG, self.tail)
-        subsets = np.arange(2**twig)[:, None] >> np.arange(twig) & 1
+        leaf_terms = min(LEAF_TERMS, self.free)
+        subsets = _bits(np.arange(2**leaf_terms), np.arange(leaf_terms))
         tree = Tree(
             np.ascontiguousarray(root[:, ::-1].T),
-            np.r_[0, np.cumsum(self.space.layout.widths[terms])],
+            np.r_[0, np.cumsum(widths)],
             terms,
             problem.log_factor[terms],
-            jitter(len(terms)),
-            self.tail,
+            random_shifts(len(terms)),
+            problem.curves(np.sort(widths)[::-1][: self.max_size].sum()),
+            self.free,
             self.stage,
-            twig,
-            np.column_stack(
-                [subsets.sum(axis=1), subsets @ self.space.layout.widths[terms[:twig]]]
-            ),
+            leaf_terms,
+            subsets.sum(axis=1),
+            subsets @ widths[:leaf_terms],
         )
-        widest = np.sort(self.space.layout.widths)[::-1][: self.max_size].sum()
-        task = TreeTask(tree, self.space.prior_table, problem.curves(widest), log_unit, log_floor)
-        plan = terms.tolist(), self.tail, guess.tolist()
-        return add_up(sum_under, task, self._heads(guess[0]), self.heads, plan, context)
+        task = TreeTask(tree, self.space.prior_table, log_unit, log_floor)
+        plan = terms.tolist(), self.free, guess.tolist()
+        return add_up(sum_under, task, self._jobs(guess[0]), self.prefixes, plan, context)
 
-    def _heads(self, guess: Ints) -> Iterator[Ints]:
-        """The allowed heads, from the guess's own outwards, so that the bars rise early."""
-        bit = {int(term): 1 << place for place, term in enumerate(self.terms[self.tail :])}
+    def _jobs(self, guess: Ints) -> Iterator[Ints]:
+        """The allowed prefixes, from the guess's own outwards, so that thresholds rise early."""
+        bit = {int(term): 1 << place for place, term in enumerate(self.terms[self.free :])}
         parents = self.space.layout.parents
-        needs = np.array(
-            [sum(bit[p] for p in parents.get(term, ())) for term in bit], dtype=np.int64
-        )
-        first, counter = sum(bit.get(int(term), 0) for term in guess), 0
+        masks = np.array([sum(bit[p] for p in parents.get(t, ())) for t in bit], dtype=np.int64)
+        first = sum(bit.get(int(term), 0) for term in guess)
         # Short runs too need enough tasks to keep the threads busy.
         seconds = min(_TASK_SECONDS, max(self.seconds / 48, 0.004))
-        step = LANES * int(np.clip(self.heads * seconds / self.seconds / LANES, 1, 4096))
-        size = 0
-        while counter >> len(needs) == 0:
+        most = int(np.clip(self.prefixes * seconds / self.seconds / LANES, 1, 4096))
+        batches = counter = 0
+        while counter < 2 ** len(bit):
             # The first rounds have few tasks and keep nearly every model, so they are short.
-            size = min(step, size + LANES * (1 + size // LANES // 4))
-            heads = np.empty(size, dtype=np.int64)
-            count, counter = list_heads(needs, self.max_size, first, counter, heads)
+            batches = min(most, batches + 1 + batches // 4)
+            prefixes = np.empty(batches * LANES, dtype=np.int64)
+            count, counter = list_prefixes(masks, self.max_size, first, counter, prefixes)
             if count:
-                yield heads[:count]
+                yield prefixes[:count] << self.free
 
     def moments(self, problem: LeastSquaresProblem, averages: Floats) -> ExactMoments:
         size = len(self.space.layout.columns) + 2
@@ -129,17 +126,20 @@ class TreeSearch:
 
     def result(self, sums: ModelSums, log_unit: float, moments: ExactMoments) -> SearchResult:
         p, sample = len(self.terms), sums.sample
-        bits = sample.models[:, None] >> np.argsort(self.terms) & 1
-        models = np.sort(np.where(bits, np.arange(p), p), axis=1)[
-            :, : max(1, bits.sum(axis=1).max(initial=0))
-        ]
+        held = _bits(sample.models, np.argsort(self.terms))
+        largest = held.sum(axis=1).max(initial=1)
+        models = np.sort(np.where(held, np.arange(p), p), axis=1)[:, :largest]
         models[models == p] = -1
-        log_weights = np.where(self.space.log_priors(models) > -np.inf, sample.log_weights, -np.inf)
+        allowed = self.space.log_priors(models) > -np.inf
+        log_weights = np.where(allowed, sample.log_weights, -np.inf)
         if len(models) and sample.priority_threshold == -np.inf and p < SKIP_FROM:
             # Every model is on the list, whose logs resolve any odds.
             sums = ModelSums.of_list(models, log_weights, sample.uniforms, p)
         else:
-            sums = replace(
-                sums, sample=replace(sample, models=models, log_weights=log_weights).trimmed()
-            )
+            sample = replace(sample, models=models, log_weights=log_weights)
+            sums = replace(sums, sample=sample.trimmed())
         return sums.result(log_unit if log_unit > -np.inf else 0, moments)
+
+
+def _bits(numbers: Ints, places: Ints) -> Ints:
+    return (numbers[:, None] >> places) & 1
