@@ -67,9 +67,11 @@ def test_random_designs_with_all_constraints(seed):
     crossed = rng.choice(["x0:x1", "x1:f0", "x2:x3", "x0:f1"], rng.integers(3), replace=False)
     terms = ["x0", "x1", "x2", "x3", "x4", "f0", "f1", *crossed]
     always = [str(t) for t in rng.choice(terms[:7], rng.integers(3), replace=False)]
-    prior, rule = PRIORS[seed % 8], [beta_binomial, uniform][seed % 3 == 0]
+    prior = PRIORS[seed % 8]
+    rule = uniform if seed % 3 == 0 else beta_binomial
     options = {"always": always, "weights": "w" if seed % 2 else None}
-    options |= {"max_size": int(rng.integers(2, 6))} if seed % 5 < 2 else {}
+    if seed % 5 < 2:
+        options["max_size"] = int(rng.integers(2, 6))
     fit = bs.select(
         f"y ~ {' + '.join(terms)}",
         table,
@@ -82,7 +84,7 @@ def test_random_designs_with_all_constraints(seed):
     )
 
 
-def test_factors_and_interactions_in_the_tail():
+def test_factors_and_interactions_among_the_free_terms():
     table = random_table(1, n=150, numbers=2, factors=(2, 3, 3, 4, 3, 2, 3))
     terms = ["x0", "x1", *(f"f{i}" for i in range(7))]
     agree(bs.select("y ~ . - w", table), brute_force(table, terms))
@@ -129,10 +131,8 @@ def by_size(eligible, chosen):
     ],
 )
 def test_model_priors(model_prior, rule, max_size):
-    table, terms = (
-        random_table(5, numbers=5),
-        ["x0", "x1", "x2", "x3", "x4", "f0", "x0:x1", "x1:x2"],
-    )
+    table = random_table(5, numbers=5)
+    terms = ["x0", "x1", "x2", "x3", "x4", "f0", "x0:x1", "x1:x2"]
     limit = {"max_size": max_size} if max_size < np.inf else {}
     fit = bs.select(f"y ~ {'+'.join(terms)}", table, model_prior=model_prior, **limit)
     agree(fit, brute_force(table, terms, rule=rule, max_size=max_size))
@@ -178,10 +178,8 @@ def test_global_empirical_bayes_beyond_the_sample(uscrime):
 @pytest.mark.parametrize("prior", ["zellner-siow", "bic"])
 def test_intervals_and_predictions_are_the_mixtures(prior):
     table, terms = random_table(7, n=25, numbers=3), ["x0", "x1", "x2", "f0"]
-    fit, truth = (
-        bs.select("y ~ .", table, weights="w", prior=prior),
-        brute_force(table, terms, prior, weights="w"),
-    )
+    fit = bs.select("y ~ .", table, weights="w", prior=prior)
+    truth = brute_force(table, terms, prior, weights="w")
     for x, row in zip(np.eye(6), fit.summary(level=0.9).itertuples(), strict=True):
         assert row.p_positive == pytest.approx(1 - truth.cdf(x, 0), abs=1e-4)
         for end, level in (row.lower, 0.05), (row.upper, 0.95):
@@ -250,13 +248,13 @@ def test_skipping_changes_nothing_and_owns_up_to_bounds(prior, monkeypatch):
     assert_allclose(terms["log_bayes_factor"].drop(["x1", "x5"]), exact.drop(["x1", "x5"]), 1e-8)
 
 
-def test_the_tree_and_the_walk_agree_under_max_size(monkeypatch):
+def test_the_tree_and_the_listing_agree_under_max_size(monkeypatch):
     X, y = sparse_problem(n=60, p=24)
     fit = bs.select(X, y, max_size=3)
     monkeypatch.setattr(dispatch, "MOST_TERMS", 0)
-    walked = bs.select(X, y, max_size=3)
-    assert_allclose(fit.inclusion, walked.inclusion, 0, 1e-10)
-    assert_allclose(fit.summary(), walked.summary(), 0, 1e-3)
+    listed = bs.select(X, y, max_size=3)
+    assert_allclose(fit.inclusion, listed.inclusion, 0, 1e-10)
+    assert_allclose(fit.summary(), listed.summary(), 0, 1e-3)
 
 
 def test_a_mode_far_above_the_first_guess_does_not_overflow():

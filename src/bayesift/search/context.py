@@ -25,13 +25,9 @@ class NoCheckpoint:
         pass
 
 
-def _silent(fraction: float, words: str) -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class Context:
     workers: Workers = field(default_factory=Workers)
-    report: Report = _silent
+    report: Report = lambda fraction, words: None
     checkpoint: NoCheckpoint = field(default_factory=NoCheckpoint)
     started: float = field(default_factory=time.monotonic)  # `max_time` counts from here

@@ -31,7 +31,8 @@ def prior_inclusion(space: ModelSpace) -> Floats:
     if space.log_count(np.arange(len(space)), space.max_size) < np.log(_MOST_LISTED):
         models = np.vstack(list(list_models(space, space.max_size)))
         weights, held = softmax(space.log_priors(models)), models >= 0
-        return np.bincount(models[held], np.repeat(weights, held.sum(axis=1)), len(space))
+        masses = np.bincount(models[held], np.repeat(weights, held.sum(axis=1)), len(space))
+        return masses.astype(float)
     return _simulated(space)
 
 

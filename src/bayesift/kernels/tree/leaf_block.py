@@ -110,7 +110,7 @@ def weigh(
     Given s, E[σ²] = known + per_rss (κ + r s). E[s²] is E[s] - E[s κ].
     """
     leaf, known = work.leaf, tree.curves.known_noise
-    heaviest, noise = spread(0.0), strip(out.noise)[0]
+    heaviest, noise = spread(0.0), strip(out.sums)[len(out.sums) - 1]
     for m in range(len(leaf.r)):
         weight, r = exp(strip(leaf.log_weight)[m]), strip(leaf.r)[m]
         heaviest = maximum(heaviest, weight)
@@ -124,7 +124,7 @@ def weigh(
         own[WEIGHT + 1] = weight * (kappa - 1)
         own[WEIGHT + 2] = weight * (s - s_kappa)
         strip(work.size_mass)[size + tree.leaf_size[m]] += weight
-    strip(out.noise)[0] = noise
+    strip(out.sums)[len(out.sums) - 1] = noise
     return heaviest
 
 

@@ -80,8 +80,7 @@ class Workspace(NamedTuple):
 
 
 class Accumulators(NamedTuple):
-    sums: Floats
-    noise: Floats  # the sum of w E[σ²]
+    sums: Floats  # see `schur`; the sum of w E[σ²] is appended
     included: Floats  # masses by term
     excluded: Floats
     size: Floats
@@ -130,8 +129,7 @@ def new_workspace(tree: Tree, stages: int) -> Workspace:
 def new_accumulators(tree: Tree, sample_size: int) -> Accumulators:
     terms, capacity = len(tree.term), (LANES << tree.free) + 2 * sample_size
     return Accumulators(
-        sums=scratch(sums_length(len(tree.root) - 1)),
-        noise=scratch(1),
+        sums=scratch(sums_length(len(tree.root) - 1) + 1),
         included=scratch(terms),
         excluded=scratch(terms),
         size=scratch(terms + 1),

@@ -64,10 +64,9 @@ def load_prefixes(tree: Tree, prior: PriorTable, prefixes: Ints, work: Workspace
         for more in range(free + 1):
             work.size_prior[more, lane] = size_prior(prior, work.counts, tree.free_stage, more)
         for more in range(tree.edge[free] + 1):
+            k = min(columns + more, len(by_size) - 1)
             for field in range(4):
-                work.curves[more, field, lane] = by_size[
-                    min(columns + more, len(by_size) - 1), field
-                ]
+                work.curves[more, field, lane] = by_size[k, field]
 
 
 @helper
@@ -127,7 +126,7 @@ def collect_prefixes(tree: Tree, work: Workspace, out: Accumulators) -> None:
     sums = row(work.sums, tree.free)
     for j in range(tree.edge[tree.free] + 1, len(tree.root)):
         substitute(sums, j, strip_from(work.slopes, packed(j)), sums)
-    for i in range(len(out.sums)):
+    for i in range(len(out.sums) - 1):
         strip(out.sums)[i] += sums[i]
     for t in range(tree.free, len(tree.term)):
         taken = strip(work.in_prefix)[t]

@@ -7,7 +7,7 @@ import numpy as np
 from bayesift.arrays import Ints
 from bayesift.marginal.base import MarginalLikelihood, Models
 from bayesift.search.context import Context
-from bayesift.search.enumeration.sums import ModelSums, Thresholds, add_up, random_shifts
+from bayesift.search.enumeration.sums import ModelSums, add_up, random_shifts
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
@@ -63,7 +63,7 @@ def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
 
 
 def _sum_models(
-    data: tuple[MarginalLikelihood, ModelSpace], job: tuple[Models, Thresholds]
+    data: tuple[MarginalLikelihood, ModelSpace], job: tuple[Models, object]
 ) -> ModelSums:
     marginal, space = data
     models, _ = job

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, islice, tee
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -88,9 +88,7 @@ class ModelSums:
     log_unseen: float = -np.inf  # a bound on the mass that was skipped or rounded to zero
 
     @classmethod
-    def of_list(
-        cls, models: Models, log_weights: Floats, uniforms: Floats, terms: int
-    ) -> "ModelSums":
+    def of_list(cls, models: Models, log_weights: Floats, uniforms: Floats, terms: int) -> Self:
         best = int(np.argmax(log_weights))
         unit = log_weights[best] if log_weights[best] > -np.inf else 0
         weights, held = np.exp(log_weights - unit), models >= 0
@@ -108,10 +106,6 @@ class ModelSums:
     @property
     def log_total(self) -> float:
         return float(np.logaddexp.reduce(self.log_size))
-
-    @property
-    def thresholds(self) -> Thresholds:
-        return Thresholds(self.log_total, self.sample.top_threshold, self.sample.priority_threshold)
 
     def __add__(self, other: "ModelSums") -> "ModelSums":
         share = expit(other.log_total - self.log_total) if other.log_total > -np.inf else 0
@@ -183,7 +177,8 @@ def add_up(
         for first in jobs:
             end = 2 ** done.bit_length()
             if sums is not None and done == end // 2:  # A resumed run may be within a round.
-                known = sums.thresholds
+                sample = sums.sample
+                known = Thresholds(sums.log_total, sample.top_threshold, sample.priority_threshold)
             sent, counted = tee(chain([first], islice(jobs, end - done - 1)))
             for part, job in zip(run(task, ((job, known) for job in sent)), counted, strict=True):
                 sums = part if sums is None else sums + part

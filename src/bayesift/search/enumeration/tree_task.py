@@ -37,7 +37,7 @@ def sum_under(task: TreeTask, job: tuple[Ints, Thresholds]) -> ModelSums:
         if best < EXP_RANGE / 2 and not underflowed:
             break
         shift += best
-    sums, back = np.r_[out.sums, out.noise].sum(axis=1), np.argsort(tree.term)
+    sums, back = out.sums.sum(axis=1), np.argsort(tree.term)
     masses = out.included[back], out.excluded[back], out.size
     log_in, log_out, log_size = (log(mass.sum(axis=1)) + shift for mass in masses)
     log_unseen = shift - EXP_RANGE + log_models
