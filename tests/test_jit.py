@@ -30,10 +30,10 @@ def test_other_code_compiles_in_silence(capsys):
     def with_python_block(x):
         with numba.objmode(y="float64"):
             y = float(np.ptp([x, 0]))
-        return y
+        return y + 1
 
     assert Box(2.0).value == 2
-    assert with_python_block(3.0) == 3
+    assert with_python_block(3.0) == 4
     assert numba.njit(generated("def f(x): return 2 * x"))(2.0) == 4
     assert not capsys.readouterr().err
 
