@@ -128,7 +128,7 @@ def test_other_kinds_of_data_are_told_apart(kind, tmp_path):
 
 
 def test_a_sum_that_was_cut_into_other_jobs_is_refused(tmp_path):
-    study = bs.select(table_of(4), "y")._study
+    study = bs.select(table_of(4), "y")._record.data
     first = checkpoint.Checkpoint(tmp_path / "run", study, None)
     first.resume([0, 1])
     first.finish(sums.CheckpointState(3))

@@ -53,7 +53,7 @@ def test_it_tells_the_findings_and_the_call_repeats_them(uscrime, tmp_path):
 
 
 def test_it_stands_alone_refits_nothing_and_is_repeatable(fit, tmp_path, monkeypatch):
-    monkeypatch.delattr("bayesift.posterior.selection.solve")
+    monkeypatch.delattr("bayesift.summaries.sensitivity.fit_selection")
     page = Page(fit, tmp_path)
     assert set(page.pictures) == {"inclusion", "coefficients", "models", "size", "residuals"}
     links = [own[key] for _, own in page.tags for key in ("src", "href") if key in own]

@@ -222,12 +222,12 @@ def test_the_seed_alone_decides_a_sampled_fit():
 
 def test_workers_of_joblib_keep_to_their_share_of_the_cores():
     X, y = problem()
-    assert BMARegressor().fit(X, y).selection_._threads == 1
+    assert BMARegressor().fit(X, y).selection_._record.threads == 1
     pipeline = make_pipeline(BayesianSelector(n_jobs=-1), LinearRegression())
     with parallel_config("loky", n_jobs=2, inner_max_num_threads=1):
         fitted = Parallel()(delayed(clone(pipeline).fit)(X, y) for _ in range(2))
         search = GridSearchCV(pipeline, {"bayesianselector__max_size": [1, 2]}, cv=2).fit(X, y)
-    assert [own[0].selection_._threads for own in fitted] == [1, 1]
+    assert [own[0].selection_._record.threads for own in fitted] == [1, 1]
     assert search.best_params_ == {"bayesianselector__max_size": 2}
 
 

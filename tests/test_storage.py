@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayesift as bs
-from bayesift import storage
+from bayesift.storage import schema
 
 STORED = DATA / "stored"
 """For each format, fits that it wrote, and beside each some rows and the `answers` of that day."""
@@ -149,9 +149,8 @@ def test_a_gaussian_selection_can_still_refit(path, model_prior):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
-def test_fits_of_every_format_still_load(version, name):
-    file = STORED / f"format-{version}" / f"{name}.fit"
+def test_larger_fits_of_the_first_format_still_load(name):
+    file = STORED / "format-1" / f"{name}.fit"
     fit, record = bs.load(file), json.loads(file.with_suffix(".json").read_text())
     found = answers(fit, record["rows"])
     assert found.keys() == record["answers"].keys()
@@ -194,9 +193,10 @@ def test_the_callers_function_is_refused_at_save(path):
         ("sqrt(_0)", "print(_0)", "calls 'print', which a stored fit may not"),
         ("sqrt(_0)", "sqrt(_0.tolist())", "calls '_0.tolist'"),
         ("sqrt(_0)", "sqrt(_0", "damaged"),
-        ('"format": 1', '"format": 99', "format 99, from a newer bayesift"),
+        (f'"format": {schema.FORMAT}', '"format": 99', "format 99, from a newer bayesift"),
         ("bayesift fit", "bayesift checkpoint", "not a fit"),
-        ('"Regression"', '"Path"', "damaged"),
+        ('"regression"', '"Path"', "damaged"),
+        ('"Reference"', '"Path"', "There is no prior 'Path'"),
         ('{"array": 0}', '{"array": 999}', "damaged"),
     ],
 )

@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and so does __init__.py.
+from .api.compare import compare as compare
 from .api.infer import infer as infer
-from .api.regress import compare as compare
+from .api.load import load as load
 from .api.regress import regress as regress
 from .api.screen import screen as screen
 from .api.select import select as select
@@ -14,9 +15,6 @@ from .families import Poisson as Poisson
 from .io import Reading as Reading
 from .io import read_table as read_table
 from .moments import Moments as Moments
-from .posterior.inference import Inference as Inference
-from .posterior.regression import Regression as Regression
-from .posterior.selection import Selection as Selection
 from .priors import AIC as AIC
 from .priors import BIC as BIC
 from .priors import Bernoulli as Bernoulli
@@ -34,6 +32,8 @@ from .priors import Tapered as Tapered
 from .priors import Uniform as Uniform
 from .priors import ZellnerSiow as ZellnerSiow
 from .priors import ZeroInflated as ZeroInflated
-from .storage import load as load
+from .results.inference import Inference as Inference
+from .results.regression import Regression as Regression
+from .results.selection import Selection as Selection
 
 __version__: str

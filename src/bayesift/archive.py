@@ -1,12 +1,17 @@
-"""One file for nested records: a zip of JSON and NumPy arrays. Reading it runs no code from it."""
+"""One file for nested records: a zip of JSON and NumPy arrays. Reading it runs no code from it.
+
+A schema says how objects become that content. It is made of the codecs below.
+"""
 
 import io
 import json
+import math
 import zipfile
-from collections.abc import Iterable
-from dataclasses import fields
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,98 +23,109 @@ from bayesift.io.limits import check_fits
 _INDEX = "index.json"
 
 
-class Archive:
-    """A kind of file, with the dataclasses and named tuples that it may hold."""
+def write_archive(path: FilePath, kind: str, version: int, content: Any) -> None:
+    arrays: list[Any] = []
+    index = {"kind": f"bayesift {kind}", "format": version, "written by": __version__}
+    index["content"] = _as_json(content, arrays)
+    with (
+        replacing(path) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
+    ):
+        file.writestr(_INDEX, json.dumps(index, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with file.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
-    def __init__(self, kind: str, version: int, records: Iterable[type]) -> None:
-        self.kind, self.version = kind, version
-        self.records = {record.__name__: record for record in records}
 
-    def write(self, path: FilePath, content: Any) -> None:
-        arrays: list[Any] = []
-        index = {
-            "kind": f"bayesift {self.kind}",
-            "format": self.version,
-            "written by": __version__,
-            "content": self._encode(content, arrays),
-        }
-        with (
-            replacing(path) as scratch,
-            zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
-        ):
-            file.writestr(_INDEX, json.dumps(index, allow_nan=False))
-            for number, array in enumerate(arrays):
-                with file.open(f"{number}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
+@contextmanager
+def read_archive(path: FilePath, kind: str, newest: int) -> Iterator[tuple[int, Any]]:
+    """Yield the file's format and content. An error within the block counts as damage too."""
 
-    def read(self, path: FilePath) -> Any:
-        try:
-            with zipfile.ZipFile(Path(path).expanduser()) as file:
-                check_fits(sum(member.file_size for member in file.infolist()))
-                index = json.loads(file.read(_INDEX))
-                if index["kind"] != f"bayesift {self.kind}":
-                    raise BayesiftError(f"it is not a {self.kind}.")
-                if index["format"] > self.version:
-                    raise BayesiftError(
-                        f"it has format {index['format']}, from a newer bayesift. This one reads "
-                        f"up to format {self.version}: upgrade it."
-                    )
-                return self._decode(index["content"], file)
-        except BayesiftError as error:
-            raise BayesiftError(f"Cannot read {str(path)!r}: {error}") from error
-        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise BayesiftError(f"Cannot read {str(path)!r}: {error.strerror}.") from error
-        except Exception as error:  # Damage can surface anywhere in the zip, JSON or array readers.
+    def from_json(entry: dict[str, Any]) -> Any:
+        match entry:
+            case {"array": number}:
+                return np.load(io.BytesIO(file.read(f"{int(number)}.npy")), allow_pickle=False)
+            case {"float": text}:
+                return float(text)
+        return entry
+
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as file:
+            check_fits(sum(member.file_size for member in file.infolist()))
+            index = json.loads(file.read(_INDEX), object_hook=from_json)
+        if index["kind"] != f"bayesift {kind}":
+            raise BayesiftError(f"it is not a {kind}.")
+        if index["format"] > newest:
             raise BayesiftError(
-                f"{str(path)!r} is damaged, or is not a bayesift {self.kind}."
-            ) from error
+                f"it has format {index['format']}, from a newer bayesift. This one reads up to "
+                f"format {newest}: upgrade it."
+            )
+        yield index["format"], index["content"]
+    except BayesiftError as error:
+        raise BayesiftError(f"Cannot read {str(path)!r}: {error}") from error
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise BayesiftError(f"Cannot read {str(path)!r}: {error.strerror}.") from error
+    except Exception as error:  # Damage can surface anywhere in the zip, JSON or array readers.
+        raise BayesiftError(f"{str(path)!r} is damaged, or is not a bayesift {kind}.") from error
 
-    def _encode(self, value: Any, arrays: list[Any]) -> Any:
-        """Lists and plain values stand for themselves; the rest is {"type": content}."""
-        if isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, float) and not np.isfinite(value):
-            return {"float": str(value)}
-        if value is None or isinstance(value, str | int | float):
-            return value
-        if isinstance(value, np.ndarray):
+
+def _as_json(value: Any, arrays: list[Any]) -> Any:
+    match value:
+        case dict():
+            return {key: _as_json(item, arrays) for key, item in value.items()}
+        case list() | tuple():
+            return [_as_json(item, arrays) for item in value]
+        case np.ndarray():
             arrays.append(value)
             return {"array": len(arrays) - 1}
-        record: Any = type(value)
-        name = record.__name__
-        if record in self.records.values():
-            names = getattr(record, "_fields", None) or [field.name for field in fields(record)]
-            return {name: {key: self._encode(getattr(value, key), arrays) for key in names}}
-        if type(value) not in (list, tuple, dict):
-            raise BayesiftError(f"A {self.kind} cannot hold a {name} of your own making.")
-        if isinstance(value, dict):
-            return {"dict": [self._encode(list(item), arrays) for item in value.items()]}
-        items = [self._encode(item, arrays) for item in value]
-        return items if isinstance(value, list) else {"tuple": items}
-
-    def _decode(self, value: Any, file: zipfile.ZipFile) -> Any:
-        if isinstance(value, list):
-            return [self._decode(item, file) for item in value]
-        if not isinstance(value, dict):
-            return value
-        [(name, content)] = value.items()
-        if name == "array":
-            return np.load(io.BytesIO(file.read(f"{int(content)}.npy")), allow_pickle=False)
-        if name in _BUILT_IN:
-            return _BUILT_IN[name](self._decode(content, file))
-        return self.records[_RENAMED.get(name) or str(name)](
-            **{_RENAMED.get(key, key): self._decode(item, file) for key, item in content.items()}
-        )
+        case np.generic():
+            return _as_json(value.item(), arrays)
+        case float() if not math.isfinite(value):
+            return {"float": str(value)}
+    return value
 
 
-_BUILT_IN: dict[str, Any] = {"float": float, "tuple": tuple, "dict": dict}
-_RENAMED = {
-    "Root": "QRCrossProducts",
-    "Layout": "TermLayout",
-    "Study": "ModelData",
-    "Beliefs": "Priors",
-    "Space": "ModelSpace",
-    "Likeness": "TermCorrelation",
-    "Block": "MixtureBlock",
-    "room": "effective_n",
-}
+class Codec(NamedTuple):
+    """How one kind of value becomes an archive's content, and comes back."""
+
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+PLAIN = Codec(lambda value: value, lambda value: value)
+"""A number, a text, an array, or a list of them."""
+
+
+def optional(codec: Codec) -> Codec:
+    return Codec(
+        lambda value: None if value is None else codec.write(value),
+        lambda content: None if content is None else codec.read(content),
+    )
+
+
+def sequence(item: Codec = PLAIN) -> Codec:
+    return Codec(
+        lambda values: list(map(item.write, values)),
+        lambda content: tuple(map(item.read, content)),
+    )
+
+
+def mapping(item: Codec = PLAIN) -> Codec:
+    """As pairs, so that the user's names are never taken for the file's own keys."""
+    return Codec(
+        lambda values: [[key, item.write(value)] for key, value in values.items()],
+        lambda content: {key: item.read(value) for key, value in content},
+    )
+
+
+def record(kind: Callable[..., Any], keys: Mapping[str, Codec]) -> Codec:
+    """The file's `keys` stand for the leading fields of `kind`, by position and not by name."""
+    fields = dict(zip(keys, signature(kind).parameters, strict=False))
+    return Codec(
+        lambda value: {key: keys[key].write(getattr(value, fields[key])) for key in keys},
+        lambda content: kind(*(codec.read(content[key]) for key, codec in keys.items())),
+    )
+
+
+def plain(*keys: str) -> dict[str, Codec]:
+    return dict.fromkeys(keys, PLAIN)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from importlib import import_module
 from inspect import signature
@@ -18,7 +18,9 @@ class BayesiftError(ValueError):
 
 
 class Noiseless(BayesiftError):
-    """The outcome is constant, or an exact function of some columns."""
+    """The outcome is constant, or an exact function of some `columns`."""
+
+    columns: Sequence[str] = ()
 
 
 class NeedsRows(BayesiftError):

@@ -9,17 +9,15 @@ import pandas as pd
 
 from bayesift.api.select import select
 from bayesift.arrays import Bools, Floats
-from bayesift.design.collinearity import find_leak
 from bayesift.design.source import dense, is_sparse
-from bayesift.design.spec import ModelSpec, Names, as_names
-from bayesift.errors import BayesiftError, check_count, listing, require, warn
+from bayesift.design.spec import Names, as_names
+from bayesift.errors import BayesiftError, Noiseless, check_count, listing, require, warn
 from bayesift.families import Binomial, Family, Gaussian, as_family
 from bayesift.io import Table
 from bayesift.io.limits import memory
 from bayesift.parallel import Workers
-from bayesift.posterior.selection import Selection
-from bayesift.priors import ModelPrior, Normal, Prior, ZellnerSiow
-from bayesift.study import prepare
+from bayesift.priors import ModelPrior, Normal, Prior
+from bayesift.results.selection import Selection
 
 require("sklearn", "sklearn", "bayesift.sklearn")
 
@@ -112,7 +110,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         shared = "prior model_prior always groups max_size method tolerance max_time"
         options = {name: getattr(self, name) for name in shared.split()}
         options |= {"weights": weights, "family": family, "seed": seed, "threads": threads}
-        self.selections_ = [self._select(X, y, options)._settled() for y in outcomes]
+        records = [self._select(X, y, options)._record for y in outcomes]
+        self.selections_ = [Selection(record.without_rows()) for record in records]
         tables = np.array([fit.summary()[["inclusion", "mean"]] for fit in self.selections_])
         self.inclusion_ = tables[:, 1:, 0].max(axis=0)
         return tables[:, :, 1]
@@ -121,10 +120,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         """`select`, which here also takes the noise-free outcomes that toy data often have."""
         try:
             return select(self._named(X), y, **options)
-        except BayesiftError:
-            gaussian = isinstance(options["family"], Gaussian)
-            if not gaussian or (exact := _exact_features(self._named(X), y)) is None:
-                raise
+        except Noiseless as error:
+            exact = list(error.columns)
         if exact and len(np.unique(y)) <= len(exact) + 1:
             # Enough features fit a few distinct rows exactly, however often each is repeated.
             rows, copy_of = np.unique(np.column_stack([dense(X), y]), axis=0, return_inverse=True)
@@ -170,15 +167,6 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
-
-
-def _exact_features(X: Any, y: Floats) -> list[str] | None:
-    """Those that give y exactly, which is none if y is constant. None if y has noise."""
-    study = prepare(ModelSpec(X, outcome=y), Gaussian(), ZellnerSiow())
-    if study.partialled.rss == 0:
-        return []
-    leak = find_leak(study.partialled, study.layout.columns)
-    return [study.encoding.coefficients[column] for column in leak] or None
 
 
 class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ignore[misc]
@@ -249,7 +237,7 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         X, y, weights = self._rows(X, y, sample_weight)
         y = pd.Series(y).infer_objects().to_numpy()
         family = as_family(self.family) or (Binomial() if _are_classes(y) else Gaussian())
-        if isinstance(family, Binomial):
+        if family.models_events:
             self._fit_classes(X, y.astype(str) if len(np.unique(y)) == 2 else y, weights)
         else:
             self._fit(X, [y], weights, family)
@@ -259,7 +247,7 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         return self
 
     def _kept(self, fit: Selection) -> Bools:
-        layout, kept = fit._study.layout, set(fit.selected(self.rule, fdr=self.fdr))
+        layout, kept = fit._record.data.layout, set(fit.selected(self.rule, fdr=self.fdr))
         terms = np.flatnonzero([name in kept for name in layout.names])
         columns = np.r_[layout.base, layout.columns_of(terms)]
         return np.isin(1 + np.arange(self.n_features_in_), columns)  # 0 is the intercept.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesift.errors import BayesiftError, check_count, count, listing, unknown, warn
 from bayesift.parallel import Workers
-from bayesift.posterior.inference import Inference
+from bayesift.results.inference import Inference
 from bayesift.smc.prior import JointPrior
 from bayesift.smc.target import LogLikelihood, Particles, Target
 from bayesift.smc.tempering import temper

@@ -1,5 +1,6 @@
 """Each term alone."""
 
+from dataclasses import replace
 from typing import Any, Never
 
 import numpy as np
@@ -7,16 +8,15 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayesift.arrays import Floats
-from bayesift.design.collinearity import check_varies
-from bayesift.design.spec import ModelSpec, Names, as_names, caller_scope
+from bayesift.design.spec import ModelSpec, Names, caller_scope
 from bayesift.errors import check_number, refuse_misspelt, warn
-from bayesift.families import Family, Gaussian
+from bayesift.families import Family
+from bayesift.fitting.prepare import prepare
+from bayesift.fitting.records import Priors
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.priors import Prior, Uniform, ZellnerSiow, as_prior
-from bayesift.solve import Priors
-from bayesift.study import prepare
 
 
 def screen(
@@ -51,15 +51,12 @@ def screen(
     )
     prior = Priors(as_prior(prior), Uniform()).prior
     prior_log_odds = logit(check_number("prior_inclusion", prior_inclusion, 0, 1))
-    study = prepare(request, family, prior, as_names(always), heredity=False)
-    if isinstance(study.family, Gaussian) and not prior.has_proper_noise:
-        check_varies(study.partialled, study.encoding.coefficients, study.outcome.name)
-    if (
-        study.family.estimates_dispersion
-    ):  # What the other terms explain is noise to each term alone.
-        bare = study.base_alone().marginal(ZellnerSiow())
-        study = study.settled_by(bare).noting(list(bare.notes))
-    marginal, layout = study.marginal(prior), study.layout
+    data, family = prepare(request, family, prior.centring(True, False), always, heredity=False)
+    marginal, layout, notes = family.marginal(data, prior), data.layout, list(data.notes)
+    if marginal.estimates:  # What the other terms explain is noise to each term alone.
+        bare = family.marginal(data.base_alone(), ZellnerSiow())
+        marginal = replace(family, **bare.estimates).marginal(data, prior)  # type: ignore[type-var]
+        notes += bare.notes
     for warning in marginal.warnings:
         warn(warning)
 
@@ -76,8 +73,8 @@ def screen(
             {"inclusion": 0}
         )
     table.attrs = {
-        "notes": [*study.notes, *marginal.notes, *marginal.warnings],
-        "n_rows": study.n_rows,
+        "notes": [*notes, *marginal.notes, *marginal.warnings],
+        "n_rows": data.n_rows,
     }
     return table
 

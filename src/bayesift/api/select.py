@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any, Never
 
-import numpy as np
-
-from bayesift.design.collinearity import dependence_notes, untested_notes
+from bayesift.design.data import ModelData
 from bayesift.design.spec import ModelSpec, Names, as_names, caller_scope
 from bayesift.errors import refuse_misspelt, warn
-from bayesift.families import Family, Gaussian
+from bayesift.families import Family, implied_family
 from bayesift.files import FilePath
+from bayesift.fitting.prepare import prepare
+from bayesift.fitting.records import Priors
+from bayesift.fitting.selection import fit_selection
 from bayesift.parallel import Workers, single_threaded_blas
-from bayesift.posterior.selection import Selection
 from bayesift.priors import (
     ModelPrior,
     Prior,
@@ -23,10 +24,9 @@ from bayesift.priors import (
     spelled,
 )
 from bayesift.progress import progress_bar
+from bayesift.results.selection import Selection
 from bayesift.search.context import Context, NoCheckpoint
 from bayesift.search.result import SearchOptions
-from bayesift.solve import Priors, solve
-from bayesift.study import ModelData, prepare
 
 
 def select(
@@ -111,38 +111,29 @@ def select(
     always = as_names(always)
 
     with single_threaded_blas(), progress_bar(progress) as report:
-        study = prepare(request, family, beliefs.prior, always, groups, heredity)
-        study = study.checked(beliefs.prior)
-        candidates, names = study.layout.columns, study.encoding.coefficients
-        study = study.noting(dependence_notes(study.partialled, candidates, names))
-        context = Context(workers, report, _checkpoint(checkpoint, study, beliefs))
-        marginal, solution = solve(study, beliefs, options, context)
-
-    result = solution.result
-    warnings = [*marginal.warnings, *result.notes[: not result.converged]]
+        centring = beliefs.prior.centring(True, heredity)
+        data, family = prepare(request, family, centring, always, groups, heredity)
+        context = Context(workers, report, _checkpoint(checkpoint, data, (beliefs, family)))
+        record, warnings = fit_selection(data, family, beliefs, options, context)
     for warning in warnings:
         warn(warning)
     said = {"always": always, "groups": groups, "heredity": heredity, "max_size": max_size}
-    call = _call(request, study, beliefs, options, said)
-    study = study.settled_by(marginal)
-    notes = [*study.notes, *marginal.notes, *marginal.warnings, *result.notes]
-    notes += untested_notes(study.layout, marginal.most_columns)
-    fit = Selection(study, beliefs, options, solution, tuple(notes), call, _threads=threads)
-    vars(fit)["_marginal"] = marginal
-    return fit._settled(keep_rows=True) if study.borrows_rows else fit
+    call = _call(request, data, family, beliefs, options, said)
+    return Selection(replace(record, call=call).guarded())
 
 
-def _checkpoint(path: FilePath | None, study: ModelData, beliefs: Priors) -> NoCheckpoint:
+def _checkpoint(path: FilePath | None, data: ModelData, settings: object) -> NoCheckpoint:
     if path is None:
         return NoCheckpoint()
     from bayesift.search.enumeration.checkpoint import Checkpoint
 
-    return Checkpoint(path, study, beliefs)
+    return Checkpoint(path, data, settings)
 
 
 def _call(
     request: ModelSpec,
-    study: ModelData,
+    data: ModelData,
+    family: Family,
     beliefs: Priors,
     options: SearchOptions,
     said: Mapping[str, Any],
@@ -151,13 +142,13 @@ def _call(
     if request.formula is not None:
         words = [repr(request.formula), "table"]
     else:
-        words = ["X", "y"] if "y" in study.outcome.arrays else ["table", repr(study.outcome.name)]
+        words = ["X", "y"] if "y" in data.outcome.arrays else ["table", repr(data.outcome.name)]
     words += [
         f"prior=bs.{spelled(beliefs.prior)}",
         f"model_prior=bs.{spelled(beliefs.model_prior)}",
     ]
-    if not isinstance(study.family, Gaussian) or np.isin(getattr(study.rows, "y", 2), (0, 1)).all():
-        words.append(f"family=bs.{spelled(study.family)}")
+    if data.rows is not None and family != implied_family(data.outcome, data.rows.y)[0]:
+        words.append(f"family=bs.{spelled(family)}")
     words += [
         f"{role}={value!r}" if isinstance(value, str) else f"{role}={role}"
         for role, value in request.companions.items()

@@ -41,15 +41,14 @@ def _same(*paths: str) -> bool:
 def show(result: "bs.Selection | bs.Regression | pd.DataFrame", as_json: bool) -> None:
     import pandas as pd
 
-    from bayesift.views import summary as account
-    from bayesift.views import text
+    from bayesift.views import summary, text
 
     if as_json:
         content = _of_screen(result) if isinstance(result, pd.DataFrame) else _of_fit(result)
         print(json.dumps(_finite(content), indent=2, allow_nan=False))
     else:
         print(
-            text.render(account.of_screen(result)) if isinstance(result, pd.DataFrame) else result
+            text.render(summary.of_screen(result)) if isinstance(result, pd.DataFrame) else result
         )
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from bayesift.cli.options import Reader, split
+from bayesift.design.new_rows import text_columns
 from bayesift.errors import count, warn
 from bayesift.io import Table, as_table, find_column
 from bayesift.io.table import matching_columns
-from bayesift.posterior.fit import Fit
-from bayesift.posterior.new_rows import text_columns
+from bayesift.results.fit import Fit
 
 
 def predictions(
@@ -20,11 +20,11 @@ def predictions(
     keep: Sequence[str],
 ) -> pd.DataFrame:
     """The columns to `keep`, and then the `interval` of each row."""
-    study = fit._study
-    used = [*study.encoding.columns(), *study.outcome.columns()]
+    data = fit._record.data
+    used = [*data.encoding.columns(), *data.outcome.columns()]
     # An identifier such as 007 must come out as it went in.
     verbatim = {name: None for name in [*keep, *split(keep)] if not matching_columns(name, used)}
-    table = as_table(file, {**verbatim, **text_columns(study)}, reader.reading())
+    table = as_table(file, {**verbatim, **text_columns(data)}, reader.reading())
     kept = [find_column(name, table.frame.columns) for name in split(keep, table.frame.columns)]
     result = interval(table)
     remarks = list(table.notes)

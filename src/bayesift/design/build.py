@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.encoding import Encoding, Evaluator, Part
@@ -14,24 +13,14 @@ from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula
 from bayesift.design.functions import Factor, label
 from bayesift.design.outcome import Outcome
-from bayesift.design.source import Matrix, Source
+from bayesift.design.rows import Rows
+from bayesift.design.source import Source
 from bayesift.design.spec import COMPANIONS, ModelSpec
-from bayesift.design.terms import Style, code_terms
+from bayesift.design.terms import Centring, code_terms
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.io.rules import sort_levels
 
 MOST_LEVELS = 2_000
-
-
-@dataclass(frozen=True)
-class Rows:
-    X: Matrix
-    y: Floats
-    index: pd.Index
-    gaps: int = 0  # the sum of the places of the rows that were left out
-    weights: Floats | None = None
-    offset: Floats | None = None
-    trials: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -75,11 +64,11 @@ class Design:
     notes: tuple[str, ...]
 
 
-def build(request: ModelSpec, style: Style, named: Collection[str] = ()) -> Design:
+def build(request: ModelSpec, centring: Centring, named: Collection[str] = ()) -> Design:
     """`named` columns are kept even if they look like identifiers."""
     source = Source.of(request.data)
     formula, empty, notes = survey(request.formula_for(source), source, named)
-    design = encode(request, formula, source, style, empty)
+    design = encode(request, formula, source, centring, empty)
     notes += design.omissions.notes()
     if not len(design.rows.y):
         raise BayesiftError("No row has a positive weight and a positive number of trials.")
@@ -128,7 +117,7 @@ def _counters(source: Source, names: list[str]) -> list[str]:
 
 
 def encode(
-    request: ModelSpec, formula: Formula, source: Source, style: Style, empty: Collection[str]
+    request: ModelSpec, formula: Formula, source: Source, centring: Centring, empty: Collection[str]
 ) -> Design:
     """Code the complete rows that carry weight."""
     arrays = {"y": request.outcome} if formula.outcome is None else {}
@@ -143,7 +132,7 @@ def encode(
     kept, omissions = _usable(source, used, outcome, scope)
     rows, places = source.take(kept), int((np.flatnonzero(~kept) + 1).sum())
     if not kept.any():
-        nothing = Rows(np.empty((0, 0)), np.empty(0), rows.frame.index)
+        nothing = Rows.of(np.empty((0, 0)), rows.frame.index)
         return Design(Encoding((), True, {}), outcome, nothing, omissions, ())
 
     outcome = _with_levels(outcome, *outcome.pieces("y", rows, evaluator, scope))
@@ -152,18 +141,18 @@ def encode(
     parts = {
         e: Part(e, plain=True)
         if e.code is None and source.kinds[e.name] == "number" and e not in crossed
-        else _part(e, evaluator(e, rows, scope), rows, roles.get("weights"), style)
+        else _part(e, evaluator(e, rows, scope), rows, roles.get("weights"), centring)
         for e in variables
     }
     encoding = Encoding(
-        code_terms(formula.terms, parts, formula.intercept, style),
+        code_terms(formula.terms, parts, formula.intercept, centring),
         formula.intercept,
         {name: source.kinds[name] for name in used if source.kinds[name] != "number"},
         evaluator,
         len(source.kinds) if source.positional else None,
     )
     y = outcome.numbers("y", rows, evaluator, scope)
-    numbers = Rows(encoding.matrix(rows), y, rows.frame.index, places, **roles)
+    numbers = Rows.of(encoding.matrix(rows), rows.frame.index, places, y=y, **roles)
     return Design(encoding, outcome, numbers, omissions, ())
 
 
@@ -211,13 +200,13 @@ def _part(
     value: Floats | Factor,
     rows: Source,
     weights: Floats | None,
-    style: Style,
+    centring: Centring,
 ) -> Part:
     if not isinstance(value, Factor):
         centre = tuple(np.average(value, axis=0, weights=weights).tolist())
         plain = expression.code is None and rows.kinds[expression.name] == "number"
         return Part(expression, width=value.shape[1], centre=centre, plain=plain)
-    if not style.every_level:  # Later chunks may yet bring the reference level.
+    if not centring.every_level:  # Later chunks may yet bring the reference level.
         value.check(expression.name)
     levels = _levels(value)
     if len(levels) > MOST_LEVELS:

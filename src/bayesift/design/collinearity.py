@@ -1,4 +1,4 @@
-"""Leave out the columns that can add nothing, and look for dependence and leaks."""
+"""Leave out the columns that can add nothing, and look for collinear ones."""
 
 import numpy as np
 
@@ -12,12 +12,10 @@ from bayesift.design.partialling import (
     independent,
     project_out,
 )
-from bayesift.errors import BayesiftError, Noiseless, count, listing
+from bayesift.errors import BayesiftError, count, listing
 
 _NEARLY_DEPENDENT = 1e-10
-_LEAK = 1e-12
-_SUSPICIOUS = 1e-3
-_LONGEST_LEAK = 30  # columns, where the full model cannot be fitted
+EXACT_FIT = 1e-12  # of the residual sum of squares
 
 
 def prune(roles: Roles, encoding: Encoding, columns: CentredDesign) -> tuple[TermLayout, list[str]]:
@@ -64,7 +62,9 @@ def untested_notes(layout: TermLayout, most_columns: int) -> list[str]:
     for child in layout.parents:
         needed[child] = layout.widths[list(layout.with_parents([child]))].sum()
     wide = [layout.names[t] for t in np.flatnonzero(needed > most_columns)]
-    return [f"Never in a model, since the rows are too few for it: {listing(wide)}."] * bool(wide)
+    if not wide:
+        return []
+    return [f"Never in a model, since the rows are too few for it: {listing(wide)}."]
 
 
 def unit_columns(partialled: PartialledDesign, indices: Ints) -> Floats:
@@ -95,7 +95,7 @@ def forward_path(partialled: PartialledDesign, among: Ints, steps: int) -> tuple
     fits: list[float] = []
     for _ in range(min(steps, len(among))):
         usable = left > 1e-13 * whole
-        if not usable.any() or (fits and fits[-1] < _LEAK):
+        if not usable.any() or (fits and fits[-1] < EXACT_FIT):
             break
         best = int(np.argmax(np.where(usable, covariance**2 / np.where(usable, left, 1), -1)))
         direction = project_out(basis, partialled[among[[best]]])
@@ -108,7 +108,7 @@ def forward_path(partialled: PartialledDesign, among: Ints, steps: int) -> tuple
     return np.array(path, dtype=np.int64), np.array(fits)
 
 
-def dependence_notes(partialled: PartialledDesign, among: Ints, names: list[str]) -> list[str]:
+def collinearity_notes(partialled: PartialledDesign, among: Ints, names: list[str]) -> list[str]:
     if partialled.columns.in_full and len(among) <= partialled.df:
         _, inflation, _ = least_squares(unit_columns(partialled, among), partialled.y)
         exact, near = among[inflation > 1 / DEPENDENT], among[inflation > 1 / _NEARLY_DEPENDENT]
@@ -133,52 +133,3 @@ def _copies(partialled: PartialledDesign, among: Ints) -> Ints:
     order = np.argsort(angles[0])
     same = (np.abs(np.diff(angles[:, order])) < 1e-9).all(axis=0)
     return np.asarray(among[np.union1d(order[:-1][same], order[1:][same])])
-
-
-def check_varies(partialled: PartialledDesign, names: list[str], outcome: str) -> None:
-    """Refuse an outcome of which the base model leaves nothing."""
-    columns = partialled.columns
-    if columns.squares[-1] == 0:
-        raise Noiseless(f"The outcome {outcome!r} is constant, so there is nothing to explain.")
-    if partialled.rss < _LEAK * columns.squares[-1]:
-        raise _leaked(partialled.base[int(columns.intercept) :], names, outcome)
-
-
-def _leaked(leak: Ints, names: list[str], outcome: str) -> Noiseless:
-    return Noiseless(
-        f"The outcome {outcome!r} is an exact function of {listing(names[c] for c in leak)}, "
-        "which leaves no noise. Drop the columns that were computed from it or that define it."
-    )
-
-
-def check_outcome(
-    partialled: PartialledDesign, among: Ints, names: list[str], outcome: str
-) -> list[str]:
-    """Refuse an outcome with no noise to learn from; note one column that nearly gives it away."""
-    check_varies(partialled, names, outcome)
-    if len(leak := find_leak(partialled, among)):
-        raise _leaked(leak, names, outcome)
-    alone = partialled.inner(partialled.y[:, None])[0, among] ** 2 / partialled.squares[among]
-    if len(close := among[alone > (1 - _SUSPICIOUS) * partialled.rss]) and partialled.df > 4:
-        return [
-            f"{listing(names[c] for c in close)} alone explains over 99.9% of {outcome!r}. "
-            "Check that it is not the outcome in disguise."
-        ]
-    return []
-
-
-def find_leak(partialled: PartialledDesign, among: Ints) -> Ints:
-    """The few columns of which the outcome is an exact function, if there are such."""
-    y, most = partialled.y / np.sqrt(partialled.rss), partialled.df // 2
-    if partialled.columns.in_full and len(among) < partialled.df:
-        if least_squares(unit_columns(partialled, among), y)[2] >= _LEAK:
-            return among[:0]
-        steps = len(among)
-    else:
-        steps = min(partialled.df - 1, _LONGEST_LEAK if partialled.columns.in_full else 12)
-    path, fits = forward_path(partialled, among, steps)
-    if not len(fits) or fits[-1] >= _LEAK:
-        return among[:0]
-    coefficients, inflation, _ = least_squares(unit_columns(partialled, path), y)
-    needed = np.sort(path[coefficients**2 / inflation >= _LEAK])
-    return needed if len(needed) <= most else among[:0]

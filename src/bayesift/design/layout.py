@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from bayesift.arrays import Ints
 from bayesift.design.encoding import Encoding
@@ -41,6 +42,21 @@ class TermLayout:
     def owner(self) -> Ints:
         """The candidate that each of `columns` belongs to."""
         return np.repeat(np.arange(len(self)), self.widths)
+
+    @cached_property
+    def places(self) -> tuple[pd.Index, Ints, Ints]:
+        """Every term's name, and where the candidates and the `always` terms are among those."""
+        index = pd.Index(self.reported, name="term")
+        return (
+            index,
+            index.get_indexer(pd.Index(self.names)),
+            index.get_indexer(pd.Index(self.always)),
+        )
+
+    def with_always(self, names: Iterable[str]) -> list[str]:
+        """These terms and those that are always in, in the order given."""
+        held = {*names, *self.always}
+        return [name for name in self.reported if name in held]
 
     def widths_of(self, models: Ints) -> Ints:
         """The number of columns of each model, given as terms padded with -1."""
@@ -139,8 +155,6 @@ def assign_roles(
 
 
 def _owners(terms: Mapping[str, int], groups: Mapping[str, Names]) -> dict[str, str]:
-    if not isinstance(groups, Mapping):
-        raise BayesiftError(f"groups must look like {{'name': ['a', 'b']}}, not {groups!r}.")
     owner: dict[str, str] = {}
     for group, names in groups.items():
         own = [find_term(name, terms) for name in as_names(names)]

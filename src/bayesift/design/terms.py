@@ -11,7 +11,7 @@ from bayesift.errors import BayesiftError, unknown
 MOST_CROSSED_COLUMNS = 100_000
 
 
-class Style(NamedTuple):
+class Centring(NamedTuple):
     """What to centre, so that no answer depends on a reference level or on a column's zero."""
 
     factors: bool = False  # where the intercept has a prior, and so cannot absorb the reference
@@ -22,7 +22,10 @@ class Style(NamedTuple):
 
 
 def code_terms(
-    products: Sequence[Product], parts: Mapping[Expression, Part], intercept: bool, style: Style
+    products: Sequence[Product],
+    parts: Mapping[Expression, Part],
+    intercept: bool,
+    centring: Centring,
 ) -> tuple[Term, ...]:
     """As in R, a factor gets a column for every level unless the term without it is there too.
 
@@ -30,7 +33,7 @@ def code_terms(
     """
     crossed = any(len(product) > 1 for product in products)
     present = {frozenset(product) for product in products} if crossed else set()
-    centre_all = style.factors if intercept else style.factors_without_intercept
+    centre_all = centring.factors if intercept else centring.factors_without_intercept
     terms = []
     for product in products:
         alone = parts.get(product[0]) if len(product) == 1 else None
@@ -47,13 +50,13 @@ def code_terms(
             part = parts[expression]
             rest_is_there = frozenset(product) - {expression} in present
             if part.levels is None:
-                if part.centre is not None and not (style.crossed_numbers and rest_is_there):
+                if part.centre is not None and not (centring.crossed_numbers and rest_is_there):
                     part = part._replace(centre=None)
-            elif style.every_level or not (rest_is_there if len(product) > 1 else intercept):
+            elif centring.every_level or not (rest_is_there if len(product) > 1 else intercept):
                 part = part._replace(coding="full")
                 intercept |= len(product) == 1
             elif part.coding == "treatment" and (
-                centre_all or (style.crossed_factors and len(product) > 1)
+                centre_all or (centring.crossed_factors and len(product) > 1)
             ):
                 part = part._replace(coding="centred")
             coded.append(part)

@@ -1,72 +1,72 @@
-"""What a family must provide."""
+"""What a family provides: its response, its marginal likelihood and its predictions."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
-import numpy as np
+from bayesift.arrays import Floats, Ints
+from bayesift.design.data import ModelData
+from bayesift.design.outcome import Outcome
+from bayesift.design.rows import Rows
+from bayesift.errors import BayesiftError, listing
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.posterior.mixture import Mixture
+from bayesift.posterior.noise import NoiseVariance
+from bayesift.posterior.predictive import Predictive
+from bayesift.priors.base import Prior
 
-from bayesift.arrays import Bools, Floats
+FAMILIES: dict[str, type["Family"]] = {}
 
 
-class Family:
+class Family(ABC):
+    """A subclass is a frozen dataclass, whose fields are its parameters. A `name` registers it."""
+
     name: ClassVar[str]
+    ratio: ClassVar[str | None] = None  # what exp(coefficient) is called, if it means anything
+    is_discrete: ClassVar[bool] = False  # the likelihood is a probability, and not a density
+    models_events: ClassVar[bool] = False  # it takes two labels, or events out of trials
+    needs_rows: ClassVar[bool] = True  # or else their cross-products will do
 
-    @property
-    def estimates_dispersion(self) -> bool:
-        return False
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
 
+    @classmethod
+    def implied_by(cls, outcome: Outcome, y: Floats) -> list[str] | None:
+        """Notes for the user if such an outcome calls for this family, and otherwise None."""
+        return None
 
-@dataclass(frozen=True)
-class Gaussian(Family):
-    """Normal noise around η."""
+    def check_response(self, outcome: Outcome, rows: Rows) -> None:
+        """Refuse an outcome that the family cannot give, in fitted rows or in new ones."""
+        name, levels = outcome.name, outcome.levels
+        if levels is not None and len(levels) > 2:
+            raise BayesiftError(
+                f"The outcome {name!r} is text with {len(levels):,} labels: {listing(levels, 5)}. "
+                "It must be numbers, or two labels."
+            )
+        if not self.models_events and (levels is not None or outcome.has("trials")):
+            found = "trials" if levels is None else f"the labels {listing(levels)} of {name!r}"
+            raise BayesiftError(
+                f"The {self.name} family cannot take {found}. Use family='binomial'."
+            )
 
-    name = "gaussian"
-
-
-class CountFamily(Family, ABC):
-    """A family whose log likelihood is y η − m log(1 + exp(η + shift)), up to a constant.
-
-    `trials` is 1 wherever it does not apply. Arguments broadcast against one another.
-    """
-
-    ratio: ClassVar[str]  # what exp(coefficient) is called
-    support: ClassVar[str]  # completes "y must be ..."
-
-    @abstractmethod
-    def softplus_form(self, y: Floats, trials: Floats) -> tuple[Floats, float]:
-        """m and shift."""
-
-    @abstractmethod
-    def mean(self, eta: Floats, trials: Floats) -> Floats: ...
-
-    @abstractmethod
-    def variance(self, mean: Floats, trials: Floats) -> Floats: ...
-
-    @abstractmethod
-    def log_density(self, y: Floats, eta: Floats, trials: Floats) -> Floats: ...
+    def event(self, outcome: Outcome) -> str | None:
+        """For a binary outcome, the value whose probability is modelled."""
+        return None
 
     @abstractmethod
-    def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats: ...
+    def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
+        """Scores models under this prior. What cannot be served is refused, before any work."""
 
-    def unsuited(self, y: Floats, trials: Floats) -> Bools:
-        return np.asarray((y < 0) | (y % 1 != 0))
+    def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
+        """Refuse if some model of these columns has no proper posterior, and note near misses."""
+        return []
 
-    def is_constant(self, y: Floats, trials: Floats) -> bool:
-        """Does the outcome lie wholly on an edge of its range?"""
-        return not y.any()
+    @abstractmethod
+    def predictive(self, posterior: Mixture) -> Predictive: ...
 
-    def observations(self, trials: Floats) -> float:
-        """The n of the priors."""
-        return float(trials.sum())
+    @abstractmethod
+    def variance(self, mean: Floats, trials: Floats) -> Floats:
+        """Of an outcome with this mean; in units of the noise variance, if there is one."""
 
-    def effective_n(self, y: Floats, trials: Floats) -> float:
-        """At most how many Gaussian rows these are worth: few, if events are rare."""
-        return 4.0 * np.count_nonzero(y)
-
-    def with_dispersion(self, dispersion: float) -> Self:
-        """For a family that `estimates_dispersion`."""
-        return self
-
-    def overdispersion_remedy(self, trials: Floats) -> str | None:
+    def noise_variance(self, posterior: Mixture) -> NoiseVariance | None:
         return None

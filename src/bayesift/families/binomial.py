@@ -3,42 +3,68 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaln, expit
+from scipy.special import betainc, betaln, expit, logit
 
 from bayesift.arrays import Bools, Floats
-from bayesift.families.base import CountFamily
+from bayesift.design.outcome import Outcome
+from bayesift.design.rows import Rows
+from bayesift.families.glm import GLM
+from bayesift.kernels.derivatives import by_lanes, logistic
+from bayesift.kernels.lanes import Lanes
+
+
+@by_lanes
+def _logit(y: Lanes, trials: Lanes, eta: Lanes, _: float) -> tuple[Lanes, Lanes, Lanes]:
+    return logistic(y, trials - y, eta)
 
 
 @dataclass(frozen=True)
-class Binomial(CountFamily):
+class Binomial(GLM):
     """Logistic regression: η is the log odds of the event."""
 
     name = "binomial"
     ratio = "odds ratio"
+    models_events = True
     support = "0 or 1, or with trials a whole number up to them"
+    derivatives = _logit
 
-    def softplus_form(self, y: Floats, trials: Floats) -> tuple[Floats, float]:
-        return trials, 0.0
+    def link(self, mean: Floats) -> Floats:
+        return np.asarray(logit(mean))
 
-    def mean(self, eta: Floats, trials: Floats) -> Floats:
-        return np.asarray(trials * expit(eta))
+    def inverse_link(self, eta: Floats) -> Floats:
+        return np.asarray(expit(eta))
 
     def variance(self, mean: Floats, trials: Floats) -> Floats:
         return np.asarray(mean * (1 - mean / np.maximum(trials, 1)))
 
-    def log_density(self, y: Floats, eta: Floats, trials: Floats) -> Floats:
-        ways = -np.log1p(trials) - betaln(y + 1, trials - y + 1)
-        return np.asarray(ways + y * eta - trials * np.logaddexp(0, eta))
+    def log_constant(self, y: Floats, trials: Floats) -> Floats:
+        return np.asarray(-np.log1p(trials) - betaln(y + 1, trials - y + 1))
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
         below = betainc(np.maximum(trials - y, 1), y + 1, 1 - mean / np.maximum(trials, 1))
         return np.where(y >= trials, 1.0, below)
 
-    def unsuited(self, y: Floats, trials: Floats) -> Bools:
-        return np.asarray(super().unsuited(y, trials) | (y > trials))
+    def inside(self, y: Floats, trials: Floats, margin: float) -> Floats:
+        return np.asarray(np.clip(y, margin, trials - margin))
 
-    def is_constant(self, y: Floats, trials: Floats) -> bool:
-        return not y.any() or bool((y == trials).all())
+    @classmethod
+    def implied_by(cls, outcome: Outcome, y: Floats) -> list[str] | None:
+        if outcome.has("trials"):
+            return []
+        if outcome.levels is not None or (np.isin(y, (0, 1)).all() and np.ptp(y) > 0):
+            return [f"The outcome {outcome.name!r} has two values, so the family is binomial."]
+        return None
+
+    def event(self, outcome: Outcome) -> str | None:
+        if outcome.has("trials"):
+            return None
+        return "1" if outcome.levels is None else outcome.levels[-1]
+
+    def outside_support(self, y: Floats, trials: Floats) -> Bools:
+        return np.asarray(super().outside_support(y, trials) | (y > trials))
+
+    def is_constant(self, rows: Rows) -> bool:
+        return not rows.y.any() or bool((rows.y == rows.trials).all())
 
     def effective_n(self, y: Floats, trials: Floats) -> float:
         # Half as many columns as rows separate any outcome, and fewer do if events are rare.

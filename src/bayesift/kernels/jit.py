@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import cfunc, njit
 from numba.core import event
 from numba.extending import register_jitable
 
@@ -54,6 +54,18 @@ def inlined(function: F) -> F:
 def shared(function: F) -> F:
     """Inline a function into kernels, and leave it plain Python for other callers."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def callback(function: Callable[..., None], signature: Any, calls: Callable[..., Any]) -> int:
+    """Compile a function that kernels call by its address. It `calls` one from another folder."""
+    shared(calls)
+    options = _OPTIONS | {"no_cfunc_wrapper": False}
+    try:
+        source = Path(calls.__code__.co_filename).read_bytes()
+        function.__qualname__ += f"_{hashlib.sha256(_SOURCES + source).hexdigest()[:8]}"
+        return int(cfunc(signature, cache=True, **options)(function).address)
+    except (OSError, RuntimeError):  # There is no source to key a cache by, or no folder for one.
+        return int(cfunc(signature, **options)(function).address)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -39,7 +39,7 @@ def _declare(name: str, machine_type: Any) -> Any:
 
 _lanes = _declare("LanesType", _FLOATS)
 _mask = _declare("MaskType", ir.VectorType(ir.IntType(1), LANES))
-_strip = _declare("StripType", _DOUBLE.as_pointer())
+STRIP = _declare("StripType", _DOUBLE.as_pointer())
 
 
 def scratch(*shape: int) -> Floats:
@@ -137,16 +137,16 @@ def _address(builder: Any, start: Any, index: Any, kind: Any = _FLOATS) -> Any:
     return builder.bitcast(place, kind.as_pointer())
 
 
-type_callable(operator.getitem)(lambda _: lambda a, i: _lanes if a == _strip else None)
-type_callable(operator.setitem)(lambda _: lambda a, i, v: types.none if a == _strip else None)
+type_callable(operator.getitem)(lambda _: lambda a, i: _lanes if a == STRIP else None)
+type_callable(operator.setitem)(lambda _: lambda a, i, v: types.none if a == STRIP else None)
 
 
-@lower_builtin(operator.getitem, _strip, types.Integer)  # type: ignore[untyped-decorator]
+@lower_builtin(operator.getitem, STRIP, types.Integer)  # type: ignore[untyped-decorator]
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(_address(builder, *args), align=8)
 
 
-@lower_builtin(operator.setitem, _strip, types.Integer, types.Any)  # type: ignore[untyped-decorator]
+@lower_builtin(operator.setitem, STRIP, types.Integer, types.Any)  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     value = _broadcast(context, builder, args[2], signature.args[2])
     builder.store(value, _address(builder, *args[:2]), align=8)
@@ -204,9 +204,9 @@ def _on_bits(emit: Callable[..., Any]) -> Any:
     return _primitive(_lanes, lambda b, x: b.bitcast(emit(b, b.bitcast(x, _INTS)), _FLOATS), _lanes)
 
 
-strip = _primitive(_strip, lambda b, start: start, types.Array)
+strip = _primitive(STRIP, lambda b, start: start, types.Array)
 strip_from = _primitive(
-    _strip, lambda b, s, i: b.bitcast(_address(b, s, i), s.type), _strip, types.int64
+    STRIP, lambda b, s, i: b.bitcast(_address(b, s, i), s.type), STRIP, types.int64
 )
 """strip_from(s, i)[j] is s[i + j]; s may be an array."""
 spread = _primitive(_lanes, lambda b, x: x, _lanes)
@@ -224,7 +224,7 @@ into_exponent = _on_bits(lambda b, bits: b.shl(bits, _INTS(52)))
 """Move the lowest bits into the exponent field: 2**52 + 1023 + k becomes 2**k."""
 out_of_exponent = _on_bits(lambda b, bits: b.or_(b.lshr(bits, _INTS(52)), _INTS(0x433 << 52)))
 """The inverse: a number in [2**k, 2**(k + 1)) becomes 2**52 + 1023 + k."""
-interpolate = _primitive(_lanes, _interpolate, _strip, _lanes, _lanes)
+interpolate = _primitive(_lanes, _interpolate, STRIP, _lanes, _lanes)
 """interpolate(table, offset, z): a piecewise polynomial whose panel for z = 1 is row `offset`."""
 
 

@@ -1,38 +1,25 @@
-"""Newton's method for the log likelihood Σ y η − m log(1 + exp(η + offset)), with η = X β.
-
-Binomial, Poisson and negative binomial models all have this form. Lanes run over the rows.
-"""
+"""Newton's method for a log likelihood that is a sum over rows, each a function of η = X β."""
 
 import math
 from typing import NamedTuple
 
 from bayesift.arrays import Floats, Ints
-from bayesift.kernels.elementary import exp, log1p
+from bayesift.kernels.derivatives import BLOCK, call_family
 from bayesift.kernels.jit import helper, inlined, kernel
-from bayesift.kernels.lanes import (
-    LANES,
-    Lanes,
-    Strip,
-    absolute,
-    maximum,
-    spread,
-    strip,
-    strip_from,
-    total,
-    where,
-)
+from bayesift.kernels.lanes import LANES, Lanes, Strip, spread, strip, strip_from, total, where
 
-BLOCK = 8
-"""Rows are padded to a multiple of this many lanes."""
 _MOST_STEPS = 200
 _LEAST_PIVOT = 1e-13
 
 
 class Observations(NamedTuple):
-    """Each of length `rows`, padded with zeros to whole blocks. y and m hold the weights."""
+    """The arrays are padded with zeros to whole blocks."""
 
+    family: int  # the address of its `Derivatives`
+    log_dispersion: float
     y: Floats
-    m: Floats
+    trials: Floats
+    weights: Floats
     offset: Floats
 
 
@@ -67,7 +54,8 @@ def _evaluate(
     """
     size, height = len(columns), X.shape[1] // LANES
     out, value = strip(sums), spread(0.0)
-    residuals, weights, weighted = strip(row), strip_from(row, BLOCK), strip_from(row, 2 * BLOCK)
+    weighted, eta, values = strip(row), strip_from(row, BLOCK), strip_from(row, 2 * BLOCK)
+    residuals, weights = strip_from(values, BLOCK), strip_from(values, 2 * BLOCK)
     for i in range(size + size * (size + 1) // 2):
         out[i] = 0.0
     # Short loops over a block of rows pipeline far better than one long body for each row.
@@ -79,17 +67,16 @@ def _evaluate(
             for v in range(BLOCK):
                 weighted[v] += beta[a] * x[v]
         for v in range(BLOCK):
-            weights[v] = exp(0 - absolute(weighted[v] + strip(data.offset)[start + v]))
+            eta[v] = weighted[v] + strip(data.offset)[start + v]
+        y, trials = strip_from(data.y, start), strip_from(data.trials, start)
+        call_family(data.family, y, trials, eta, data.log_dispersion, values)
         for v in range(BLOCK):
-            eta, small = weighted[v], weights[v]
-            y, m = strip(data.y)[start + v], strip(data.m)[start + v]
-            z, likelier = eta + strip(data.offset)[start + v], 1 / (1 + small)
-            residuals[v] = y - m * where(z > 0, likelier, small * likelier)
-            weights[v] = m * small * likelier * likelier
+            weight = strip(data.weights)[start + v]
+            value += where(weight > 0, weight * values[v], 0.0)
+            residuals[v] *= weight
+            weights[v] *= weight
             if len(guess):
-                residuals[v] += weights[v] * eta
-            else:
-                value += y * eta - m * (maximum(z, 0.0) + log1p(small))
+                residuals[v] += weights[v] * weighted[v]
         i = size
         for a in range(size):
             x = strip_from(X, columns[a] * height + start)

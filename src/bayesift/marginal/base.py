@@ -1,7 +1,7 @@
 """The seam between priors and families on one side, and searches and summaries on the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,8 @@ class MarginalLikelihood(ABC):
     dimensions: Dimensions  # only under a g-prior
     hyperparameter: "Hyperparameter[MarginalLikelihood] | None" = None
     scores_any_widths = False  # `score_alike` takes columns that are padded with -1
+    least_residual_df = 3  # with fewer, an information criterion runs to a perfect fit
+    estimates: Mapping[str, float] = {}  # of the parameters that the family left open
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
@@ -94,9 +96,9 @@ class MarginalLikelihood(ABC):
     def log_base_marginal(self) -> float:
         """The log marginal likelihood of the base model, with all constants."""
 
-    @abstractmethod
     def approximation(self) -> LeastSquaresProblem:
         """A least-squares problem with nearly the same evidence, to guide a search."""
+        raise NotImplementedError("This prior is for one model.")
 
     def least_squares(self) -> LeastSquaresProblem | None:
         """The least-squares problem with exactly this evidence, if there is one."""
@@ -138,9 +140,11 @@ class MarginalLikelihood(ABC):
                 yield rows, columns
 
     @property
-    def y_centre(self) -> float:
-        """What `block` leaves out of the intercept."""
-        return self.columns.y_centre
+    def origin(self) -> Floats:
+        """What `block` leaves out of each coefficient."""
+        origin = np.zeros(len(self.columns.centre))
+        origin[:1] = self.columns.y_centre
+        return origin
 
     @property
     def stack_height(self) -> int:

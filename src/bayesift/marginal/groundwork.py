@@ -119,7 +119,7 @@ def _forward_model(likelihood: Likelihood, layout: TermLayout) -> Ints:
 
 
 def _dispersed(likelihood: Likelihood, dispersion: float) -> Likelihood:
-    return replace(likelihood, family=likelihood.family.with_dispersion(dispersion))
+    return replace(likelihood, family=replace(likelihood.family, dispersion=dispersion))  # type: ignore[type-var]
 
 
 def _dispersion(likelihood: Likelihood, columns: Ints) -> float:

@@ -17,11 +17,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesift.arrays import Floats, Ints, inverse_of
-from bayesift.design.build import Rows
-from bayesift.design.encoding import Encoding
-from bayesift.design.layout import TermLayout
-from bayesift.design.partialling import CentredDesign, PartialledDesign
-from bayesift.families import CountFamily
+from bayesift.design.data import ModelData
+from bayesift.design.partialling import CentredDesign
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.newton import Fits
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify
@@ -30,7 +27,7 @@ from bayesift.marginal.g_priors import GPriorMarginal, shrinkage_of
 from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.groundwork import lay_groundwork, working_residuals
 from bayesift.marginal.least_squares import LeastSquaresProblem
-from bayesift.marginal.likelihood import Likelihood
+from bayesift.marginal.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.slab import Slab
 from bayesift.priors.base import Dimensions
 from bayesift.priors.g import Criterion, EmpiricalBayes, Shrinkage, ZellnerPrior, ZellnerSiow
@@ -44,15 +41,13 @@ class LaplaceMarginal(MarginalLikelihood):
     scores_any_widths = True
     _curves: BayesFactorCurves | None = None
 
+    least_residual_df = 0
+
     def __init__(
-        self,
-        encoding: Encoding,
-        layout: TermLayout,
-        partialled: PartialledDesign,
-        rows: Rows,
-        family: CountFamily,
-        prior: ZellnerPrior | Normal,
+        self, data: ModelData, family: RowDistribution, prior: ZellnerPrior | Normal
     ) -> None:
+        encoding, layout, partialled, rows = data.encoding, data.layout, data.partialled, data.rows
+        assert rows is not None
         self.layout, self.partialled, self.prior = layout, partialled, prior
         self.columns = columns = partialled.columns
         self.slab = (
@@ -60,7 +55,7 @@ class LaplaceMarginal(MarginalLikelihood):
         )
         if self.slab is not None and self.slab.proper[layout.base].any():
             self.columns = CentredDesign(columns.products, intercept=True, centred=False)
-        squares, n = self.columns.squares[:-1], len(rows.y)
+        squares = self.columns.squares[:-1]
         likelihood = Likelihood(
             family,
             rows.X,
@@ -68,10 +63,9 @@ class LaplaceMarginal(MarginalLikelihood):
             self.columns.centre,
             np.sqrt(np.where(squares > 0, squares / columns.products.weight, 1)),
             rows.y,
-            *(
-                np.full(n, usual) if given is None else given
-                for given, usual in [(rows.weights, 1.0), (rows.trials, 1.0), (rows.offset, 0.0)]
-            ),
+            rows.weights,
+            rows.trials,
+            rows.offset,
         )
         self.ground = lay_groundwork(likelihood, layout, partialled, proper=self.slab is not None)
         self.likelihood, self.notes, self.warnings = (
@@ -79,7 +73,9 @@ class LaplaceMarginal(MarginalLikelihood):
             self.ground.notes,
             self.ground.warnings,
         )
-        observations = family.observations(likelihood.trials)
+        if family.estimates_dispersion:
+            self.estimates = {"dispersion": float(np.exp(self.likelihood.family.log_dispersion))}
+        observations = float(rows.trials.sum())
         self.dimensions = Dimensions(observations, len(layout.base), len(layout.columns), _ENDLESS)
         self.most_columns = partialled.df - family.estimates_dispersion
         self.effective_n = min(
@@ -87,7 +83,7 @@ class LaplaceMarginal(MarginalLikelihood):
         )
         self._base_fit = self._fit(layout.base[None])
         if prior == EmpiricalBayes("global"):
-            under = partial(LaplaceMarginal, encoding, layout, partialled, rows, family)
+            under = partial(LaplaceMarginal, data, family)
             self.hyperparameter = GlobalG(self, under)
 
     def score_alike(self, columns: Ints) -> Scores:
@@ -152,8 +148,8 @@ class LaplaceMarginal(MarginalLikelihood):
         return 5e-6 + len(self.likelihood.y) * (9e-9 + 1e-10 * size**2)
 
     @property
-    def y_centre(self) -> float:
-        return 0.0
+    def origin(self) -> Floats:
+        return np.zeros(len(self.columns.centre))
 
     @property
     def stack_height(self) -> int:

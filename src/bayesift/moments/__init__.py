@@ -11,7 +11,7 @@ from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula, parse
 from bayesift.design.outcome import Outcome
 from bayesift.design.spec import ModelSpec, Names, as_names
-from bayesift.design.terms import Style, code_terms
+from bayesift.design.terms import Centring, code_terms
 from bayesift.errors import BayesiftError, NeedsRows, count, listing
 from bayesift.families import Family, Gaussian, as_family
 from bayesift.io import Reading, find_column
@@ -74,7 +74,7 @@ class Moments:
             raise BayesiftError("Moments.from_table needs either a target or a formula.")
         if not all(isinstance(name, str | None) for name in (target, formula, weights, offset)):
             raise BayesiftError("Moments.from_table takes the names of columns, not arrays.")
-        if not isinstance(as_family(family), Gaussian | None):
+        if (named := as_family(family)) and named.needs_rows:
             raise NeedsRows(ONLY_GAUSSIAN)
         roles = {"weights": weights, "offset": offset}
         companions = {role: name for role, name in roles.items() if name is not None}
@@ -134,24 +134,24 @@ class Moments:
         return self if other == 0 else NotImplemented  # So that sum() works.
 
     def coded(
-        self, request: ModelSpec, family: Family | None, style: Style
+        self, request: ModelSpec, family: Family | None, centring: Centring
     ) -> tuple[Encoding, Outcome, QRCrossProducts, Family, list[str]]:
         """Recode for a fit, which may use only some of the terms."""
         tally = self._tally
         omitted, parts = tally.omissions.notes(), tally.parts
         if tally.root is None:
             raise BayesiftError("No row has both a positive weight and all its values.")
-        if not isinstance(family, Gaussian) and (family is not None or tally.binary):
+        if family.needs_rows if family else tally.binary:
             raise NeedsRows(ONLY_GAUSSIAN)
         formula, notes = _without_blanks(self._formula_for(request), tally, parts)
         for expression, specimen in tally.specimens.items():
             check_reference(expression, specimen)
         parts = with_centres(parts, tally.encoding, tally.root)
-        terms = code_terms(formula.terms, parts, formula.intercept, style)
+        terms = code_terms(formula.terms, parts, formula.intercept, centring)
         encoding = replace(tally.encoding, terms=terms, intercept=formula.intercept)
         root = recoded(tally.root, tally.encoding, encoding)
         notes = [*tally.notes, *notes, *omitted, *check_precision(root, tally.rounding)]
-        return encoding, tally.outcome, root, Gaussian(), notes
+        return encoding, tally.outcome, root, family or Gaussian(), notes
 
     def _formula_for(self, request: ModelSpec) -> Formula:
         held, outcome = self._tally.formula, self._tally.outcome

@@ -131,14 +131,13 @@ class StreamingSpec:
         design = encode(self.order.request, self.formula, source, EVERY_LEVEL, empty)
         encoding, outcome, rows = design.encoding, design.outcome, design.rows
         check_width(len(encoding.labels))
-        y = rows.y if rows.offset is None else rows.y - rows.offset
         factors = {p.expression: p for term in encoding.terms for p in term.parts if p.levels}
         return PartialMoments(
             self.formula,
             outcome,
             design.omissions,
             encoding,
-            QRCrossProducts.of(rows.X, y, rows.weights) if len(y) else None,
+            QRCrossProducts.of(*rows.regression) if len(rows) else None,
             empty,
             {e: specimen_of(part, source.frame, rows.index) for e, part in factors.items()},
             self.order.match_case,

@@ -11,12 +11,12 @@ from bayesift.design.encoding import Encoding, Part
 from bayesift.design.expression import Expression
 from bayesift.design.formula import Formula
 from bayesift.design.outcome import Outcome
-from bayesift.design.terms import Style, code_terms
+from bayesift.design.terms import Centring, code_terms
 from bayesift.errors import BayesiftError, NeedsRows, listing
 from bayesift.moments.levels import joined, part_of
 from bayesift.moments.recoding import recoded
 
-EVERY_LEVEL = Style(every_level=True)
+EVERY_LEVEL = Centring(every_level=True)
 MOST_COLUMNS = 5_000
 ONLY_GAUSSIAN = (
     "Moments serve only the gaussian family. For a binary or count outcome, fit the table itself; "

@@ -1,1 +1,1 @@
-"""Frozen results, and all that is computed from a posterior."""
+"""A posterior as arrays: mixtures, predictive distributions and joint inclusion."""

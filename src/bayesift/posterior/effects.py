@@ -11,6 +11,7 @@ _ROWS_AT_ONCE = 512
 
 
 def tails(level: float) -> Floats:
+    """The probabilities at the two ends of an equal-tailed credible interval."""
     check_number("level", level, 0, 1)
     return np.array([(1 - level) / 2, (1 + level) / 2])
 
@@ -19,7 +20,7 @@ def describe_effects(
     mixture: Mixture,
     x: Floats,
     shift: Floats,
-    level: float,
+    ends: Floats,
     inclusion: Floats | None = None,
     conditional: bool = False,
 ) -> pd.DataFrame:
@@ -43,7 +44,7 @@ def describe_effects(
         variance = second - mean**2
     mass = share if conditional else slab.mass
     variance = np.where(exact, variance, mass * (slab.variance + (1 - mass) * slab.mean**2))
-    lower, upper = _spiked_quantiles(mixture, x, tails(level), share[:, None], slab.cdf[:, None]).T
+    lower, upper = _spiked_quantiles(mixture, x, ends, share[:, None], slab.cdf[:, None]).T
     columns = {
         "mean": mean + shift if mixture.least_df > 1 else np.where(slab.mass > 0, np.nan, shift),
         "sd": np.sqrt(np.maximum(variance, 0)),
@@ -66,7 +67,7 @@ def _spiked_quantiles(
 
 
 def describe_coefficients(
-    mixture: Mixture, intercept: bool, inclusion: Floats, level: float, conditional: bool
+    mixture: Mixture, intercept: bool, inclusion: Floats, ends: Floats, conditional: bool
 ) -> pd.DataFrame:
     """One row for each coefficient, on the data's own scale."""
     used, parts = mixture.used, []
@@ -75,7 +76,7 @@ def describe_coefficients(
         x = np.eye(len(own), len(used), start)
         if intercept and start == 0:
             x[0] -= mixture.centre[used]
-        part = describe_effects(mixture, x, mixture.origin[own], level, inclusion[own], conditional)
+        part = describe_effects(mixture, x, mixture.origin[own], ends, inclusion[own], conditional)
         parts.append(part.to_numpy())
     table = np.full((len(inclusion), 6), np.nan if conditional else 0.0)
     table[used], table[:, 0] = np.concatenate([np.empty((0, 6)), *parts]), inclusion

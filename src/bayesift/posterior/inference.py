@@ -1,40 +1,19 @@
-"""What `infer` returns."""
+"""The posterior under a likelihood of the user's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.errors import check_count, check_number
-from bayesift.views import summary as account
-from bayesift.views.repr_mixin import ReprMixin
-
-if TYPE_CHECKING:
-    from bayesift.views.plots import InferencePlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inference(ReprMixin):
-    """A posterior as weighted draws.
-
-    Attributes:
-        priors: the priors by parameter, as given.
-        particles: the draws, one column for each parameter, with exact zeros.
-        included: for each draw and parameter, whether it came from the slab.
-        weights: one for each draw; they sum to 1.
-        inclusion: each parameter's posterior inclusion probability, 1 unless `ZeroInflated`.
-        inclusion_error: its Monte Carlo standard error.
-        log_marginal_likelihood: with whatever constants the likelihood has.
-        log_marginal_likelihood_error: its Monte Carlo standard error.
-        ess: the number of independent draws that these are worth.
-        method: "weighting" or "tempering".
-        n_evaluations: the number of draws that the likelihood was given.
-        converged: False if the draws are too few to trust, errors included.
-        notes: what was done, in words.
-    """
+class WeightedDraws:
+    """A posterior as weighted draws. `Inference` explains the fields."""
 
     priors: Mapping[str, Any]
     particles: pd.DataFrame
@@ -72,15 +51,6 @@ class Inference(ReprMixin):
         rng = np.random.default_rng(check_count("seed", seed, least=0))
         rows = rng.choice(len(self.weights), check_count("n", n), p=self.weights)
         return self.particles.iloc[rows].reset_index(drop=True)
-
-    @property
-    def plot(self) -> "InferencePlots":
-        from bayesift.views.plots import InferencePlots
-
-        return InferencePlots(self)
-
-    def _account(self) -> account.Summary:
-        return account.of_inference(self)
 
 
 def _describe(values: Floats, weights: Floats, level: float) -> list[float]:

@@ -47,28 +47,28 @@ class TermCorrelation:
 
 @dataclass(frozen=True)
 class JointInclusion:
-    """Terms are numbered by their place in `likeness.terms` within, and as candidates without."""
+    """Terms are numbered by their place in `similarity.terms` within, and as candidates without."""
 
     result: SearchResult
-    likeness: TermCorrelation
+    similarity: TermCorrelation
 
     @cached_property
     def _held(self) -> Bools:
         """(models, terms)"""
-        place = np.full(len(self.result.inclusion) + 1, len(self.likeness.terms))
-        place[self.likeness.terms] = np.arange(len(self.likeness.terms))
-        held = np.zeros((len(self.result.sample), len(self.likeness.terms) + 1), bool, "F")
+        place = np.full(len(self.result.inclusion) + 1, len(self.similarity.terms))
+        place[self.similarity.terms] = np.arange(len(self.similarity.terms))
+        held = np.zeros((len(self.result.sample), len(self.similarity.terms) + 1), bool, "F")
         np.put_along_axis(held, place[self.result.sample], True, axis=1)
         return held[:, :-1]
 
     @cached_property
     def _inclusion(self) -> Floats:
-        return self.result.inclusion[self.likeness.terms]
+        return self.result.inclusion[self.similarity.terms]
 
-    def joint(self, least: float, most: int) -> tuple[Ints, Floats]:
+    def pairs(self, least: float, most: int) -> tuple[Ints, Floats]:
         """The terms in their given order, and the probability that each pair is in together."""
         chosen = np.flatnonzero(self._inclusion > least)[:most]
-        chosen = chosen[np.argsort(self.likeness.terms[chosen])]
+        chosen = chosen[np.argsort(self.similarity.terms[chosen])]
         held, alone = self._held[:, chosen].astype(float), self._inclusion[chosen]
         joint = (held.T * self.result.weights) @ held
         # The inclusions are known better than the sample of models knows them.
@@ -80,7 +80,7 @@ class JointInclusion:
             np.minimum.outer(alone, alone),
         )
         np.fill_diagonal(joint, alone)
-        return self.likeness.terms[chosen], joint
+        return self.similarity.terms[chosen], joint
 
     def stand_ins(self) -> list[tuple[list[int], int]]:
         """Sets of terms to keep from: the members, those to keep first, and how many those are.
@@ -88,9 +88,9 @@ class JointInclusion:
         A set counts if it is more likely than not to have a member in the model. Most sets are
         one term; the others are correlated terms that are each in when the rest are out.
         """
-        weights, terms = self.result.weights, self.likeness.terms
+        weights, terms = self.result.weights, self.similarity.terms
         free, taken, sets = np.ones(len(terms), dtype=bool), np.zeros(len(terms), dtype=bool), []
-        for first, correlation in enumerate(self.likeness.correlation):
+        for first, correlation in enumerate(self.similarity.correlation):
             alike = correlation >= _STAND_IN_CORRELATION
             near = np.flatnonzero(free & alike)
             if not free[first] or self._inclusion[near].sum() <= _HALF:
@@ -140,7 +140,7 @@ class JointInclusion:
 
     def _likeliest(self, members: Ints) -> int:
         """Among those that sampling cannot tell apart, the one that was given first."""
-        terms, inclusion = self.likeness.terms[members], self._inclusion[members]
+        terms, inclusion = self.similarity.terms[members], self._inclusion[members]
         error = self.result.error[terms]
         tied = inclusion >= inclusion.max() - 3 * (error + error[inclusion.argmax()]) - 1e-9
         return int(members[tied][terms[tied].argmin()])
@@ -153,7 +153,7 @@ class JointInclusion:
 
     def credible_sets(self, level: float, least: float) -> list[tuple[list[int], float, float]]:
         """Each set's terms, the probability that any is in, and their least correlation."""
-        correlation = self.likeness.correlation
+        correlation = self.similarity.correlation
         free, sets = np.ones(len(correlation), dtype=bool), []
         for first in range(len(correlation)):
             if not free[first] or not (members := self._grown(first, free, level, least)):
@@ -162,7 +162,7 @@ class JointInclusion:
                 rest = [other for other in members if other != member]
                 members = rest if rest and self._any_in(rest) >= level else members
             free[members] = False
-            terms = self.likeness.terms[sorted(members)].tolist()
+            terms = self.similarity.terms[sorted(members)].tolist()
             purity = float(correlation[np.ix_(members, members)].min())
             sets.append((terms, self._any_in(members), purity))
         return sets
@@ -172,7 +172,7 @@ class JointInclusion:
         members, uncovered, eligible = [first], self.result.weights, free
         while (covered := self._any_in(members)) < level:
             uncovered = uncovered * ~self._held[:, members[-1]]
-            eligible = eligible & (self.likeness.correlation[members[-1]] >= least)
+            eligible = eligible & (self.similarity.correlation[members[-1]] >= least)
             others = np.flatnonzero(eligible)
             held = self._held[:, others]
             reach = uncovered @ held.any(axis=1)

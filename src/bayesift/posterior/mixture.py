@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betaln, ndtri, stdtr
 
 from bayesift.arrays import Bools, Floats, Ints
+from bayesift.design.rows import Rows
 from bayesift.design.source import Matrix, dense
 from bayesift.kernels import mixture as kernel
 from bayesift.kernels.lanes import LANES, scratch, whole_lanes
@@ -52,13 +53,20 @@ class Mixture:
         workers: Workers,
         exact: ExactMoments | None = None,
     ) -> "Mixture":
-        layout = marginal.layout
         atoms = np.ceil(weights * (_ATOMS if len(models) > 1 else 2.0**40))
         jobs = ((own, weights[rows], atoms[rows]) for rows, own in marginal.by_width(models))
         blocks = tuple(workers.map(lambda _, job: marginal.block(*job), None, jobs))
-        origin = np.zeros(len(marginal.columns.centre))
-        origin[:1] = marginal.y_centre
-        return cls(blocks, len(layout.base), marginal.columns.centre, origin, exact)
+        return cls(
+            blocks, len(marginal.layout.base), marginal.columns.centre, marginal.origin, exact
+        )
+
+    def centred(self, rows: Rows, intercept: bool) -> Rows:
+        """With X over the `used` columns, and with all of η that is certain in the offset."""
+        own = self.used - intercept
+        X = np.ones((len(rows), len(own)))
+        X[:, own >= 0] = dense(rows.X[:, own[own >= 0]])
+        offset = rows.offset + X @ self.origin[self.used]
+        return replace(rows, X=X - self.centre[self.used], offset=offset)
 
     @cached_property
     def used(self) -> Ints:

@@ -64,6 +64,12 @@ MODEL_PRIORS: dict[str, ModelPrior] = {
 }
 
 
+def prior_classes() -> dict[str, type]:
+    """Every kind of prior that a stored fit may hold, by its public name."""
+    named = map(type, [*PRIORS.values(), *MODEL_PRIORS.values()])
+    return {kind.__name__: kind for kind in (*named, NormalInverseGamma, SizePrior)}
+
+
 def as_prior(prior: Prior | str) -> Prior:
     if isinstance(prior, str):
         name, value = _split(prior, "g")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesift.arrays import Floats
-from bayesift.design.terms import find_term
+from bayesift.design.terms import Centring, find_term
 from bayesift.errors import BayesiftError, listing
 
 ByCoefficient = float | Sequence[float] | Mapping[str, float]
@@ -19,6 +19,17 @@ class Prior:
     def has_proper_noise(self) -> bool:
         """Does it say how large the noise is, instead of giving σ² the prior 1/σ²?"""
         return False
+
+    def centring(self, selecting: bool, heredity: bool) -> Centring:
+        """What must be centred, for this prior not to depend on the coding."""
+        return Centring(
+            factors_without_intercept=selecting,
+            crossed_factors=not heredity,
+            crossed_numbers=not heredity,
+        )
+
+    def unsuited_to(self, family: str) -> BayesiftError:
+        return BayesiftError(f"The {family} family cannot take the prior {self}.")
 
 
 class Dimensions(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesift.design.terms import Centring
 from bayesift.errors import check_number
 from bayesift.priors.base import ByCoefficient, Prior, freeze
 
@@ -42,6 +43,14 @@ class Normal(Prior):
     @property
     def has_proper_noise(self) -> bool:
         return self.noise_sd is not None
+
+    def centring(self, selecting: bool, heredity: bool) -> Centring:
+        return Centring(
+            factors=self.intercept_sd is not None,
+            factors_without_intercept=True,
+            crossed_factors=True,
+            crossed_numbers=not heredity or (selecting and self.sd is None),
+        )
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,21 @@
-"""An account as a fragment of HTML, for notebooks."""
+"""A summary as a fragment of HTML, for notebooks."""
 
 from html import escape
 
 from bayesift.views.summary import Summary, TextTable, printable
 
 
-def render(account: Summary) -> str:
+def render(summary: Summary) -> str:
     """Tables after the first are folded away. The classes keep MathJax off names with a `$`."""
     tables = [
-        f"<details{' open' * (place == 0)}><summary>{_text(grid.title)}</summary>"
+        f"<details{'' if place else ' open'}><summary>{_text(grid.title)}</summary>"
         f"{table(grid)}</details>"
-        for place, grid in enumerate(grid for grid in account.grids if grid.rows)
+        for place, grid in enumerate(grid for grid in summary.tables if grid.rows)
     ]
-    lead = (f"<p>{_text(sentence)}</p>" for sentence in account.lead)
-    notes = "".join(f"<li>{_text(note)}</li>" for note in account.notes)
+    lead = (f"<p>{_text(sentence)}</p>" for sentence in summary.lead)
+    notes = "".join(f"<li>{_text(note)}</li>" for note in summary.notes)
     body = "".join(
-        [f"<strong>{_text(account.title)}</strong>", *lead, *tables, notes and f"<ul>{notes}</ul>"]
+        [f"<strong>{_text(summary.title)}</strong>", *lead, *tables, notes and f"<ul>{notes}</ul>"]
     )
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 

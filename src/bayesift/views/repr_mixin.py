@@ -8,10 +8,10 @@ from bayesift.views.summary import Summary
 
 class ReprMixin(ABC):
     @abstractmethod
-    def _account(self) -> Summary: ...
+    def _summary(self) -> Summary: ...
 
     def __repr__(self) -> str:
-        return text.render(self._account())
+        return text.render(self._summary())
 
     def _repr_html_(self) -> str:
-        return html.render(self._account())
+        return html.render(self._summary())

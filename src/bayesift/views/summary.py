@@ -3,20 +3,16 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesift.errors import count
-from bayesift.families import CountFamily
+from bayesift.fitting.records import FitRecord, RegressionRecord, SelectionRecord
+from bayesift.posterior.inference import WeightedDraws
 from bayesift.priors import ZeroInflated, name_of
-
-if TYPE_CHECKING:
-    from bayesift.posterior.fit import Fit
-    from bayesift.posterior.inference import Inference
-    from bayesift.posterior.regression import Regression
-    from bayesift.posterior.selection import Selection
+from bayesift.summaries.coefficients import coefficient_table
+from bayesift.summaries.terms import selected, term_table, top_models
 
 MOST_ROWS = 25
 _VERDICTS = (
@@ -43,7 +39,7 @@ class Summary:
 
     title: str
     lead: list[str]
-    grids: list[TextTable]
+    tables: list[TextTable]
     notes: list[str]
 
 
@@ -82,31 +78,43 @@ def names(terms: Iterable[str], most: int = 20, word: str = "and") -> str:
     return f" {word} ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
 
 
-def subject(fit: "Fit") -> str:
-    return fit.outcome if fit.event is None else f"the chance that {fit.outcome} is {fit.event}"
+def subject(fit: FitRecord) -> str:
+    return (
+        fit.data.outcome.name
+        if fit.event is None
+        else f"the chance that {fit.data.outcome.name} is {fit.event}"
+    )
 
 
-def baseline(family: CountFamily) -> str:
-    """What the family's ratios are ratios of."""
-    return family.ratio.removesuffix(" ratio")
+def scale(fit: FitRecord) -> str:
+    """What a coefficient moves."""
+    name = fit.data.outcome.name
+    return name if fit.predictive.is_linear else f"the {fit.family.name} scale of {name}"
 
 
-def findings(fit: "Selection") -> list[str]:
+def baseline(ratio: str) -> str:
+    """What such ratios are ratios of."""
+    return ratio.removesuffix(" ratio")
+
+
+def findings(fit: SelectionRecord) -> list[str]:
     """What was found, in sentences."""
-    layout = fit._study.layout
-    chosen = [name for name in fit.selected() if name not in layout.always]
+    layout = fit.data.layout
+    chosen = selected(fit)
     sentences = [
         f"Worth keeping: {names(chosen)}."
         if chosen
         else "No term is more likely to matter than not."
     ]
-    if not chosen and (some := 1 - fit.size_posterior[0]) > 0.9:
-        likeliest = names(fit.inclusion.drop(list(layout.always)).nlargest(3).index, word="or")
+    if not chosen and (some := 1 - fit.result.size[0]) > 0.9:
+        likeliest = names(
+            pd.Series(fit.result.inclusion, layout.names).nlargest(3).index, word="or"
+        )
         sentences.append(f"Yet some do ({percent(some)}), most likely {likeliest}.")
     sentences += [
         f"{names((layout.names[t] for t in terms), 6)} stand in for one another: "
         f"{'one' if median == 1 else median} of them will do."
-        for terms, median in fit._company.stand_ins()
+        for terms, median in fit.joint_inclusion.stand_ins()
         if 0 < median < len(terms)
     ][:5]
     if layout.always:
@@ -114,20 +122,20 @@ def findings(fit: "Selection") -> list[str]:
     return sentences
 
 
-def method(fit: "Selection") -> str:
+def method(fit: SelectionRecord) -> str:
     how = "exact, over all models"
-    if fit.method == "mcmc":
-        state = "converged" if fit.converged else "NOT CONVERGED"
-        how = f"sampled, {state} (largest error {fit.inclusion_error.max():.2g})"
+    if fit.result.method == "mcmc":
+        state = "converged" if fit.result.converged else "NOT CONVERGED"
+        how = f"sampled, {state} (largest error {fit.result.error.max():.2g})"
     return (
-        f"{count(fit.n_rows, 'row')}, {count(len(fit._study.layout), 'candidate term')}; {how}. "
-        f"Family {fit.family.name}, prior {name_of(fit.prior)}, "
-        f"model prior {name_of(fit.model_prior)}."
+        f"{count(fit.data.n_rows, 'row')}, {count(len(fit.data.layout), 'candidate term')}; {how}. "
+        f"Family {fit.family.name}, prior {name_of(fit.priors.prior)}, "
+        f"model prior {name_of(fit.priors.model_prior)}."
     )
 
 
-def term_grid(fit: "Selection", most: int = MOST_ROWS) -> TextTable:
-    table = fit.term_summary().drop(list(fit._study.layout.always))
+def _terms(fit: SelectionRecord, most: int = MOST_ROWS) -> TextTable:
+    table = term_table(fit).drop(list(fit.data.layout.always))
     shown = table.sort_values("inclusion", ascending=False, kind="stable")
     rows = [
         [str(name), percent(after), "█" * round(10 * after), verdict(after), percent(before)]
@@ -143,7 +151,7 @@ def term_grid(fit: "Selection", most: int = MOST_ROWS) -> TextTable:
     return TextTable("Which terms matter", header, rows, "lrllr", footnotes)
 
 
-def effect_grid(table: pd.DataFrame, title: str, zero: float = 0) -> TextTable:
+def _effect_table(table: pd.DataFrame, title: str, zero: float = 0) -> TextTable:
     """`zero` is the value of an effect that is absent."""
     rows, marked = [], False
     for name, mean, sd, lower, upper in table[["mean", "sd", "lower", "upper"]].itertuples():
@@ -153,73 +161,69 @@ def effect_grid(table: pd.DataFrame, title: str, zero: float = 0) -> TextTable:
         ]
         marked |= zero in (lower, upper)
         rows.append([str(name), number(mean, sd), number(sd), *ends])
-    footnotes = [
-        "* The interval ends at no effect, which is where the models without the term sit."
-    ]
-    return TextTable(title, ["", "mean", "sd", "95% from", "to"], rows, "lrrrr", footnotes * marked)
-
-
-def _effects(fit: Any, title: str, most: int) -> TextTable:
-    ratios = isinstance(fit.family, CountFamily)
-    table = fit.summary(exponentiate=ratios)
-    rest = []
-    if "inclusion" in table:
-        rank, held = (
-            table["inclusion"].rank(ascending=False, method="first"),
-            table["inclusion"] > 0,
+    footnotes = []
+    if marked:
+        footnotes.append(
+            "* The interval ends at no effect, which is where the models without the term sit."
         )
-        table = table[(rank <= most + 1) & (table["inclusion"] >= 0.001)]
-        if hidden := int(held.sum()) - len(table):
-            rest = [f"Not shown: {count(hidden, 'less likely coefficient')}."]
-    if ratios and fit._study.encoding.intercept:
-        rest.append(f"The intercept is no ratio: it is the baseline {baseline(fit.family)}.")
-    kind = f"{fit.family.ratio.capitalize()}s" if ratios else "Coefficients"
-    grid = effect_grid(table, kind + title, float(ratios))
-    grid.footnotes.extend(rest)
-    return grid
+    return TextTable(title, ["", "mean", "sd", "95% from", "to"], rows, "lrrrr", footnotes)
 
 
-def model_grid(fit: "Selection", most: int = 5) -> TextTable:
-    rows = [
-        [
-            percent(probability),
-            f"{r2:.3f}",
-            ", ".join(terms[:30]) + ", ..." * (len(terms) > 30) or "(no terms)",
-        ]
-        for terms, probability, r2 in fit.top_models(most)[
-            ["terms", "probability", "r2"]
-        ].itertuples(index=False)
-    ]
+def _effects(fit: FitRecord, title: str, most: int) -> TextTable:
+    ratio = fit.family.ratio
+    table = coefficient_table(fit, exponentiate=ratio is not None).query("inclusion > 0")
+    rank = table["inclusion"].rank(ascending=False, method="first")
+    shown = table[(rank <= most + 1) & (table["inclusion"] >= 0.001)]
+    if ratio is None:
+        effects = _effect_table(shown, f"Coefficients{title}")
+    else:
+        effects = _effect_table(shown, f"{ratio.capitalize()}s{title}", zero=1)
+    if hidden := len(table) - len(shown):
+        effects.footnotes.append(f"Not shown: {count(hidden, 'less likely coefficient')}.")
+    if ratio and fit.data.encoding.intercept:
+        effects.footnotes.append(
+            f"The intercept is no ratio: it is the baseline {baseline(ratio)}."
+        )
+    return effects
+
+
+def _models(fit: SelectionRecord, most: int = 5) -> TextTable:
+    rows, top = [], top_models(fit, most)
+    for terms, probability, r2 in zip(top["terms"], top["probability"], top["r2"], strict=True):
+        listed = [*terms[:30], "..."] if len(terms) > 30 else terms
+        rows.append([percent(probability), f"{r2:.3f}", ", ".join(listed) or "(no terms)"])
     return TextTable("Likeliest models", ["probability", "R²", "terms"], rows, "rrl")
 
 
-def of_selection(fit: "Selection", most: int = MOST_ROWS) -> Summary:
-    grids = [
-        term_grid(fit, most),
+def of_selection(fit: SelectionRecord, most: int = MOST_ROWS) -> Summary:
+    tables = [
+        _terms(fit, most),
         _effects(fit, ", averaged over all models", most),
-        model_grid(fit),
+        _models(fit),
     ]
     return Summary(
-        f"What predicts {subject(fit)}?", [method(fit), *findings(fit)], grids, fit.notes
+        f"What predicts {subject(fit)}?", [method(fit), *findings(fit)], tables, list(fit.notes)
     )
 
 
-def of_regression(fit: "Regression") -> Summary:
-    lead = [f"{count(fit.n_rows, 'row')}. Family {fit.family.name}, prior {name_of(fit.prior)}."]
+def of_regression(fit: RegressionRecord) -> Summary:
+    lead = [
+        f"{count(fit.data.n_rows, 'row')}. Family {fit.family.name}, prior {name_of(fit.prior)}."
+    ]
     facts = [f"R² is {fit.r2:.4g}."] if np.isfinite(fit.r2) else []
-    if not isinstance(fit.family, CountFamily):
-        facts.append(f"The noise sd is about {number(np.sqrt(fit.sigma2.median()))}.")
-    if fit._marginals is not None:
+    if (noise := fit.family.noise_variance(fit.posterior)) is not None:
+        facts.append(f"The noise sd is about {number(np.sqrt(noise.median()))}.")
+    if fit.log_marginals is not None:
         facts.append(f"The log Bayes factor against the base model is {fit.log_bayes_factor:.4g}.")
     return Summary(
         f"Regression for {subject(fit)}",
         [*lead, " ".join(facts)],
-        [_effects(fit, "", 0)],
-        fit.notes,
+        [_effects(fit, "", len(fit.columns))],
+        list(fit.notes),
     )
 
 
-def of_inference(fit: "Inference") -> Summary:
+def of_inference(fit: WeightedDraws) -> Summary:
     state = "converged" if fit.converged else "NOT CONVERGED"
     lead = [
         f"By {fit.method}, {state}; worth {fit.ess:,.0f} independent draws.",
@@ -232,12 +236,10 @@ def of_inference(fit: "Inference") -> Summary:
         for name, value in fit.inclusion.items()
         if isinstance(fit.priors[str(name)], ZeroInflated)
     ]
-    terms = [
-        TextTable("Which parameters are not zero", ["parameter", "probability", "in?"], rows, "lrl")
-    ]
-    return Summary(
-        "Posterior", lead, [*terms[: len(rows)], effect_grid(table, "Parameters")], list(fit.notes)
+    terms = TextTable(
+        "Which parameters are not zero", ["parameter", "probability", "in?"], rows, "lrl"
     )
+    return Summary("Posterior", lead, [terms, _effect_table(table, "Parameters")], list(fit.notes))
 
 
 def of_screen(table: pd.DataFrame, most: int = MOST_ROWS) -> Summary:
@@ -247,7 +249,7 @@ def of_screen(table: pd.DataFrame, most: int = MOST_ROWS) -> Summary:
         for name, *values, inclusion in shown[:most].itertuples()
     ]
     header = ["term", "R²", "F", "p value", "log Bayes factor", "probability"]
-    rest = [f"The other {len(shown) - most:,} are weaker."] * (len(shown) > most)
+    rest = [f"The other {len(shown) - most:,} are weaker."] if len(shown) > most else []
     lead = [f"{count(table.attrs['n_rows'], 'row')}, {count(len(table), 'term')}."]
     return Summary(
         "Each term alone",

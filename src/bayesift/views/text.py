@@ -1,4 +1,4 @@
-"""An account as plain text."""
+"""A summary as plain text."""
 
 import textwrap
 
@@ -9,12 +9,12 @@ from bayesift.views.summary import Summary, TextTable, printable
 _WIDTH = 88
 
 
-def render(account: Summary) -> str:
-    blocks = ["\n".join(map(_wrapped, [account.title, *account.lead]))]
-    blocks += [_table(grid) for grid in account.grids if grid.rows]
-    if account.notes:
+def render(summary: Summary) -> str:
+    blocks = ["\n".join(map(_wrapped, [summary.title, *summary.lead]))]
+    blocks += [_table(grid) for grid in summary.tables if grid.rows]
+    if summary.notes:
         blocks.append(
-            "\n".join(["Notes", *(_wrapped(note, "  - ", "    ") for note in account.notes)])
+            "\n".join(["Notes", *(_wrapped(note, "  - ", "    ") for note in summary.notes)])
         )
     return "\n\n".join(blocks)
 

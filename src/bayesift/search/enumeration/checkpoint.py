@@ -10,30 +10,43 @@ from typing import Any
 import numpy as np
 
 from bayesift import __version__
-from bayesift.archive import Archive
+from bayesift.archive import optional, plain, read_archive, record, write_archive
 from bayesift.design.cross_products import QRCrossProducts
+from bayesift.design.data import ModelData
 from bayesift.design.source import is_sparse
 from bayesift.errors import BayesiftError
 from bayesift.files import FilePath
 from bayesift.search.context import NoCheckpoint
 from bayesift.search.enumeration.sums import CheckpointState, ModelSums, PrioritySample, Thresholds
-from bayesift.study import ModelData
 
-_ARCHIVE = Archive("checkpoint", 1, [CheckpointState, Thresholds, ModelSums, PrioritySample])
+_FORMAT = 2
+_SAMPLE = record(PrioritySample, plain("models", "log_weights", "uniforms", "top", "priority"))
+_SUMS = record(
+    ModelSums, plain("in", "out", "size") | {"sample": _SAMPLE} | plain("means", "unseen")
+)
+_THRESHOLDS = record(Thresholds, plain("total", "top", "priority"))
+_STATE = record(
+    CheckpointState, plain("done") | {"thresholds": _THRESHOLDS, "sums": optional(_SUMS)}
+)
 _INTERVAL = 2.0  # seconds of work that a crash can cost
 
 
 class Checkpoint(NoCheckpoint):
     """The file holds digests of the data and the options, and the plan and state of each sum."""
 
-    def __init__(self, path: FilePath, study: ModelData, beliefs: object) -> None:
+    def __init__(self, path: FilePath, model_data: ModelData, settings: object) -> None:
         if not isinstance(path, str | os.PathLike):
             raise BayesiftError(f"checkpoint must be the path of a file, not {path!r}.")
-        self.path, self.data, self.options = path, _data(study), _options(study, beliefs)
+        self.path, self.data, self.options = path, _data(model_data), _options(model_data, settings)
         self.sums: list[tuple[str, CheckpointState]] = []
         self.current = -1
         if Path(path).expanduser().exists():
-            data, options, self.sums = _ARCHIVE.read(path)
+            with read_archive(path, "checkpoint", _FORMAT) as (version, content):
+                data, options, sums = content
+                if version == _FORMAT:
+                    self.sums = [(plan, _STATE.read(state)) for plan, state in sums]
+            if version != _FORMAT:
+                raise self._foreign("another version of bayesift")
             if data != self.data:
                 raise self._foreign("other data")
             if options != self.options:
@@ -67,7 +80,8 @@ class Checkpoint(NoCheckpoint):
         )
 
     def _write(self) -> None:
-        _ARCHIVE.write(self.path, [self.data, self.options, self.sums])
+        sums = [(plan, _STATE.write(state)) for plan, state in self.sums]
+        write_archive(self.path, "checkpoint", _FORMAT, [self.data, self.options, sums])
         self.written = time.monotonic()
 
     def _foreign(self, difference: str) -> BayesiftError:
@@ -77,25 +91,25 @@ class Checkpoint(NoCheckpoint):
         )
 
 
-def _options(study: ModelData, beliefs: object) -> str:
-    layout = study.layout
+def _options(model_data: ModelData, settings: object) -> str:
+    layout = model_data.layout
     columns = [part.tolist() for part in (layout.base, layout.edges, layout.columns)]
-    terms = layout.names, layout.parents, study.encoding.coefficients, columns
-    return hashlib.sha256(repr((__version__, beliefs, study.family, terms)).encode()).hexdigest()
+    terms = layout.names, layout.parents, model_data.encoding.coefficients, columns
+    return hashlib.sha256(repr((__version__, settings, terms)).encode()).hexdigest()
 
 
-def _data(study: ModelData) -> str:
+def _data(model_data: ModelData) -> str:
     digest = hashlib.sha256()
-    for numbers in _numbers(study):
+    for numbers in _numbers(model_data):
         digest.update(b"none" if numbers is None else np.ascontiguousarray(numbers, float).data)
     return digest.hexdigest()
 
 
-def _numbers(study: ModelData) -> Iterator[Any]:
+def _numbers(model_data: ModelData) -> Iterator[Any]:
     """The rows if there are any: their cross-products round differently on each machine."""
-    if (rows := study.rows) is None:
-        assert isinstance(study.products, QRCrossProducts)
-        yield from vars(study.products).values()
+    if (rows := model_data.rows) is None:
+        assert isinstance(model_data.products, QRCrossProducts)
+        yield from vars(model_data.products).values()
     else:
         X = rows.X
         yield from (X.data, X.indices, X.indptr) if is_sparse(X) else X.T

@@ -1,31 +1,28 @@
 """The pictures that a selection and a single regression share."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from bayesift.arrays import Floats
-from bayesift.design.source import Matrix
+from bayesift.design.rows import Rows
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, listing
-from bayesift.families import CountFamily
-from bayesift.posterior.new_rows import NewRows
+from bayesift.fitting.records import FitRecord
 from bayesift.priors import EmpiricalBayes, Normal, NormalInverseGamma
 from bayesift.priors.base import spread_over
+from bayesift.summaries.coefficients import coefficient_table
+from bayesift.summaries.prediction import in_blocks
 from bayesift.views.plots import canvas
 from bayesift.views.plots.canvas import BLUE, GREY, INK
 from bayesift.views.plots.inclusion import likeliest
 from bayesift.views.plots.ridges import ENDS, POINTS, Ridge, draw_ridges
+from bayesift.views.summary import scale
 
-if TYPE_CHECKING:
-    from bayesift.posterior.regression import Regression
-    from bayesift.posterior.selection import Selection
-
-F = TypeVar("F", "Selection", "Regression")
+F = TypeVar("F", bound=FitRecord)
 _MOST_POINTS = 3000
 _UNEQUAL = 30  # the ratio of two intervals' lengths at which the shorter is a dot
 
@@ -48,9 +45,9 @@ class FitPlots(Generic[F]):
         `conditional` is given inclusion. `per_sd` gives the effect of one standard deviation of
         each column, and is the default where the units are too unequal to share an axis.
         """
-        fit, study = self._fit, self._fit._study
-        table = fit._summary(level, conditional, False).assign(spread=self._spreads())
-        table = table.iloc[int(study.encoding.intercept) :].query("inclusion > 0")
+        fit, data = self._fit, self._fit.data
+        table = coefficient_table(fit, level, conditional).assign(spread=self._spreads())
+        table = table.iloc[int(data.encoding.intercept) :].query("inclusion > 0")
         if table.empty:
             raise BayesiftError("This fit has no coefficient but the intercept.")
         shown = likeliest(table, most)
@@ -58,14 +55,14 @@ class FitPlots(Generic[F]):
             sds = shown["sd"][shown["sd"] > 0]
             scaled = sds * shown["spread"]
             per_sd = sds.max() / sds.min() > max(_UNEQUAL, 3 * scaled.max() / scaled.min())
-            per_sd = per_sd and study.products is not None
-        elif per_sd and study.products is None:
-            study.check_rows()
+            per_sd = per_sd and data.products is not None
+        elif per_sd and data.products is None:
+            data.require_rows()
         values = shown[["mean", "lower", "upper"]].to_numpy().T
         values = values * shown["spread"].to_numpy() if per_sd else values
         ax, rows = canvas.row_axes(ax, list(shown.index)), range(len(shown))
-        what, nothing = f"Effect on {canvas.short(fit.outcome)}", 0
-        if isinstance(fit.family, CountFamily):
+        what, nothing = f"Effect on {canvas.short(scale(fit))}", 0
+        if fit.family.ratio:
             what, nothing = fit.family.ratio.capitalize(), 1
             values = np.exp(values.clip(-70, 70))
             _ratio_axis(ax, np.append(values, 1))
@@ -73,9 +70,8 @@ class FitPlots(Generic[F]):
         ax.hlines(rows, values[1], values[2], color=BLUE, linewidth=2)
         ax.plot(values[0], rows, "o", color=BLUE, mec="white", label="mean")
         unit = "one sd" if per_sd else "one unit"
-        label = (
-            f"{what} for {unit}{', if included' * conditional}\nMean and {100 * level:g}% interval"
-        )
+        given = ", if included" if conditional else ""
+        label = f"{what} for {unit}{given}\nMean and {100 * level:g}% interval"
         kind = "first" if (table["inclusion"] == 1).all() else "likeliest"
         return canvas.caption(ax, label, title=canvas.part_of(len(shown), len(table), kind))
 
@@ -85,7 +81,7 @@ class FitPlots(Generic[F]):
         By default it is the likeliest coefficient other than the intercept.
         """
         fit, column = self._fit, self._column(name)
-        mixture, encoding = fit._mixture, fit._study.encoding
+        mixture, encoding = fit.posterior, fit.data.encoding
         x = (mixture.used == column).astype(float)
         if encoding.intercept and column == 0:
             x -= mixture.centre[mixture.used]
@@ -96,7 +92,7 @@ class FitPlots(Generic[F]):
             density = np.exp(logs - logs.max())
         # Local empirical Bayes also sets to zero the coefficients of terms that are in.
         local = fit.prior == EmpiricalBayes("local")
-        mass = slab.mass[0] if local else fit._coefficient_inclusion[column]
+        mass = slab.mass[0] if local else fit.coefficient_inclusion[column]
         before, prior = self._prior_mass(column), self._slab(column)
         # Even a mass that rounds to 1 keeps its spike, to show that there could have been one.
         mass = min(mass, 1 - 1e-12) if before < 1 else round(mass, 12)
@@ -106,30 +102,31 @@ class FitPlots(Generic[F]):
 
     def residuals(self, *, ax: Axes | None = None) -> Axes:
         """Residuals against fitted values: Pearson's for counts, binned for a binary outcome."""
-        fit, family, rows = self._fit, self._fit.family, self._some_rows()
-        fitted = fit._by_blocks(rows, fit._forecaster.mean, ())
-        gaps, weights = rows.roles["y"] - fitted, rows.roles["weights"]
-        ax, label = canvas.axes(ax), "Residual" if (weights == 1).all() else "Weighted residual"
+        fit, rows = self._fit, self._some_rows()
+        fitted = in_blocks(fit, rows, fit.predictive.mean)
+        gaps, weights = rows.y - fitted, rows.weights
+        ax = canvas.axes(ax)
         ax.axhline(0, color=GREY, linewidth=0.8)
-        title = canvas.part_of(len(gaps), fit.n_rows, "sampled rows")
+        title = canvas.part_of(len(gaps), fit.data.n_rows, "sampled rows")
         if fit.event is not None:
             _draw_binned(ax, fitted, gaps, weights)
             return canvas.caption(ax, "Fitted probability", "Observed less fitted share", title)
-        if isinstance(family, CountFamily):
-            variance = np.maximum(family.variance(fitted, rows.roles["trials"]), 1e-300)
-            weights, label = weights / variance, "Pearson residual"
-        draw_points(ax, fitted, gaps * np.sqrt(weights), BLUE)
-        return canvas.caption(ax, f"Fitted {canvas.short(fit.outcome)}", label, title)
+        variance = np.maximum(fit.fitted_family.variance(fitted, rows.trials), 1e-300)
+        draw_points(ax, fitted, gaps * np.sqrt(weights / variance), BLUE)
+        label = "Residual" if (weights == 1).all() else "Weighted residual"
+        if (variance != 1).any():
+            label = "Pearson residual"
+        return canvas.caption(ax, f"Fitted {canvas.short(fit.data.outcome.name)}", label, title)
 
     def _prior_mass(self, column: int) -> float:
         """The prior probability that the coefficient is not zero."""
         return 1.0
 
     def _column(self, name: str | None) -> int:
-        encoding = self._fit._study.encoding
+        encoding = self._fit.data.encoding
         names, first = encoding.coefficients, int(encoding.intercept)
         if name is None:
-            inclusion = self._fit._coefficient_inclusion[first:]
+            inclusion = self._fit.coefficient_inclusion[first:]
             return first + int(inclusion.argmax()) if inclusion.any() else 0
         if name not in names:
             terms = {term.name: term.labels for term in encoding.terms if term.name == name}
@@ -143,16 +140,16 @@ class FitPlots(Generic[F]):
         """The coefficient's prior given inclusion, if proper. A g-prior's inherits σ's flatness."""
         from scipy.stats import norm, t
 
-        prior, study = self._fit.prior, self._fit._study
+        prior, data = self._fit.prior, self._fit.data
         if isinstance(prior, NormalInverseGamma):
-            names, full = study.encoding.coefficients, np.ndim(prior.scale) == 2
+            names, full = data.encoding.coefficients, np.ndim(prior.scale) == 2
             scale = np.diag(prior.scale) if full else spread_over(prior.scale, names, np.nan)
             mean = spread_over(prior.mean, names, 0)[column]
             return t(2 * prior.a, mean, np.sqrt(scale[column] * prior.b / prior.a))
-        data = study.rows if isinstance(study.family, CountFamily) else study.products
-        if not isinstance(prior, Normal) or data is None:
+        needed = data.rows if self._fit.family.needs_rows else data.products
+        if not isinstance(prior, Normal) or needed is None:
             return None
-        slab = study.marginal(prior).slab  # type: ignore[attr-defined]
+        slab = self._fit.family.marginal(data, prior).slab  # type: ignore[attr-defined]
         if not slab.proper[column]:
             return None
         term = np.flatnonzero(slab.first == slab.first[column])
@@ -161,26 +158,18 @@ class FitPlots(Generic[F]):
 
     def _spreads(self) -> Floats | float:
         """The standard deviation of each coefficient's column."""
-        study = self._fit._study
-        if study.products is None:
+        data = self._fit.data
+        if data.products is None:
             return np.nan
-        variances = study.products.squares[:-1] / study.products.weight / (1 - 1 / study.n_rows)
-        return np.pad(np.sqrt(variances), (int(study.encoding.intercept), 0))
+        variances = data.products.squares[:-1] / data.products.weight / (1 - 1 / data.n_rows)
+        return np.pad(np.sqrt(variances), (int(data.encoding.intercept), 0))
 
-    def _some_rows(self) -> NewRows:
+    def _some_rows(self) -> Rows:
         """The fitted rows, or as many of them as a picture can show."""
-        rows = self._fit._study.check_rows()
-        n, rng = len(rows.y), np.random.default_rng(0)
-        some = slice(n) if n <= _MOST_POINTS else np.sort(rng.choice(n, _MOST_POINTS, False))
-        given = {role: getattr(rows, role) for role in ("y", "weights", "offset", "trials")}
-        return as_rows(rows.X[some], **{k: v[some] for k, v in given.items() if v is not None})
-
-
-def as_rows(X: Matrix, **roles: Floats) -> NewRows:
-    """Rows that are encoded already."""
-    n = X.shape[0]
-    usual = {"weights": np.ones(n), "offset": np.zeros(n), "trials": np.ones(n)}
-    return NewRows(pd.RangeIndex(n), np.ones(n, dtype=bool), X, usual | roles)
+        rows = self._fit.data.require_rows()
+        if len(rows) <= _MOST_POINTS:
+            return rows
+        return rows[np.sort(np.random.default_rng(0).choice(len(rows), _MOST_POINTS, False))]
 
 
 def draw_points(ax: Axes, x: Floats, y: Floats, colour: str) -> None:

@@ -1,7 +1,6 @@
 """Pictures of what `infer` returns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,21 +9,19 @@ from scipy.ndimage import gaussian_filter1d
 
 from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError, choose
+from bayesift.posterior.inference import WeightedDraws
 from bayesift.priors.zero_inflated import ZeroInflated, describe
 from bayesift.views.plots import canvas
 from bayesift.views.plots.inclusion import draw_inclusion
 from bayesift.views.plots.ridges import ENDS, POINTS, Ridge, draw_ridges
 from bayesift.views.summary import percent
 
-if TYPE_CHECKING:
-    from bayesift.posterior.inference import Inference
-
 
 @dataclass(frozen=True, repr=False)
 class InferencePlots:
     """Calling it draws `posterior`."""
 
-    _fit: "Inference"
+    _fit: WeightedDraws
 
     def __call__(self, name: str | None = None, *, ax: Axes | None = None) -> Axes:
         return self.posterior(name, ax=ax)

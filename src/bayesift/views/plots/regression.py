@@ -3,34 +3,35 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from bayesift.arrays import Floats, Ints
+from bayesift.design.rows import Rows
 from bayesift.design.source import dense
 from bayesift.errors import BayesiftError, check_number, listing
-from bayesift.families import Binomial, CountFamily
+from bayesift.fitting.records import RegressionRecord
+from bayesift.fitting.regression import fit_regression
 from bayesift.posterior.effects import tails
 from bayesift.priors import EmpiricalBayes, GPrior, Normal, Prior, ZellnerSiow, as_prior, name_of
 from bayesift.priors.base import Dimensions
 from bayesift.priors.g import Reference, ZellnerPrior
+from bayesift.summaries.coefficients import coefficient_table
+from bayesift.summaries.prediction import in_blocks
 from bayesift.views.plots import canvas
 from bayesift.views.plots.canvas import BLUE, GREY, INK
-from bayesift.views.plots.fit import FitPlots, as_rows, draw_points
+from bayesift.views.plots.fit import FitPlots, draw_points
 from bayesift.views.plots.ridges import POINTS
-
-if TYPE_CHECKING:
-    from bayesift.posterior.regression import Regression
 
 _REFITS = 41
 _NINES = 6  # R² runs up to 0.999999
 _LOG_BAYES_FACTOR = "log₁₀ Bayes factor"
 
 
-class RegressionPlots(FitPlots["Regression"]):
+class RegressionPlots(FitPlots[RegressionRecord]):
     """Calling it draws `coefficients`."""
 
     def __call__(self, *, ax: Axes | None = None) -> Axes:
@@ -50,32 +51,32 @@ class RegressionPlots(FitPlots["Regression"]):
         on the same `ax` get their own style, and a legend from their `label`.
         """
         fit, rows, column = self._fit, self._some_rows(), self._column(name)
-        encoding, moving = fit._study.encoding, self._moving_with(column)
+        encoding, moving = fit.data.encoding, self._moving_with(column)
         x = dense(rows.X[:, [column - encoding.intercept]])[:, 0]
         grid, (distinct, first) = np.linspace(x.min(), x.max(), POINTS), np.unique(x, True)
         X = np.tile(np.ravel(rows.X.mean(axis=0)), (POINTS, 1))
         for own, values in zip(moving, dense(rows.X[:, moving])[first].T, strict=True):
             X[:, own] = np.interp(grid, distinct, values)
-        along = as_rows(X, offset=np.full(POINTS, rows.roles["offset"].mean()))
+        along = Rows.of(X, pd.RangeIndex(POINTS), offset=np.full(POINTS, rows.offset.mean()))
         ends = tails(0.95 if level is None else level)
-        interval = partial(fit._forecaster.interval, tails=ends, noisy=False)
-        mean, _, lower, upper = fit._by_blocks(along, interval, (4,)).T
+        interval = partial(fit.predictive.interval, tails=ends, noisy=False)
+        mean, _, lower, upper = in_blocks(fit, along, interval).T
 
         ax = canvas.axes(ax)
         lines = [line for line in ax.lines if line.get_gid() == "fitted"]
         style = canvas.line_style(len(lines))
         if not lines:
-            draw_points(ax, x, rows.roles["y"] / rows.roles["trials"], INK)
+            draw_points(ax, x, rows.y / rows.trials, INK)
         if level is not None:
             ax.fill_between(grid, lower, upper, color=style["color"], alpha=0.15, linewidth=0)
         label = name_of(fit.prior) if label is None else label
         lines += ax.plot(grid, mean, gid="fitted", label=label, **style)
         canvas.legend(ax, lines)
-        outcome = canvas.short(fit.outcome)
-        if isinstance(fit.family, Binomial):
+        outcome = canvas.short(fit.data.outcome.name)
+        if fit.family.models_events:
             event = "" if fit.event is None else f" = {canvas.short(fit.event)}"
             outcome = f"Probability of {outcome}{event}"
-        others = len(fit._mixture.used) > len(moving) + encoding.intercept
+        others = len(fit.posterior.used) > len(moving) + encoding.intercept
         title = "Other terms at their average" if others else ""
         return canvas.caption(ax, canvas.short(encoding.coefficients[column], 60), outcome, title)
 
@@ -91,8 +92,8 @@ class RegressionPlots(FitPlots["Regression"]):
 
         The rest of the prior is the fit's own if that is `Normal`, and otherwise `Normal()`'s.
         """
-        fit, names = self._fit, self._fit._study.encoding.coefficients
-        slopes = fit.summary().loc[[names[column] for column in self._own_columns()]]
+        fit, names = self._fit, self._fit.data.encoding.coefficients
+        slopes = coefficient_table(fit).loc[[names[column] for column in self._own_columns()]]
         if variances is None:
             size = slopes["mean"] ** 2 + slopes["sd"] ** 2
             least, most = slopes["sd"].min() ** 2 / 100, size.max() * 1000
@@ -102,18 +103,20 @@ class RegressionPlots(FitPlots["Regression"]):
         )
         name, prior = names[self._column(name)], fit.prior
         prior = prior if isinstance(prior, Normal) else Normal()
-        tables = (self._under(replace(prior, sd=sd)).summary(level) for sd in np.sqrt(grid))
+        tables = (
+            coefficient_table(self._under(replace(prior, sd=sd)), level) for sd in np.sqrt(grid)
+        )
         mean, lower, upper = np.transpose([t.loc[name][["mean", "lower", "upper"]] for t in tables])
         ax = canvas.axes(ax)
         ax.fill_between(grid, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
         ax.plot(grid, mean, color=BLUE, label="mean")
         ax.set_xscale("log")
-        label = "Prior variance of the slope" + "s" * (len(slopes) > 1)
+        label = "Prior variance of the " + ("slopes" if len(slopes) > 1 else "slope")
         return canvas.caption(ax, label, canvas.short(name), f"Mean and {100 * level:g}% interval")
 
     def bayes_factor_by_g(self, g: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
         """The Bayes factor against the base model, refitted with each fixed g."""
-        fit, n = self._fit, self._fit.n_rows
+        fit, n = self._fit, self._fit.data.n_rows
         self._own_columns()
         grid = _positive("g", np.geomspace(0.01, n * 1e8, _REFITS) if g is None else g)
         prior = fit.prior if isinstance(fit.prior, GPrior) else GPrior()
@@ -133,8 +136,8 @@ class RegressionPlots(FitPlots["Regression"]):
         self, priors: Iterable[Prior | str] | None = None, *, ax: Axes | None = None
     ) -> Axes:
         """The Bayes factor that a model of this size would get with each R², under each g-prior."""
-        fit, study, k = self._fit, self._fit._study, len(self._own_columns())
-        if isinstance(fit.family, CountFamily):
+        fit, data, k = self._fit, self._fit.data, len(self._own_columns())
+        if fit.family.noise_variance(fit.posterior) is None:
             raise BayesiftError("Only a Gaussian model's Bayes factor is a function of R².")
         if priors is None:
             own = [fit.prior] if _has_curve(fit.prior) else []
@@ -142,8 +145,8 @@ class RegressionPlots(FitPlots["Regression"]):
                 *own,
                 *(p for p in (GPrior(), ZellnerSiow(), EmpiricalBayes()) if p not in own),
             ]
-        n, k0, nines = study.n_rows, len(study.layout.base), np.linspace(0, _NINES, POINTS)
-        dimensions, x = Dimensions(n, k0, len(study.layout.columns), n - k0), 10**nines - 1
+        n, k0, nines = data.n_rows, len(data.layout.base), np.linspace(0, _NINES, POINTS)
+        dimensions, x = Dimensions(n, k0, len(data.layout.columns), n - k0), 10**nines - 1
         curves = {}
         for prior in map(as_prior, [priors] if isinstance(priors, str | Prior) else priors):
             if not (isinstance(prior, ZellnerPrior) and _has_curve(prior)):
@@ -164,23 +167,24 @@ class RegressionPlots(FitPlots["Regression"]):
         canvas.legend(ax, handles)
         return canvas.caption(ax, "R²", _LOG_BAYES_FACTOR)
 
-    def _under(self, prior: Prior) -> "Regression":
-        return self._fit.of(self._fit._study, prior, self._fit._terms)
+    def _under(self, prior: Prior) -> RegressionRecord:
+        fit = self._fit
+        return fit_regression(fit.data, fit.family, prior, fit.terms)[0]
 
     def _column(self, name: str | None) -> int:
         column = super()._column(name)
-        if not self._fit._coefficient_inclusion[column]:
+        if not self._fit.coefficient_inclusion[column]:
             raise BayesiftError(f"{name!r} is not in this model.")
         return column
 
     def _own_columns(self) -> Ints:
-        if not len(self._fit._terms):
+        if not len(self._fit.terms):
             raise BayesiftError("This is the base model: it has no slopes with a prior.")
-        return self._fit._study.layout.columns_of(self._fit._terms)
+        return self._fit.data.layout.columns_of(self._fit.terms)
 
     def _moving_with(self, column: int) -> Ints:
         """The columns of X that are made from the same variable as this one, such as its square."""
-        encoding, skip = self._fit._study.encoding, self._fit._unused_terms
+        encoding, skip = self._fit.data.encoding, self._fit.unused_terms
         sources = [{c for part in t.parts for c in part.expression.columns} for t in encoding.terms]
         owner = np.repeat(np.arange(len(sources)), np.diff(encoding.edges))
         own = owner[column - encoding.intercept] if column >= encoding.intercept else None

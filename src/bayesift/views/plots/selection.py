@@ -1,6 +1,6 @@
 """Pictures of the posterior over models."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,22 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError, check_count, count
-from bayesift.marginal.base import as_models
+from bayesift.fitting.records import SelectionRecord
+from bayesift.marginal.base import MarginalLikelihood, as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
+from bayesift.summaries.sensitivity import sensitivity
+from bayesift.summaries.terms import jointness, term_table, top_models
 from bayesift.views.plots import canvas
 from bayesift.views.plots.canvas import BLUE, GREY, INK, MOST_ROWS, ORANGE
 from bayesift.views.plots.fit import FitPlots
 from bayesift.views.plots.inclusion import draw_inclusion, likeliest
 
-if TYPE_CHECKING:
-    from bayesift.posterior.selection import Selection  # noqa: F401
-
 _SIGNS = {"negative": ORANGE, "no one sign": "#444444", "positive": "#3C9AD0"}  # -1, 0 and 1
 _MOST_CHECKED = 200
 
 
-class SelectionPlots(FitPlots["Selection"]):
+class SelectionPlots(FitPlots[SelectionRecord]):
     """Calling it draws `inclusion`. Terms that are in every model appear only as coefficients."""
 
     def __call__(self, *, most: int = MOST_ROWS, ax: Axes | None = None) -> Axes:
@@ -34,14 +34,15 @@ class SelectionPlots(FitPlots["Selection"]):
 
     def inclusion(self, *, most: int = MOST_ROWS, ax: Axes | None = None) -> Axes:
         """The `most` likeliest terms' probabilities, with the prior's and the Monte Carlo error."""
-        return draw_inclusion(ax, self._candidates(), most, self._fit.converged)
+        return draw_inclusion(ax, self._candidates(), most, self._fit.result.converged)
 
     def models(self, n: int = 20, *, most: int = MOST_ROWS, ax: Axes | None = None) -> Axes:
         """The `n` likeliest models, each a column as wide as its probability, coloured by sign."""
-        top, candidates = self._fit.top_models(n), self._candidates()
+        top, candidates = top_models(self._fit, n), self._candidates()
         held = candidates.loc[candidates.index.isin([t for terms in top["terms"] for t in terms])]
         shown = likeliest(held if len(held) else candidates, most).index
-        signs = pd.DataFrame([self._signs(terms) for terms in top["terms"]], columns=shown).T
+        marginal = self._fit.family.marginal(self._fit.data, self._fit.prior)
+        signs = pd.DataFrame([_signs(marginal, terms) for terms in top["terms"]], columns=shown).T
         cells = signs.to_numpy(dtype=float)
         ax, edges = canvas.row_axes(ax, list(shown)), np.r_[0, top["probability"].cumsum()]
         colours = ListedColormap(list(_SIGNS.values()))
@@ -51,20 +52,22 @@ class SelectionPlots(FitPlots["Selection"]):
         )
         ax.xaxis.set_major_locator(MaxNLocator(5))
         ax.xaxis.set_major_formatter(lambda x, _: f"{100 * x:.3g}%")
-        patches = [Patch(color=colour, label=label) for label, colour in _SIGNS.items()]
-        canvas.legend_below(ax, [patches[2], patches[0], *patches[1 : 1 + (cells == 0).any()]])
+        negative, mixed, positive = (Patch(color=c, label=label) for label, c in _SIGNS.items())
+        canvas.legend_below(
+            ax, [positive, negative, mixed] if (cells == 0).any() else [positive, negative]
+        )
         label = f"Total probability of the {count(len(top), 'likeliest model')}"
         return canvas.caption(ax, label, title=canvas.part_of(len(shown), len(held), "likeliest"))
 
     def size(self, *, ax: Axes | None = None) -> Axes:
         """The posterior of the number of terms."""
-        size = self._fit.size_posterior.to_numpy()
+        size = self._fit.result.size
         first, last = np.flatnonzero(size > 1e-3 * size.max())[[0, -1]]
         sizes, ax = np.arange(max(first - 1, 0), min(last + 2, len(size))), canvas.axes(ax, 3.2)
         ax.bar(sizes, size[sizes], color=BLUE)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         ax.yaxis.set_major_formatter(lambda y, _: f"{100 * y:.3g}%")
-        beyond = ", beyond those that are always in" * bool(self._fit._study.layout.always)
+        beyond = ", beyond those that are always in" if self._fit.data.layout.always else ""
         return canvas.caption(ax, f"Number of terms{beyond}", "Probability")
 
     def jointness(self, *, most: int = 20, ax: Axes | None = None) -> Axes:
@@ -72,7 +75,7 @@ class SelectionPlots(FitPlots["Selection"]):
 
         It shows the terms that depart most from independence. Stand-ins are negative.
         """
-        table = self._fit.jointness()
+        table = jointness(self._fit)
         if len(table) < 2:
             raise BayesiftError(
                 "Fewer than two terms have an inclusion above 1%: there is no pair."
@@ -100,7 +103,7 @@ class SelectionPlots(FitPlots["Selection"]):
     ) -> Axes:
         """Inclusion under several priors. Without a `table` from `fit.sensitivity`, it refits."""
         candidates = self._candidates().index
-        table = self._fit.sensitivity() if table is None else table
+        table = sensitivity(self._fit) if table is None else table
         if not isinstance(table, pd.DataFrame) or not candidates.isin(table.index).all():
             raise BayesiftError("table must be what this fit's sensitivity() returns.")
         highest = table.loc[candidates].max(axis=1).to_frame("inclusion")
@@ -122,7 +125,7 @@ class SelectionPlots(FitPlots["Selection"]):
 
         Chains that agree lie along the diagonal. One that is stuck strays far from it.
         """
-        result = self._fit._solution.result
+        result = self._fit.result
         if result.chains is None:
             raise BayesiftError("This fit is exact: there are no chains to draw.")
         terms, ax = np.argsort(-result.inclusion)[:_MOST_CHECKED], canvas.axes(ax, 4.4)
@@ -143,19 +146,20 @@ class SelectionPlots(FitPlots["Selection"]):
         return canvas.caption(ax, "Probability of inclusion", "Share of one chain's models", title)
 
     def _candidates(self) -> pd.DataFrame:
-        if not (names := self._fit._study.layout.names):
+        if not (names := self._fit.data.layout.names):
             raise BayesiftError("This fit has no terms to choose among.")
-        return self._fit.term_summary().loc[list(names)]
-
-    def _signs(self, terms: tuple[str, ...]) -> dict[str, float]:
-        """Of the posterior means within one model; 0 for a term whose coefficients disagree."""
-        layout = self._fit._study.layout
-        own = np.array([layout.names.index(name) for name in terms], dtype=np.int64)
-        mean = Mixture.of(self._fit._marginal, as_models([own]), np.ones(1), Workers(1)).mean
-        signs = (np.sign(mean[layout.columns_of(term)]) for term in own[:, None])
-        return {name: float(np.trunc(s.mean())) for name, s in zip(terms, signs, strict=True)}
+        return term_table(self._fit).loc[list(names)]
 
     def _prior_mass(self, column: int) -> float:
-        layout = self._fit._study.layout
-        by_column = np.repeat(self._fit._prior_inclusion, layout.widths)
+        layout = self._fit.data.layout
+        by_column = np.repeat(self._fit.prior_inclusion, layout.widths)
         return 1.0 if column in layout.base else float(by_column[layout.columns == column].sum())
+
+
+def _signs(marginal: MarginalLikelihood, terms: tuple[str, ...]) -> dict[str, float]:
+    """Of the posterior means within one model; 0 for a term whose coefficients disagree."""
+    layout = marginal.layout
+    own = np.array([layout.names.index(name) for name in terms], dtype=np.int64)
+    mean = Mixture.of(marginal, as_models([own]), np.ones(1), Workers(1)).mean
+    signs = (np.sign(mean[layout.columns_of(term)]) for term in own[:, None])
+    return {name: float(np.trunc(s.mean())) for name, s in zip(terms, signs, strict=True)}

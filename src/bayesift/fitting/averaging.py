@@ -1,11 +1,17 @@
-"""Choose the models whose own posteriors are worked out, and stand for all."""
+"""What is averaged over the models that a search found, beyond their inclusion."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import logsumexp
 
 from bayesift.arrays import Floats
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
-from bayesift.posterior.mixture import thin
+from bayesift.parallel import Workers
+from bayesift.posterior.joint_inclusion import TermCorrelation
+from bayesift.posterior.mixture import Mixture, thin
+from bayesift.search.enumeration.sums import TOP_MODELS
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
@@ -14,7 +20,52 @@ _DUST = 1e-6
 _MOST_ADDED = 1024
 
 
-def representatives(
+@dataclass(frozen=True)
+class Averages:
+    """All worked out, for a fit that must do without the data."""
+
+    mixture: Mixture
+    correlation: TermCorrelation
+    scores: Floats
+
+    def top_scores(self, n: int) -> Floats:
+        return self.scores
+
+    def settled(self) -> "Averages":
+        return self
+
+
+@dataclass(frozen=True)
+class LazyAverages:
+    """Each is worked out from the data on first use."""
+
+    marginal: MarginalLikelihood
+    space: ModelSpace
+    result: SearchResult
+    threads: int | None
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        models, weights = _representatives(self.marginal, self.space, self.result)
+        workers = Workers(self.threads)
+        return Mixture.of(self.marginal, models, weights, workers, self.result.moments)
+
+    @cached_property
+    def correlation(self) -> TermCorrelation:
+        return TermCorrelation.of(self.marginal, self.result.inclusion)
+
+    def top_scores(self, n: int) -> Floats:
+        """The log Bayes factors, r2 and log priors of the best models, of shape (3, models)."""
+        # The search's own ranking can be slightly off, so score a few more.
+        models = self.result.sample[self.result.top[: n + 20]]
+        scores = self.marginal.score(models)
+        return np.array([scores.log_bayes_factor, scores.r2, self.space.log_priors(models)])
+
+    def settled(self) -> Averages:
+        return Averages(self.mixture, self.correlation, self.top_scores(TOP_MODELS))
+
+
+def _representatives(
     marginal: MarginalLikelihood, space: ModelSpace, result: SearchResult
 ) -> tuple[Models, Floats]:
     """The search's sample, thinned if its models are large, with models for the terms it lacks.

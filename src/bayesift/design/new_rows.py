@@ -9,51 +9,40 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Bools, Floats
+from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding
 from bayesift.design.formula import parse_variable
 from bayesift.design.outcome import Outcome
-from bayesift.design.source import Matrix, Source, dense
+from bayesift.design.rows import Rows
+from bayesift.design.source import Source, dense, refuse
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.io import Table
 from bayesift.io.table import matching_columns
-from bayesift.posterior.mixture import Mixture
-from bayesift.study import ModelData
 
-_USUAL = {"weights": 1.0, "offset": 0.0, "trials": 1.0}
 _KINDS = {"number": "numbers", "factor": "text", "date": "dates"}
 
 
 @dataclass(frozen=True)
 class NewRows:
-    index: pd.Index  # of all rows
+    rows: Rows  # the complete ones
     complete: Bools
-    X: Matrix  # of the complete rows, as are the rest
-    roles: dict[str, Floats]
+    index: pd.Index  # of all
 
-    def centred(self, mixture: Mixture, intercept: bool, rows: slice) -> tuple[Floats, Floats]:
-        """x over the mixture's `used` columns, and the part of η that is certain."""
-        own = mixture.used - intercept
-        part = self.X[rows]
-        x = np.ones((part.shape[0], len(own)))
-        x[:, own >= 0] = dense(part[:, own[own >= 0]])
-        certain = x @ mixture.origin[mixture.used] + self.roles["offset"][rows]
-        return x - mixture.centre[mixture.used], certain
-
-    def spread(self, values: Floats) -> Floats:
-        """Back among the incomplete rows, which get NaN."""
+    def among_all(self, values: Floats) -> Floats:
+        """Put the complete rows' values in their places. The other rows get NaN."""
         full = np.full((len(self.complete), *values.shape[1:]), np.nan)
         full[self.complete] = values
         return full
 
 
-def as_source(study: ModelData, new: Any) -> Source:
+def as_source(data: ModelData, new: Any) -> Source:
     """One row may come as a dict or a Series."""
-    if isinstance(new, pd.Series) and _is_row(new, study.encoding.columns()):
+    if isinstance(new, pd.Series) and _is_row(new, data.encoding.columns()):
         new = pd.DataFrame([new.to_dict()], index=[0 if new.name is None else new.name])
     elif isinstance(new, Mapping):
         lengths = [len(value) for value in new.values() if np.ndim(value)]
         new = {k: v if np.ndim(v) else [v] * max(lengths, default=1) for k, v in new.items()}
-    return Source.of(new, text_columns(study))
+    return Source.of(new, text_columns(data))
 
 
 def _is_row(values: pd.Series, columns: list[str]) -> bool:
@@ -61,9 +50,9 @@ def _is_row(values: pd.Series, columns: list[str]) -> bool:
     return len(columns) != 1 or (values.index.dtype.kind not in "iu" and columns[0] in values.index)
 
 
-def text_columns(study: ModelData) -> dict[str, tuple[str, ...]]:
+def text_columns(data: ModelData) -> dict[str, tuple[str, ...]]:
     """The columns that were factors in the fit, with their levels where those are known."""
-    encoding = study.encoding
+    encoding = data.encoding
     text = [name for name, kind in encoding.kinds.items() if kind == "factor"]
     parts = (part for term in encoding.terms if not term.plain for part in term.parts)
     levels = {p.expression.columns[0]: p.levels for p in parts if p.levels}
@@ -71,32 +60,31 @@ def text_columns(study: ModelData) -> dict[str, tuple[str, ...]]:
 
 
 def encode_new(
-    study: ModelData, new: Any, skip: Collection[str], given: Mapping[str, Any]
+    data: ModelData, new: Any, skip: Collection[str], given: Mapping[str, Any]
 ) -> NewRows:
     """`given` has the roles that are needed, each with a name, an array, a number or None."""
-    if study.standardised:
+    if data.standardised:
         raise BayesiftError(
             "This fit knows only correlations. To predict, give Moments means and sds."
         )
-    encoding, source = study.encoding, as_source(study, new)
+    encoding, source = data.encoding, as_source(data, new)
     source = _by_position(source, encoding) if source.positional else source
-    outcome = _outcome(study.outcome, source, given)
+    outcome = _outcome(data.outcome, source, given)
     needed = list(dict.fromkeys([*encoding.columns(skip), *outcome.columns()]))
     source = _with_columns(source, needed, outcome)
-    rows = len(source.frame)
     arrays = {role: given[role] for role in outcome.arrays}
     source = source.with_arrays(
-        {role: np.full(rows, v) if np.isscalar(v) else v for role, v in arrays.items()}
+        {role: np.full(len(source.frame), v) if np.isscalar(v) else v for role, v in arrays.items()}
     )
     complete, _ = source.complete(needed)
-    roles = {role: np.full(complete.sum(), usual) for role, usual in _USUAL.items()}
+    usable, index = source.take(complete), source.frame.index
     if not complete.any():
-        X = np.empty((0, len(encoding.labels)))
-        return NewRows(source.frame.index, complete, X, {"y": np.empty(0), **roles})
+        return NewRows(Rows.of(np.empty((0, len(encoding.labels))), index[:0]), complete, index)
     _check_kinds(source, encoding, needed)
-    usable = source.take(complete)
-    roles |= {r: outcome.numbers(r, usable, encoding.evaluator) for r in given if outcome.has(r)}
-    return NewRows(source.frame.index, complete, encoding.matrix(usable, skip), roles)
+    roles = {r: outcome.numbers(r, usable, encoding.evaluator) for r in given if outcome.has(r)}
+    rows = Rows.of(encoding.matrix(usable, skip), index[complete], 0, **roles)
+    refuse(rows.weights <= 0, "weights", rows.weights, rows.index, "above 0")
+    return NewRows(rows, complete, index)
 
 
 def _outcome(fitted: Outcome, source: Source, given: Mapping[str, Any]) -> Outcome:

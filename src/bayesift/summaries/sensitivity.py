@@ -4,6 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
+import pandas as pd
+
+from bayesift.errors import warn
+from bayesift.fitting.records import Priors, SelectionRecord
+from bayesift.fitting.selection import fit_selection
+from bayesift.parallel import Workers
 from bayesift.priors import (
     Bernoulli,
     BetaBinomial,
@@ -16,11 +22,25 @@ from bayesift.priors import (
     as_prior,
     name_of,
 )
+from bayesift.search.context import Context
 from bayesift.search.space import ModelSpace
-from bayesift.solve import Priors
+from bayesift.summaries.terms import by_term
 
 
-def alternatives(
+def sensitivity(fit: SelectionRecord, priors: Any = None, model_priors: Any = None) -> pd.DataFrame:
+    columns = {}
+    for name, other in _alternatives(fit.priors, fit.space, priors, model_priors).items():
+        result = fit.result
+        if other != fit.priors:
+            context = Context(Workers(fit.threads))
+            result = fit_selection(fit.data, fit.family, other, fit.options, context)[0].result
+            if not result.converged:
+                warn(f"Under {name}: {result.notes[0]}")
+        columns[name] = by_term(fit.data.layout, result.inclusion, name)
+    return pd.DataFrame(columns)
+
+
+def _alternatives(
     own: Priors, space: ModelSpace, priors: Any, model_priors: Any
 ) -> dict[str, Priors]:
     """Every pair of those given. With neither given, one change at a time from the fit's own."""

@@ -1,0 +1,94 @@
+"""Bayes factors between single models."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from bayesift.design.data import ModelData
+from bayesift.errors import BayesiftError
+from bayesift.fitting.records import RegressionRecord
+from bayesift.priors import Normal, NormalInverseGamma
+from bayesift.results.regression import Regression
+
+
+def compare(models: Mapping[str, Regression]) -> pd.DataFrame:
+    """Bayes factors and posterior probabilities of models that were equally likely beforehand.
+
+    `log_bayes_factor` is against the base model, and `bayes_factor_to_best` against the best here.
+    """
+    fits = list(models.values()) if isinstance(models, Mapping) else []
+    if not fits or not all(isinstance(fit, Regression) for fit in fits):
+        raise BayesiftError("compare takes a dict of regressions, such as {'a': r1, 'b': r2}.")
+    logs = np.array([fit.log_marginal_likelihood for fit in fits])
+    first, *others = models
+    for name in others:
+        if difference := _difference(models[first]._record, models[name]._record):
+            raise BayesiftError(
+                f"{first!r} and {name!r} cannot be compared: they differ in {difference}."
+            )
+    columns = {
+        "log_marginal_likelihood": logs,
+        "log_bayes_factor": [fit.log_bayes_factor for fit in fits],
+        "bayes_factor_to_best": np.exp(logs - logs.max()),
+        "probability": softmax(logs),
+    }
+    return pd.DataFrame(columns, index=pd.Index(list(models), name="model"))
+
+
+def _difference(a: RegressionRecord, b: RegressionRecord) -> str | None:
+    """What keeps two marginal likelihoods from sharing their data and their arbitrary constants."""
+    if not _agree(a.data.fingerprint.rows, b.data.fingerprint.rows):
+        return "their rows. A missing value in one model's columns is the usual cause"
+    if not _agree(a.data.fingerprint.weights, b.data.fingerprint.weights):
+        return "their weights"
+    if not _same_outcome(a.data, b.data):
+        return "their outcome"
+    if len({(fit.family.is_discrete, fit.prior.has_proper_noise) for fit in (a, b)}) > 1:
+        return "whether the outcome is continuous, or its noise has a proper prior"
+    if _flat_coefficients(a) != _flat_coefficients(b):
+        return (
+            "their base: the intercept and `always` terms, whose flat prior must be the same in "
+            "both"
+        )
+    return None
+
+
+def _agree(a: ArrayLike | None, b: ArrayLike | None) -> bool:
+    return a is not None and b is not None and np.allclose(a, b, 1e-9, 1e-9)
+
+
+def _same_outcome(a: ModelData, b: ModelData) -> bool:
+    """The same values in another order may be a shuffled table, or may be another outcome."""
+    mine, theirs = a.fingerprint, b.fingerprint
+    if not _agree(mine.outcome, theirs.outcome):
+        return False
+    if mine.shape is not None and theirs.shape is not None and not _agree(mine.shape, theirs.shape):
+        return False
+    if _agree(mine.order, theirs.order):
+        return True
+    first, second = _correlations(a), _correlations(b)
+    if shared := first.keys() & second.keys():
+        return all(_agree(first[name], second[name]) for name in shared)
+    return a.outcome.name == b.outcome.name
+
+
+def _correlations(data: ModelData) -> dict[str, float]:
+    """Of each column with the outcome, where the cross-products are those of the outcome itself."""
+    if (products := data.products) is None or data.outcome.has("offset"):
+        return {}
+    y = products.block(np.array([len(products.mean) - 1]))
+    lengths = np.sqrt(products.squares * products.squares[-1])
+    correlations = products.inner(y)[0] / np.where(lengths > 0, lengths, np.inf)
+    return dict(zip(data.encoding.labels, correlations[:-1], strict=True))
+
+
+def _flat_coefficients(fit: RegressionRecord) -> set[str]:
+    base, encoding = fit.data.layout.base, fit.data.encoding
+    if isinstance(fit.prior, NormalInverseGamma):
+        return set()
+    if isinstance(fit.prior, Normal) and fit.prior.intercept_sd is not None:
+        base = base[int(encoding.intercept) :]
+    return {encoding.coefficients[column] for column in base}

@@ -1,0 +1,75 @@
+"""Data that are ready to fit: coded, reduced to cross-products, and pruned."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.design.cross_products import CrossProducts, QRCrossProducts
+from bayesift.design.encoding import Encoding
+from bayesift.design.fingerprint import Fingerprint
+from bayesift.design.layout import TermLayout
+from bayesift.design.outcome import Outcome
+from bayesift.design.partialling import CentredDesign, PartialledDesign
+from bayesift.design.rows import Rows
+from bayesift.design.source import Matrix, is_sparse
+from bayesift.errors import BayesiftError
+
+_NEEDS_ROWS = "This needs the rows, which this fit does not hold. Fit the table again."
+
+
+@dataclass(frozen=True)
+class ModelData:
+    encoding: Encoding
+    outcome: Outcome
+    layout: TermLayout
+    n_rows: int
+    notes: tuple[str, ...]  # what was done to the table
+    fingerprint: Fingerprint
+    products: CrossProducts | None
+    standardised: bool = False  # from correlations alone, so nothing can be predicted
+    rows: Rows | None = None  # never stored
+    checksum: Floats | None = None  # of a large X, which is the caller's own array and may change
+
+    @cached_property
+    def partialled(self) -> PartialledDesign:
+        if self.products is None:
+            raise BayesiftError(_NEEDS_ROWS)
+        design = CentredDesign(self.products, self.encoding.intercept)
+        return PartialledDesign(design, self.layout.base)
+
+    def require_rows(self) -> Rows:
+        """The rows, if they are still here and still as they were fitted."""
+        if self.rows is None:
+            raise BayesiftError(_NEEDS_ROWS)
+        if self.checksum is not None:
+            squares = self.partialled.columns.products.squares[:-1]
+            rounding = 1e-9 * np.sqrt(squares / self.rows.weights.mean())
+            if not np.allclose(_checksum(self.rows.X), self.checksum, 1e-9, rounding):
+                raise BayesiftError("The data have been changed since the fit. Fit them again.")
+        return self.rows
+
+    def guarded(self) -> "ModelData":
+        """For a result to keep, after which the caller is free to change a borrowed X."""
+        if self.rows is None or not self.rows.is_borrowed:
+            return self
+        return replace(self, checksum=_checksum(self.rows.X))
+
+    def without_rows(self) -> "ModelData":
+        products = self.products if isinstance(self.products, QRCrossProducts) else None
+        return replace(self, products=products, rows=None, checksum=None)
+
+    def base_alone(self) -> "ModelData":
+        none = self.layout.columns[:0]
+        edges = self.layout.edges[:1]
+        bare = replace(self.layout, names=(), edges=edges, columns=none, parents={}, stage=none)
+        return replace(self, layout=bare)
+
+
+def _checksum(X: Matrix) -> Floats:
+    """A random combination of the rows, which any change to a cell or to their order moves."""
+    probe = np.random.default_rng(0).standard_normal(X.shape[0])
+    if is_sparse(X) or X.dtype == np.float64:
+        return np.asarray(probe @ X)
+    return np.asarray(np.einsum("i,ij->j", probe, X))  # A product would copy X to convert it.

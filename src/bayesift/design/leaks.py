@@ -1,0 +1,64 @@
+"""Find an outcome that has no noise: a constant, or an exact function of a few columns."""
+
+import numpy as np
+
+from bayesift.arrays import Ints
+from bayesift.design.collinearity import EXACT_FIT, forward_path, least_squares, unit_columns
+from bayesift.design.data import ModelData
+from bayesift.design.partialling import PartialledDesign
+from bayesift.errors import Noiseless, listing
+
+_SUSPICIOUS = 1e-3
+_LONGEST_LEAK = 30  # columns, where the full model cannot be fitted
+
+
+def check_varies(data: ModelData) -> None:
+    """Refuse an outcome of which the base model leaves nothing."""
+    total = data.partialled.columns.squares[-1]
+    if total == 0:
+        name = data.outcome.name
+        raise Noiseless(f"The outcome {name!r} is constant, so there is nothing to explain.")
+    if data.partialled.rss < EXACT_FIT * total:
+        raise _leaked(data, data.layout.base[int(data.encoding.intercept) :])
+
+
+def check_leaks(data: ModelData, among: Ints) -> list[str]:
+    """Refuse an outcome that some of these columns give away, and note one that nearly does."""
+    partialled = data.partialled
+    if len(leak := _find_leak(partialled, among)):
+        raise _leaked(data, leak)
+    alone = partialled.inner(partialled.y[:, None])[0, among] ** 2 / partialled.squares[among]
+    close = among[alone > (1 - _SUSPICIOUS) * partialled.rss]
+    if not len(close) or partialled.df <= 4:
+        return []
+    return [
+        f"{listing(data.encoding.coefficients[c] for c in close)} alone explains over 99.9% of "
+        f"{data.outcome.name!r}. Check that it is not the outcome in disguise."
+    ]
+
+
+def _leaked(data: ModelData, leak: Ints) -> Noiseless:
+    names = [data.encoding.coefficients[column] for column in leak]
+    error = Noiseless(
+        f"The outcome {data.outcome.name!r} is an exact function of {listing(names)}, which "
+        "leaves no noise. Drop the columns that were computed from it or that define it."
+    )
+    error.columns = names
+    return error
+
+
+def _find_leak(partialled: PartialledDesign, among: Ints) -> Ints:
+    """The few columns of which the outcome is an exact function, if there are such."""
+    y, most = partialled.y / np.sqrt(partialled.rss), partialled.df // 2
+    if partialled.columns.in_full and len(among) < partialled.df:
+        if least_squares(unit_columns(partialled, among), y)[2] >= EXACT_FIT:
+            return among[:0]
+        steps = len(among)
+    else:
+        steps = min(partialled.df - 1, _LONGEST_LEAK if partialled.columns.in_full else 12)
+    path, fits = forward_path(partialled, among, steps)
+    if not len(fits) or fits[-1] >= EXACT_FIT:
+        return among[:0]
+    coefficients, inflation, _ = least_squares(unit_columns(partialled, path), y)
+    needed = np.sort(path[coefficients**2 / inflation >= EXACT_FIT])
+    return needed if len(needed) <= most else among[:0]

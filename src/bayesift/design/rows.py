@@ -1,0 +1,51 @@
+"""Rows as numbers, whether they are to be fitted or predicted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.source import Matrix, is_sparse
+
+_USUAL = {"y": np.nan, "weights": 1.0, "offset": 0.0, "trials": 1.0}
+_COPIED_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Matrix
+    index: pd.Index
+    y: Floats
+    weights: Floats
+    offset: Floats
+    trials: Floats
+    gaps: int = 0  # the sum of the places of the rows that were left out
+
+    @classmethod
+    def of(cls, X: Matrix, index: pd.Index, gaps: int = 0, **given: Floats) -> "Rows":
+        """Weights and trials are 1, and the offset is 0, unless they are given."""
+        usual = {role: np.full(len(index), value) for role, value in _USUAL.items()}
+        return cls(X, index, gaps=gaps, **(usual | given))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, some: slice | Ints) -> "Rows":
+        values = {role: getattr(self, role)[some] for role in _USUAL}
+        return Rows(self.X[some], self.index[some], **values)
+
+    @property
+    def regression(self) -> tuple[Matrix, Floats, Floats | None]:
+        """X, y less the offset, and the weights if there are any: the least-squares problem."""
+        return self.X, self.y - self.offset, None if (self.weights == 1).all() else self.weights
+
+    @property
+    def is_borrowed(self) -> bool:
+        """A large X is used where it lies, and so may be the caller's own array."""
+        return bool(self.X.size > _COPIED_CELLS)
+
+    def copied_if_small(self) -> "Rows":
+        if self.is_borrowed:
+            return self
+        return replace(self, X=self.X.copy() if is_sparse(self.X) else self.X.copy(order="K"))

@@ -1,0 +1,77 @@
+"""Normal noise around η, for which the cross-products of the rows are sufficient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.data import ModelData
+from bayesift.design.leaks import check_leaks, check_varies
+from bayesift.design.rows import Rows
+from bayesift.families.base import Family
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.conjugate import ConjugateMarginal
+from bayesift.marginal.g_priors import GPriorMarginal
+from bayesift.marginal.normal import NormalMarginal
+from bayesift.marginal.shifted import ShiftedGPriorMarginal
+from bayesift.posterior.mixture import Mixture
+from bayesift.posterior.noise import NoiseVariance
+from bayesift.posterior.predictive import Predictive
+from bayesift.priors.base import Prior
+from bayesift.priors.g import GPrior, ZellnerPrior
+from bayesift.priors.normal import Normal, NormalInverseGamma
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """Normal noise around η."""
+
+    name = "gaussian"
+    needs_rows = False
+
+    def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
+        if not data.partialled.columns.in_full:
+            data.require_rows()
+        if not prior.has_proper_noise:
+            check_varies(data)
+        match prior:
+            case Normal():
+                return NormalMarginal(data.encoding, data.layout, data.partialled, prior)
+            case NormalInverseGamma():
+                return ConjugateMarginal(data, prior)
+            case GPrior() if prior.mean != 0:
+                return ShiftedGPriorMarginal(data, prior)
+            case ZellnerPrior():
+                return GPriorMarginal(data.layout, data.partialled, prior, len(data.layout.columns))
+        raise prior.unsuited_to(self.name)
+
+    def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
+        return [] if prior.has_proper_noise else check_leaks(data, columns)
+
+    def predictive(self, posterior: Mixture) -> Predictive:
+        return GaussianPredictive(posterior)
+
+    def variance(self, mean: Floats, trials: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def noise_variance(self, posterior: Mixture) -> NoiseVariance:
+        [block] = posterior.blocks
+        return NoiseVariance(block.weight, block.noise, block.df)
+
+
+class GaussianPredictive(Predictive):
+    is_linear = True
+
+    def mean(self, rows: Rows) -> Floats:
+        return self.mean_eta(rows)
+
+    def interval(self, rows: Rows, tails: Floats, noisy: bool) -> Floats:
+        eta = self.eta(rows, 1 / rows.weights if noisy else 0, tails)
+        return np.column_stack([eta.mean, np.sqrt(eta.variance), eta.quantiles])
+
+    def log_score(self, rows: Rows) -> Floats:
+        noise, residuals = 1 / rows.weights, rows.y - rows.offset
+        return self.posterior.linear(rows.X, noise, density_at=residuals).log_density
+
+    def mean_given(self, eta: Floats, rows: Rows) -> Floats:
+        return eta

@@ -1,0 +1,56 @@
+"""Generalised linear models for counts, served by Laplace's approximation."""
+
+import numpy as np
+
+from bayesift.arrays import Bools, Floats
+from bayesift.design.data import ModelData
+from bayesift.design.outcome import Outcome
+from bayesift.design.rows import Rows
+from bayesift.design.source import refuse
+from bayesift.errors import BayesiftError
+from bayesift.families.base import Family
+from bayesift.families.glm_predictive import GLMPredictive
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.laplace import LaplaceMarginal
+from bayesift.marginal.likelihood import RowDistribution
+from bayesift.posterior.mixture import Mixture
+from bayesift.posterior.predictive import Predictive
+from bayesift.priors.base import Prior
+from bayesift.priors.g import GPrior, ZellnerPrior
+from bayesift.priors.normal import Normal
+
+
+class GLM(RowDistribution, Family):
+    """A subclass states the distribution of one row, and gets the rest."""
+
+    is_discrete = True
+    support = "a whole number, 0 or more"  # completes "y must be ..."
+
+    def outside_support(self, y: Floats, trials: Floats) -> Bools:
+        return np.asarray((y < 0) | (y % 1 != 0))
+
+    def is_constant(self, rows: Rows) -> bool:
+        """Does the outcome lie wholly on an edge of its range?"""
+        return not rows.y.any()
+
+    def check_response(self, outcome: Outcome, rows: Rows) -> None:
+        super().check_response(outcome, rows)
+        need = f"{self.support}, for the {self.name} family"
+        refuse(self.outside_support(rows.y, rows.trials), outcome.name, rows.y, rows.index, need)
+
+    def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
+        if self.is_constant(data.require_rows()):
+            raise BayesiftError(
+                f"The outcome {data.outcome.name!r} is constant, so there is nothing to explain."
+            )
+        match prior:
+            case GPrior() if prior.mean != 0:
+                raise BayesiftError(
+                    "A g-prior's mean needs a Gaussian outcome. Use Normal(mean=...)."
+                )
+            case ZellnerPrior() | Normal(noise_sd=None):
+                return LaplaceMarginal(data, self, prior)
+        raise prior.unsuited_to(self.name)
+
+    def predictive(self, posterior: Mixture) -> Predictive:
+        return GLMPredictive(posterior, self)

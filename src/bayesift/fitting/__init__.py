@@ -1,0 +1,1 @@
+"""From data and priors to the record of a fit."""

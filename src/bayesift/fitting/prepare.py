@@ -1,0 +1,71 @@
+"""From what the caller asked for to data that are ready to fit, and their family."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesift.design.build import build
+from bayesift.design.collinearity import prune
+from bayesift.design.cross_products import CrossProducts, cross_products
+from bayesift.design.data import ModelData
+from bayesift.design.fingerprint import Fingerprint
+from bayesift.design.layout import assign_roles
+from bayesift.design.partialling import CentredDesign
+from bayesift.design.spec import ModelSpec, Names, as_names
+from bayesift.design.terms import Centring
+from bayesift.errors import BayesiftError
+from bayesift.families import Family, as_family, implied_family
+from bayesift.moments import Moments
+
+_CENTRED = (
+    "Some factors or crossed numbers are centred, so that their coding does not sway the "
+    "answer. The intercept and the main effects are then those at the average."
+)
+
+
+def prepare(
+    spec: ModelSpec,
+    family: Family | str | None,
+    centring: Centring,
+    always: Names = (),
+    groups: Mapping[str, Names] | None = None,
+    heredity: bool = True,
+) -> tuple[ModelData, Family]:
+    if not isinstance(groups, Mapping | None):
+        raise BayesiftError(f"groups must look like {{'name': ['a', 'b']}}, not {groups!r}.")
+    family, always = as_family(family), as_names(always)
+    products: CrossProducts
+    if isinstance(spec.data, Moments):
+        encoding, outcome, products, family, notes = spec.data.coded(spec, family, centring)
+        rows, standardised = None, spec.data.standardised
+    else:
+        grouped = [name for names in (groups or {}).values() for name in as_names(names)]
+        design = build(spec, centring, always + grouped)
+        encoding, outcome, notes = design.encoding, design.outcome, list(design.notes)
+        rows, standardised = design.rows.copied_if_small(), False
+        if family is None:
+            family, choice = implied_family(outcome, rows.y)
+            notes += choice
+        family.check_response(outcome, rows)
+        products = cross_products(*rows.regression)
+    if not np.isfinite(products.squares).all():
+        raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
+    roles = assign_roles(encoding, always, groups, heredity)
+    layout, pruned = prune(roles, encoding, CentredDesign(products, encoding.intercept))
+    parts = (part for term in encoding.terms for part in term.parts)
+    if any(part.coding == "centred" or part.centre for part in parts):
+        notes.append(_CENTRED)
+    notes += [*roles.notes, *pruned]
+    fingerprint = Fingerprint.of(products, rows)
+    data = ModelData(
+        encoding,
+        outcome,
+        layout,
+        products.n,
+        tuple(notes),
+        fingerprint,
+        products,
+        standardised,
+        rows,
+    )
+    return data, family

@@ -1,0 +1,163 @@
+"""All that is known about a fit. Summaries, views and storage take these records."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.data import ModelData
+from bayesift.errors import BayesiftError, check_count
+from bayesift.families import Family
+from bayesift.fitting.averaging import Averages, LazyAverages
+from bayesift.posterior.joint_inclusion import JointInclusion
+from bayesift.posterior.mixture import Mixture
+from bayesift.posterior.predictive import Predictive
+from bayesift.priors import GPrior, ModelPrior, NormalInverseGamma, Prior, Reference
+from bayesift.priors.g import IMPROPER
+from bayesift.search.prior_inclusion import prior_inclusion
+from bayesift.search.result import SearchOptions, SearchResult
+from bayesift.search.space import ModelSpace
+
+
+@dataclass(frozen=True, eq=False)
+class FitRecord(ABC):
+    data: ModelData
+    family: Family  # as it was asked for, which is how a refit takes it
+    estimates: dict[str, float]  # of the parameters that it left open
+    prior: Prior
+    notes: tuple[str, ...]
+    threads: int | None = field(default=None, kw_only=True)  # for whatever is worked out later
+
+    @property
+    @abstractmethod
+    def posterior(self) -> Mixture: ...
+
+    @property
+    @abstractmethod
+    def coefficient_inclusion(self) -> Floats: ...
+
+    @property
+    @abstractmethod
+    def columns(self) -> Ints:
+        """The coefficients that some model holds."""
+
+    @cached_property
+    def fitted_family(self) -> Family:
+        family: Any = self.family
+        return replace(family, **self.estimates) if self.estimates else self.family
+
+    @property
+    def event(self) -> str | None:
+        return self.family.event(self.data.outcome)
+
+    @cached_property
+    def predictive(self) -> Predictive:
+        return self.fitted_family.predictive(self.posterior)
+
+    @cached_property
+    def unused_terms(self) -> frozenset[str]:
+        """Terms of the encoding whose columns new rows need not have."""
+        return self.data.encoding.terms_without(self.columns)
+
+    def without_rows(self) -> Self:
+        return replace(self, data=self.data.without_rows())
+
+
+class LogMarginals(NamedTuple):
+    model: float
+    base: float
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionRecord(FitRecord):
+    terms: Ints
+    mixture: Mixture
+    r2: float
+    g: float | None
+    log_marginals: LogMarginals | None  # None under an improper prior
+
+    @property
+    def posterior(self) -> Mixture:
+        return self.mixture
+
+    @property
+    def columns(self) -> Ints:
+        return self.mixture.used
+
+    @property
+    def coefficient_inclusion(self) -> Floats:
+        return np.bincount(self.columns, minlength=len(self.mixture.centre)).astype(float)
+
+    @property
+    def log_bayes_factor(self) -> float:
+        if self.log_marginals is None:
+            raise BayesiftError(IMPROPER)
+        return self.log_marginals.model - self.log_marginals.base
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Those of a selection."""
+
+    prior: Prior
+    model_prior: ModelPrior
+    max_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_size is not None:
+            check_count("max_size", self.max_size, least=0)
+        if isinstance(self.prior, Reference):
+            raise BayesiftError(IMPROPER)
+        if isinstance(self.prior, NormalInverseGamma):
+            raise BayesiftError("NormalInverseGamma is a prior for one model. Use it with regress.")
+        if isinstance(self.prior, GPrior) and self.prior.mean != 0:
+            raise BayesiftError("A g-prior's mean is for regress. To select, use Normal(mean=...).")
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionRecord(FitRecord):
+    """Its `prior` is that within each model, so under global empirical Bayes g is settled."""
+
+    priors: Priors
+    options: SearchOptions
+    space: ModelSpace
+    result: SearchResult
+    averages: Averages | LazyAverages
+    call: str = ""  # the Python that makes this fit from a table called `table`
+
+    @property
+    def posterior(self) -> Mixture:
+        return self.averages.mixture
+
+    @property
+    def columns(self) -> Ints:
+        return np.concatenate([self.data.layout.base, self.data.layout.columns])
+
+    @property
+    def coefficient_inclusion(self) -> Floats:
+        layout, inclusion = self.data.layout, np.zeros(len(self.data.encoding.coefficients))
+        inclusion[layout.base] = 1
+        inclusion[layout.columns] = np.repeat(self.result.inclusion, layout.widths)
+        return inclusion
+
+    @cached_property
+    def prior_inclusion(self) -> Floats:
+        return prior_inclusion(self.space)
+
+    @cached_property
+    def joint_inclusion(self) -> JointInclusion:
+        return JointInclusion(self.result, self.averages.correlation)
+
+    def guarded(self) -> Self:
+        """Work out now whatever would later read an array that the caller may have changed."""
+        data, averages = self.data.guarded(), self.averages
+        reads_rows = self.family.needs_rows or not self.data.partialled.columns.in_full
+        if reads_rows and data.checksum is not None:
+            averages = averages.settled()
+        return replace(self, data=data, averages=averages)
+
+    def without_rows(self) -> Self:
+        return replace(self, data=self.data.without_rows(), averages=self.averages.settled())

@@ -1,0 +1,66 @@
+"""From data and a prior to the posterior of one model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesift.arrays import Ints
+from bayesift.design.collinearity import least_squares, unit_columns
+from bayesift.design.data import ModelData
+from bayesift.design.partialling import DEPENDENT
+from bayesift.errors import BayesiftError, count, listing
+from bayesift.families import Family
+from bayesift.fitting.records import LogMarginals, RegressionRecord
+from bayesift.marginal.base import as_models
+from bayesift.parallel import Workers
+from bayesift.posterior.mixture import Mixture
+from bayesift.priors import Normal, Prior, Reference
+from bayesift.priors.g import SingleG
+
+
+def fit_regression(
+    data: ModelData, family: Family, prior: Prior, terms: Ints
+) -> tuple[RegressionRecord, list[str]]:
+    """Also returns the notes that are warnings."""
+    model, columns = as_models([terms]), data.layout.columns_of(terms)
+    marginal = family.marginal(data, prior)
+    notes = family.check_models(data, prior, columns)
+    scores = marginal.score(model)
+    if scores.log_bayes_factor[0] == -np.inf:
+        raise _cannot_fit(data, columns, marginal.most_columns)
+    base = marginal.log_base_marginal()
+    log_marginals = LogMarginals(base + float(scores.log_bayes_factor[0]), base)
+    if marginal.estimates:  # The base model has its own.
+        bare = replace(prior, mean=0, sd=None) if isinstance(prior, Normal) else prior
+        base = family.marginal(data.base_alone(), bare).log_base_marginal()
+        log_marginals = log_marginals._replace(base=base)
+    g = None
+    if isinstance(prior, SingleG) and len(columns):
+        g = float(np.squeeze(prior.value(marginal.dimensions, len(columns), scores.fit)))
+    record = RegressionRecord(
+        data,
+        family,
+        dict(marginal.estimates),
+        prior,
+        (*data.notes, *notes, *marginal.notes, *marginal.warnings),
+        terms,
+        Mixture.of(marginal, model, np.ones(1), Workers(1)),
+        float(scores.r2[0]),
+        g,
+        None if isinstance(prior, Reference) else log_marginals,
+    )
+    return record, list(marginal.warnings)
+
+
+def _cannot_fit(data: ModelData, columns: Ints, most_columns: int) -> BayesiftError:
+    if len(columns) > most_columns:
+        return BayesiftError(
+            f"{count(data.n_rows, 'row')} cannot determine {len(columns) + len(data.layout.base)} "
+            "coefficients. Drop terms, or let select choose among them."
+        )
+    _, inflation, _ = least_squares(unit_columns(data.partialled, columns), data.partialled.y)
+    collinear = columns[inflation >= min(1 / DEPENDENT, inflation.max() / 100)]
+    return BayesiftError(
+        f"{listing(data.encoding.coefficients[c] for c in collinear)} are copies or exact "
+        "combinations of one another, so their coefficients cannot be told apart. Drop one of them."
+    )

@@ -1,0 +1,62 @@
+"""From data and priors to the posterior over models."""
+
+import numpy as np
+
+from bayesift.design.collinearity import collinearity_notes, untested_notes
+from bayesift.design.data import ModelData
+from bayesift.errors import BayesiftError
+from bayesift.families import Family
+from bayesift.fitting.averaging import LazyAverages
+from bayesift.fitting.records import Priors, SelectionRecord
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.priors.g import Criterion
+from bayesift.search.context import Context
+from bayesift.search.dispatch import search
+from bayesift.search.result import SearchOptions
+from bayesift.search.space import ModelSpace
+
+
+def fit_selection(
+    data: ModelData, family: Family, priors: Priors, options: SearchOptions, context: Context
+) -> tuple[SelectionRecord, list[str]]:
+    """Also returns the notes that are warnings."""
+    layout, threads = data.layout, context.workers.threads
+    marginal = family.marginal(data, priors.prior)
+    notes = family.check_models(data, priors.prior, layout.columns)
+    space = _model_space(marginal, priors)
+    marginal, result = search(marginal, space, options, context)
+    warnings = list(marginal.warnings)
+    if not result.converged:
+        warnings.append(result.notes[0])
+    notes += collinearity_notes(data.partialled, layout.columns, data.encoding.coefficients)
+    notes += [*marginal.notes, *marginal.warnings, *result.notes]
+    notes += untested_notes(layout, marginal.most_columns)
+    record = SelectionRecord(
+        data,
+        family,
+        dict(marginal.estimates),
+        marginal.prior,
+        (*data.notes, *notes),
+        priors,
+        options,
+        space,
+        result,
+        LazyAverages(marginal, space, result, threads),
+        threads=threads,
+    )
+    return record, warnings
+
+
+def _model_space(marginal: MarginalLikelihood, priors: Priors) -> ModelSpace:
+    layout, prior = marginal.layout, priors.prior
+    max_size = len(layout) if priors.max_size is None else min(len(layout), priors.max_size)
+    widest = np.sort(layout.widths)[::-1][:max_size].sum()
+    limit = max(0, marginal.partialled.df - marginal.least_residual_df)
+    if isinstance(prior, Criterion) and widest > limit:
+        raise BayesiftError(
+            f"With {len(layout.columns):,} columns and {marginal.columns.n:,} rows, "
+            f"{type(prior).__name__} would run to a model that fits perfectly. Set a max_size well "
+            "below the number of rows, or use the default prior."
+        )
+    effective_n = marginal.effective_n * max(1, len(layout)) / max(1, len(layout.columns))
+    return ModelSpace(layout, priors.model_prior, int(max_size), effective_n)

@@ -1,0 +1,54 @@
+"""The predictive distribution of new rows, which each family builds on that of η."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.design.rows import Rows
+from bayesift.posterior.mixture import Linear, Mixture
+
+COMPONENTS = 2048
+
+
+class Predictive(ABC):
+    """The rows come as `Mixture.centred` gives them, so that η = offset + X w."""
+
+    is_linear = False  # the outcome's mean is η itself
+
+    def __init__(self, posterior: Mixture) -> None:
+        self.posterior = posterior
+
+    @abstractmethod
+    def mean(self, rows: Rows) -> Floats: ...
+
+    @abstractmethod
+    def interval(self, rows: Rows, tails: Floats, noisy: bool) -> Floats:
+        """The columns mean, sd, lower and upper: of the outcome if `noisy`, or else of its mean."""
+
+    @abstractmethod
+    def log_score(self, rows: Rows) -> Floats: ...
+
+    @abstractmethod
+    def mean_given(self, eta: Floats, rows: Rows) -> Floats:
+        """The outcome's mean at η of shape (rows, values)."""
+
+    @cached_property
+    def thinned(self) -> Mixture:
+        return self.posterior.thinned(COMPONENTS)
+
+    def mean_eta(self, rows: Rows) -> Floats:
+        return np.asarray(rows.offset + rows.X @ self.posterior.mean[self.posterior.used])
+
+    def eta(self, rows: Rows, noise: Floats | float = 0, tails: Floats | None = None) -> Linear:
+        """From the thinned mixture, moved and stretched to the best mean and variance there are."""
+        rough = self.thinned.linear(rows.X, noise, tails)
+        mean, variance = self.mean_eta(rows), rough.variance
+        stretch = np.ones(len(rows))
+        if self.posterior.least_df > 2:
+            exact = self.posterior.exact_variance(rows.X, noise)
+            variance = np.where(np.isnan(exact), variance, exact)
+            stretch = np.sqrt(variance / np.maximum(rough.variance, 1e-300))
+        quantiles = mean[:, None] + (rough.quantiles - rough.mean[:, None]) * stretch[:, None]
+        return rough._replace(mean=mean, variance=variance, quantiles=quantiles)

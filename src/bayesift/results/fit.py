@@ -1,0 +1,125 @@
+"""What a selection and a single regression both do: summarise, predict, draw and be stored."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from bayesift import storage
+from bayesift.design.new_rows import NewRows, encode_new
+from bayesift.errors import check_count, choose, require
+from bayesift.families import Family
+from bayesift.files import FilePath
+from bayesift.fitting.records import FitRecord
+from bayesift.posterior.effects import tails
+from bayesift.summaries.coefficients import coefficient_draws
+from bayesift.summaries.contrast import contrast
+from bayesift.summaries.prediction import in_blocks
+from bayesift.views.repr_mixin import ReprMixin
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(ReprMixin):
+    _record: FitRecord
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows were used."""
+        return self._record.data.n_rows
+
+    @property
+    def family(self) -> Family:
+        """The family, with its dispersion if that was estimated."""
+        return self._record.fitted_family
+
+    @property
+    def outcome(self) -> str:
+        """The outcome's name."""
+        return self._record.data.outcome.name
+
+    @property
+    def event(self) -> str | None:
+        """For a binary outcome, the value whose probability is modelled."""
+        return self._record.event
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to the data, in words."""
+        return list(self._record.notes)
+
+    def draws(self, n: int = 4000, seed: int = 0) -> pd.DataFrame:
+        """Posterior draws of the coefficients. A coefficient whose term is out is exactly 0."""
+        return coefficient_draws(self._record, n, seed)
+
+    def predict(self, new: Any, *, offset: Any = None, trials: Any = None) -> pd.Series:
+        """The posterior mean of each row, on the outcome's scale; NaN where a value is missing.
+
+        An offset and trials come from the same columns as in the fit, unless they are given.
+        """
+        new = self._encode(new, offset=offset, trials=trials)
+        means = in_blocks(self._record, new.rows, self._record.predictive.mean)
+        return pd.Series(new.among_all(means), index=new.index, name=self.outcome)
+
+    def predict_interval(
+        self,
+        new: Any,
+        level: float = 0.95,
+        kind: str | None = None,
+        weights: Any = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> pd.DataFrame:
+        """The predictive `mean` and `sd` of each row, and the ends of its credible interval.
+
+        `kind="mean"` leaves out the noise, and is the default for a binary outcome. For the others
+        it is "observation". A row's weight is `weights`, or the fit's column of weights, or 1.
+        """
+        if kind is None:
+            kind = "observation" if self.event is None else "mean"
+        noisy = choose(kind, {"mean": False, "observation": True}, "kind")
+        interval = partial(self._record.predictive.interval, tails=tails(level), noisy=noisy)
+        given = {"weights": weights} if noisy else {}
+        new = self._encode(new, offset=offset, trials=trials, **given)
+        table = new.among_all(in_blocks(self._record, new.rows, interval).reshape(-1, 4))
+        return pd.DataFrame(table, index=new.index, columns=["mean", "sd", "lower", "upper"])
+
+    def log_score(
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> pd.Series:
+        """The log predictive density of each row's outcome, which is in `new` or else is `y`."""
+        new = self._encode(new, y=y, weights=weights, offset=offset, trials=trials)
+        self.family.check_response(self._record.data.outcome, new.rows)
+        scores = in_blocks(self._record, new.rows, self._record.predictive.log_score)
+        return pd.Series(new.among_all(scores), index=new.index, name="log_score")
+
+    def contrast(self, a: Any, b: Any, ratio: bool = False, level: float = 0.95) -> pd.Series:
+        """The expected outcome at row `a` minus that at row `b`, or their odds or rate ratio.
+
+        Rows are dicts, Series or tables of one row. They may leave out any column that cancels.
+        """
+        return contrast(self._record, a, b, ratio, tails(level))
+
+    def save(self, path: FilePath) -> None:
+        """Store the fit in one file, without the rows. `bayesift.load` reads it."""
+        storage.write_fit(self._record, path)
+
+    def to_arviz(self, draws: int = 1000, chains: int = 4, seed: int = 0) -> Any:
+        """Independent draws of the coefficients, in ArviZ's own container."""
+        arviz = require("arviz", "arviz", "to_arviz")
+        table = self.draws(check_count("draws", draws) * check_count("chains", chains), seed)
+        posterior = {"posterior": {"beta": table.to_numpy().reshape(chains, draws, -1)}}
+        labels = {"coords": {"coefficient": list(table.columns)}, "dims": {"beta": ["coefficient"]}}
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(**posterior, **labels)
+        return arviz.from_dict(posterior, **labels)
+
+    def _encode(self, new: Any, **given: Any) -> NewRows:
+        return encode_new(self._record.data, new, self._record.unused_terms, given)

@@ -1,0 +1,52 @@
+"""From each format's content to the next one's. These functions know no class of the code."""
+
+from typing import Any
+
+from bayesift.storage.expressions import migrate_expressions
+
+_FAMILIES = {"NegativeBinomial": "negative-binomial"}
+_PUBLIC_FIELDS = {"family", "prior", "model_prior"}
+
+
+def _from_format_1(content: Any) -> Any:
+    [kind], fit = content, _untagged(content)
+    data = fit["_study"]
+    family = data.pop("family")
+    family["name"] = _FAMILIES.get(family["name"], family["name"].lower())
+    sums = dict(zip(["rows", "weights", "outcome"], data["fingerprint"], strict=True))
+    data["fingerprint"] = sums | {"shape": None, "order": None}
+    migrate_expressions(data)
+    new = {"data": data, "family": family, "estimates": [], "notes": fit["_notes"]}
+    if kind == "Regression":
+        new |= {key: fit[key] for key in ("prior", "r2", "g")}
+        new |= {"terms": fit["_terms"], "mixture": fit["_posterior"]}
+        return {"regression": new | {"log_marginals": fit["_marginals"]}}
+    if kind != "Selection":
+        raise ValueError(kind)
+    new |= fit["_solution"]  # the prior within each model, the space and the result
+    new["space"]["effective_n"] = new["space"].pop("room")
+    new["averages"] = fit["_details"] | {"correlation": fit["_details"]["likeness"]}
+    new |= {"priors": fit["_beliefs"], "options": fit["_options"], "call": fit["_call"]}
+    return {"selection": new}
+
+
+def _untagged(value: Any, field: str = "") -> Any:
+    """Format 1 wrapped each record, tuple and dict as {its type's name: its content}."""
+    if isinstance(value, list):
+        return [_untagged(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    [(tag, content)] = value.items()
+    if tag in ("tuple", "dict"):
+        return _untagged(content)
+    if field in _PUBLIC_FIELDS:
+        return {"name": tag, "arguments": {key: _argument(item) for key, item in content.items()}}
+    return {key: _untagged(item, key) for key, item in content.items()}
+
+
+def _argument(value: Any) -> Any:
+    is_mapping = isinstance(value, dict) and "dict" in value
+    return {"by name": _untagged(value)} if is_mapping else _untagged(value)
+
+
+MIGRATIONS = {1: _from_format_1}

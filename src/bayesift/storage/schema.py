@@ -1,0 +1,141 @@
+"""Format 2. Every key of the file is spelled here, so no rename in the code can change it.
+
+Priors and families go by their public names and arguments.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from bayesift.archive import PLAIN, Codec, mapping, optional, plain, record, sequence
+from bayesift.design.cross_products import QRCrossProducts
+from bayesift.design.data import ModelData
+from bayesift.design.encoding import Encoding, Part, Term
+from bayesift.design.fingerprint import Fingerprint
+from bayesift.design.layout import TermLayout
+from bayesift.design.outcome import Outcome
+from bayesift.errors import BayesiftError, choose
+from bayesift.families import FAMILIES
+from bayesift.fitting.averaging import Averages
+from bayesift.fitting.records import (
+    FitRecord,
+    LogMarginals,
+    Priors,
+    RegressionRecord,
+    SelectionRecord,
+)
+from bayesift.marginal.base import MixtureBlock
+from bayesift.marginal.least_squares import ExactMoments
+from bayesift.posterior.joint_inclusion import TermCorrelation
+from bayesift.posterior.mixture import Mixture
+from bayesift.priors import prior_classes
+from bayesift.search.result import SearchOptions, SearchResult
+from bayesift.search.space import ModelSpace
+from bayesift.storage.expressions import EVALUATOR, EXPRESSION
+
+FORMAT = 2
+
+
+def _public(what: str, classes: Callable[[], Mapping[str, type]]) -> Codec:
+    """An object that the user can make, as its name and arguments."""
+
+    def write(value: Any) -> Any:
+        names = {kind: name for name, kind in classes().items()}
+        if type(value) not in names:
+            raise BayesiftError(f"A fit cannot hold a {type(value).__name__} of your own making.")
+        arguments = {
+            key: {"by name": list(item.items())} if isinstance(item, dict) else item
+            for key, item in asdict(value).items()
+        }
+        return {"name": names[type(value)], "arguments": arguments}
+
+    def read(content: Any) -> Any:
+        arguments = {
+            key: dict(item["by name"]) if isinstance(item, dict) else item
+            for key, item in content["arguments"].items()
+        }
+        return choose(content["name"], classes(), what)(**arguments)
+
+    return Codec(write, read)
+
+
+_TUPLE = sequence()
+_PRIOR = _public("prior", prior_classes)
+_FAMILY = _public("family", lambda: FAMILIES)
+
+_PART = record(
+    Part,
+    {"expression": EXPRESSION, "levels": optional(_TUPLE), **plain("width", "coding")}
+    | {"centre": optional(_TUPLE), "plain": PLAIN},
+)
+_TERM = record(Term, {"name": PLAIN, "parts": sequence(_PART), "plain": PLAIN})
+_ENCODING = record(
+    Encoding,
+    {"terms": sequence(_TERM), "intercept": PLAIN, "kinds": mapping(), "evaluator": EVALUATOR}
+    | plain("array_width"),
+)
+_OUTCOME = record(
+    Outcome,
+    {"name": PLAIN, "levels": optional(_TUPLE), "sources": mapping(sequence(EXPRESSION))}
+    | {"arrays": _TUPLE},
+)
+_LAYOUT = record(
+    TermLayout,
+    {"reported": _TUPLE, "always": _TUPLE, "base": PLAIN, "names": _TUPLE}
+    | {**plain("edges", "columns"), "parents": mapping(_TUPLE), "stage": PLAIN},
+)
+_PRODUCTS = record(QRCrossProducts, plain("n", "weight", "log_weights", "mean", "root"))
+_DATA = record(
+    ModelData,
+    {"encoding": _ENCODING, "outcome": _OUTCOME, "layout": _LAYOUT}
+    | {"n_rows": PLAIN, "notes": _TUPLE}
+    | {"fingerprint": record(Fingerprint, plain("rows", "weights", "outcome", "shape", "order"))}
+    | {"products": optional(_PRODUCTS), "standardised": PLAIN},
+)
+
+_MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))
+_BLOCK = record(
+    MixtureBlock, plain("columns", "root", "theta", "fit", "weight", "shrinkage", "noise", "df")
+)
+_MIXTURE = record(
+    Mixture, {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS}
+)
+_RESULT = record(
+    SearchResult,
+    plain("method", "inclusion", "log_odds", "bounded", "error", "size", "sample", "weights")
+    | {**plain("top", "log_total"), "moments": _MOMENTS, **plain("converged", "chains")}
+    | {"notes": _TUPLE},
+)
+_CORRELATION = record(TermCorrelation, plain("terms", "correlation"))
+
+_FIT = {"data": _DATA, "family": _FAMILY, "estimates": mapping(), "prior": _PRIOR, "notes": _TUPLE}
+_REGRESSION = {
+    "terms": PLAIN,
+    "mixture": _MIXTURE,
+    **plain("r2", "g"),
+    "log_marginals": optional(record(LogMarginals, plain("model", "base"))),
+}
+_SELECTION = {
+    "priors": record(Priors, {"prior": _PRIOR, "model_prior": _PRIOR, "max_size": PLAIN}),
+    "options": record(SearchOptions, plain("method", "tolerance", "max_time", "seed")),
+    "space": record(
+        ModelSpace, {"layout": _LAYOUT, "prior": _PRIOR, **plain("max_size", "effective_n")}
+    ),
+    "result": _RESULT,
+    "averages": record(Averages, {"mixture": _MIXTURE, "correlation": _CORRELATION, "top": PLAIN}),
+    "call": PLAIN,
+}
+_KINDS = {
+    "regression": record(RegressionRecord, _FIT | _REGRESSION),
+    "selection": record(SelectionRecord, _FIT | _SELECTION),
+}
+
+
+def write(fit: FitRecord) -> Any:
+    kind = "selection" if isinstance(fit, SelectionRecord) else "regression"
+    return {kind: _KINDS[kind].write(fit)}
+
+
+def read(content: Any) -> FitRecord:
+    [(kind, fit)] = content.items()
+    return _KINDS[kind].read(fit)  # type: ignore[no-any-return]

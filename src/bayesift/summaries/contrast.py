@@ -1,0 +1,60 @@
+"""The difference, or the odds or rate ratio, between two stated rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats
+from bayesift.design.data import ModelData
+from bayesift.design.new_rows import as_source, encode_new
+from bayesift.errors import BayesiftError
+from bayesift.fitting.records import FitRecord
+from bayesift.io import find_column
+from bayesift.io.table import matching_columns
+from bayesift.posterior.effects import describe_effects, exponentiated
+from bayesift.summaries.coefficients import check_ratios
+
+_DRAWS = 40_000
+
+
+def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Series:
+    """On the link scale it is exact. A difference of risks or counts comes from draws."""
+    if ratio:
+        check_ratios(fit)
+    data, posterior, on_link_scale = fit.data, fit.posterior, ratio or fit.predictive.is_linear
+    frames = [as_source(data, row).frame for row in (a, b)]
+    if (sizes := [len(frame) for frame in frames]) != [1, 1]:
+        raise BayesiftError(f"contrast takes two single rows, not {sizes[0]} and {sizes[1]}.")
+    stated = _stated_columns(data, frames)
+    skip, given = set(fit.unused_terms), dict.fromkeys(["offset", "trials"])
+    if on_link_scale:  # Terms of which nothing is said cancel, and so does such an offset.
+        for term in data.encoding.terms:
+            if not any(stated.intersection(part.expression.columns) for part in term.parts):
+                skip.add(term.name)
+        given = dict.fromkeys(["offset"] if stated & {*data.outcome.columns("offset")} else [])
+    pair = [encode_new(data, row, skip, given).rows for row in (a, b)]
+    if not all(map(len, pair)):
+        raise BayesiftError("A row of the contrast has a missing value.")
+    a, b = (posterior.centred(row, data.encoding.intercept) for row in pair)
+    if on_link_scale:
+        table = describe_effects(posterior, a.X - b.X, a.offset - b.offset, ends)
+        row = (exponentiated(table) if ratio else table).drop(columns="inclusion").iloc[0]
+        return row.rename(fit.family.ratio if ratio else "difference")
+    draws = posterior.draw(min(_DRAWS, 2**25 // (a.X.size + 1)), np.random.default_rng(0))
+    first, second = (fit.predictive.mean_given(r.offset + r.X @ draws.T, r)[0] for r in (a, b))
+    gaps = first - second
+    values = gaps.mean(), gaps.std(), *np.quantile(gaps, ends), (gaps > 0).mean()
+    return pd.Series(values, ["mean", "sd", "lower", "upper", "p_positive"], name="difference")
+
+
+def _stated_columns(data: ModelData, frames: list[pd.DataFrame]) -> set[str]:
+    """The fit's columns that the rows give. Others are fine in a whole row, slips in a part."""
+    known = [*data.encoding.columns(), *data.outcome.columns("offset")]
+    names = [name for frame in frames for name in frame.columns]
+    stated = {match for name in names for match in matching_columns(name, known)}
+    if not stated >= {*known}:
+        spare = [name for role in data.outcome.sources for name in data.outcome.columns(role)]
+        for name in names:
+            find_column(name, list(dict.fromkeys([*known, *spare])))
+    return stated
