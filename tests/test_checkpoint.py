@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import random_table
+from conftest import DATA, random_table
 from scipy.sparse import csc_array
 
 import bayesift as bs
@@ -128,13 +128,21 @@ def test_other_kinds_of_data_are_told_apart(kind, tmp_path):
 
 
 def test_a_sum_that_was_cut_into_other_jobs_is_refused(tmp_path):
-    study = bs.select(table_of(4), "y")._record.data
-    first = checkpoint.Checkpoint(tmp_path / "run", study, None)
+    data = bs.select(table_of(4), "y")._record.data
+    first = checkpoint.Checkpoint(tmp_path / "run", data, None)
     first.resume([0, 1])
     first.finish(sums.CheckpointState(3))
-    assert checkpoint.Checkpoint(tmp_path / "run", study, None).resume([0, 1]).done == 3
+    assert checkpoint.Checkpoint(tmp_path / "run", data, None).resume([0, 1]).done == 3
     with pytest.raises(bs.BayesiftError, match="ordered the terms differently"):
-        checkpoint.Checkpoint(tmp_path / "run", study, None).resume([1, 0])
+        checkpoint.Checkpoint(tmp_path / "run", data, None).resume([1, 0])
+
+
+def test_a_checkpoint_of_the_first_release_is_refused(cement, tmp_path):
+    old, path = (DATA / "stored" / "format-1.checkpoint").read_bytes(), tmp_path / "run"
+    path.write_bytes(old)
+    with pytest.raises(bs.BayesiftError, match="a run with another version of bayesift"):
+        bs.select("y ~ .", cement, checkpoint=path)
+    assert path.read_bytes() == old
 
 
 def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):

@@ -11,7 +11,7 @@ from bayesift.progress import Report
 class NoCheckpoint:
     """A search may be a series of sums. Each calls `resume`, then `offer`s, then `finish`."""
 
-    def resume(self, plan: object = None) -> Any:
+    def resume(self, plan: object) -> Any:
         """`plan` is plain data that tell how the sum is cut into jobs."""
         return None
 

@@ -111,13 +111,12 @@ class ModelSpace:
         """
         parents = self.layout.parents
         terms = terms[np.argsort(self.layout.stage[terms], kind="stable")]
-        drawn = terms[self.has_children[terms]]
-        trials = 2000 if len(drawn) else 1
+        related = terms[self.has_children[terms] | np.isin(terms, list(parents))]
+        trials = 2000 if len(related) else 1
         rng = np.random.default_rng(0)
         rate = (np.arange(trials) + 0.5) / trials
         present: dict[int, Ints] = {}
         offered, taken, free = np.zeros((3, trials), dtype=np.int64)
-        related = terms[self.has_children[terms] | np.isin(terms, list(parents))]
         for term in related.tolist():
             eligible = np.prod([present[t] for t in parents.get(term, ())], axis=0, dtype=int)
             if self.has_children[term]:

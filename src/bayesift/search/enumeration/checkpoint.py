@@ -3,15 +3,12 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bayesift import __version__
 from bayesift.archive import optional, plain, read_archive, record, write_archive
-from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.data import ModelData
 from bayesift.design.source import is_sparse
 from bayesift.errors import BayesiftError
@@ -21,13 +18,9 @@ from bayesift.search.enumeration.sums import CheckpointState, ModelSums, Priorit
 
 _FORMAT = 2
 _SAMPLE = record(PrioritySample, plain("models", "log_weights", "uniforms", "top", "priority"))
-_SUMS = record(
-    ModelSums, plain("in", "out", "size") | {"sample": _SAMPLE} | plain("means", "unseen")
-)
-_THRESHOLDS = record(Thresholds, plain("total", "top", "priority"))
-_STATE = record(
-    CheckpointState, plain("done") | {"thresholds": _THRESHOLDS, "sums": optional(_SUMS)}
-)
+_SUMS = record(ModelSums, plain("in", "out", "size") | {"sample": _SAMPLE} | plain("mean", "rest"))
+_KNOWN = record(Thresholds, plain("total", "top", "priority"))
+_STATE = record(CheckpointState, plain("done") | {"known": _KNOWN, "sums": optional(_SUMS)})
 _INTERVAL = 2.0  # seconds of work that a crash can cost
 
 
@@ -37,12 +30,12 @@ class Checkpoint(NoCheckpoint):
     def __init__(self, path: FilePath, model_data: ModelData, settings: object) -> None:
         if not isinstance(path, str | os.PathLike):
             raise BayesiftError(f"checkpoint must be the path of a file, not {path!r}.")
-        self.path, self.data, self.options = path, _data(model_data), _options(model_data, settings)
+        self.path = path
+        self.data, self.options = _data(model_data), _options(model_data, settings)
         self.sums: list[tuple[str, CheckpointState]] = []
         self.current = -1
         if Path(path).expanduser().exists():
-            with read_archive(path, "checkpoint", _FORMAT) as (version, content):
-                data, options, sums = content
+            with read_archive(path, "checkpoint", _FORMAT) as (version, (data, options, sums)):
                 if version == _FORMAT:
                     self.sums = [(plan, _STATE.read(state)) for plan, state in sums]
             if version != _FORMAT:
@@ -52,7 +45,7 @@ class Checkpoint(NoCheckpoint):
             if options != self.options:
                 raise self._foreign("other options, or another version of bayesift")
 
-    def resume(self, plan: object = None) -> CheckpointState:
+    def resume(self, plan: object) -> CheckpointState:
         self.current += 1
         if self.current == len(self.sums):
             self.sums.append((repr(plan), CheckpointState()))
@@ -91,26 +84,21 @@ class Checkpoint(NoCheckpoint):
         )
 
 
-def _options(model_data: ModelData, settings: object) -> str:
-    layout = model_data.layout
+def _options(data: ModelData, settings: object) -> str:
+    layout = data.layout
     columns = [part.tolist() for part in (layout.base, layout.edges, layout.columns)]
-    terms = layout.names, layout.parents, model_data.encoding.coefficients, columns
+    terms = layout.names, layout.parents, data.encoding.coefficients, columns
     return hashlib.sha256(repr((__version__, settings, terms)).encode()).hexdigest()
 
 
-def _data(model_data: ModelData) -> str:
-    digest = hashlib.sha256()
-    for numbers in _numbers(model_data):
-        digest.update(b"none" if numbers is None else np.ascontiguousarray(numbers, float).data)
-    return digest.hexdigest()
-
-
-def _numbers(model_data: ModelData) -> Iterator[Any]:
-    """The rows if there are any: their cross-products round differently on each machine."""
-    if (rows := model_data.rows) is None:
-        assert isinstance(model_data.products, QRCrossProducts)
-        yield from vars(model_data.products).values()
+def _data(data: ModelData) -> str:
+    """Digest the rows if there are any: their cross-products round differently on each machine."""
+    if (rows := data.rows) is None:
+        parts = list(vars(data.products).values())
     else:
-        X = rows.X
-        yield from (X.data, X.indices, X.indptr) if is_sparse(X) else X.T
-        yield from (rows.y, rows.weights, rows.offset, rows.trials)
+        columns = (rows.X.data, rows.X.indices, rows.X.indptr) if is_sparse(rows.X) else rows.X.T
+        parts = [*columns, rows.y, rows.weights, rows.offset, rows.trials]
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(b"none" if part is None else np.ascontiguousarray(part, float).data)
+    return digest.hexdigest()
