@@ -30,9 +30,9 @@ def prior_inclusion(space: ModelSpace) -> Floats:
         return _exchangeable(space)
     if space.log_count(np.arange(len(space)), space.max_size) < np.log(_MOST_LISTED):
         models = np.vstack(list(list_models(space, space.max_size)))
-        weights, held = softmax(space.log_priors(models)), models >= 0
-        masses = np.bincount(models[held], np.repeat(weights, held.sum(axis=1)), len(space))
-        return masses.astype(float)
+        held = models >= 0
+        weights = np.repeat(softmax(space.log_priors(models)), held.sum(axis=1))
+        return np.bincount(models[held], weights, len(space)).astype(float)
     return _simulated(space)
 
 

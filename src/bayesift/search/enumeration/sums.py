@@ -128,7 +128,7 @@ class ModelSums:
             for mass in (self.log_in, self.log_out)
         )
         estimates = sample.estimates()
-        ranked = np.flatnonzero(sample.certain)
+        top = np.flatnonzero(sample.certain)
         return SearchResult(
             "exact",
             expit(self.log_in - self.log_out),
@@ -138,7 +138,7 @@ class ModelSums:
             np.exp(self.log_size - self.log_total),
             sample.models,
             np.exp(estimates - logsumexp(estimates)),
-            ranked[np.argsort(-sample.log_weights[ranked], kind="stable")],
+            top[np.argsort(-sample.log_weights[top], kind="stable")],
             self.log_total + log_unit,
             moments,
         )
