@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import bayesift as bs
+from bayesift.families import FAMILIES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,6 +31,15 @@ def random_table(seed, n=60, numbers=4, factors=(3,), strength=0.5):
         y = y + strength * rng.standard_normal(levels)[codes]
     table["w"] = rng.uniform(0.3, 3, n)
     return table.assign(y=y + rng.standard_normal(n))
+
+
+@pytest.fixture(autouse=True)
+def _forget_added_families():
+    """The manual's samples define one."""
+    known = set(FAMILIES)
+    yield
+    for name in FAMILIES.keys() - known:
+        del FAMILIES[name]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 import bayesift as bs
-from bayesift.views import summary as account
+from bayesift.views import summary
 from bayesift.views import text
 
 
@@ -19,11 +19,11 @@ from bayesift.views import text
     ],
 )
 def test_numbers_keep_the_digits_that_matter(value, sd, shown):
-    assert account.number(value, sd) == shown
+    assert summary.number(value, sd) == shown
 
 
 def test_near_certainty_is_not_rounded_to_certainty():
-    shown = [account.percent(p) for p in (1e-9, 0.034, 0.5, 0.996, 1 - 1e-9)]
+    shown = [summary.percent(p) for p in (1e-9, 0.034, 0.5, 0.996, 1 - 1e-9)]
     assert shown == ["<0.1%", "3.4%", "50%", "99.6%", ">99.9%"]
 
 
@@ -39,14 +39,14 @@ def test_names_stay_text_in_a_terminal_and_a_notebook():
 
 
 def test_wide_characters_line_up():
-    grid = account.TextTable("Title", ["term", "n"], [["温度", "1"], ["x", "22"]], "lr")
-    lines = text.render(account.Account("T", [], [grid], [])).splitlines()[-3:]
+    grid = summary.TextTable("Title", ["term", "n"], [["温度", "1"], ["x", "22"]], "lr")
+    lines = text.render(summary.Summary("T", [], [grid], [])).splitlines()[-3:]
     assert len({cell_len(line) for line in lines}) == 1
 
 
 def test_a_long_table_says_what_it_leaves_out(uscrime):
     fit = bs.select("y ~ .", uscrime, threads=1)
-    grid = account.term_grid(fit, most=5)
+    grid = summary.of_selection(fit._record, most=5).tables[0]
     assert [row[0] for row in grid.rows] == list(fit.inclusion.nlargest(5).index)
     assert grid.footnotes == [f"The other 10 are at {fit.inclusion.nlargest(6).min():.0%} or less."]
 
