@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,21 @@ DATA = Path(__file__).parent / "data"
 
 def reference(name):
     return json.loads((DATA / f"{name}.json").read_text())
+
+
+def by_r_label(coefficients):
+    """Key coefficients, whether R's or ours, by labels that agree: race[white] is racewhite."""
+
+    def key(label):
+        if label.startswith("C(race"):  # R numbers the levels of explicit contrasts.
+            label = label.replace("[black", "[1").replace("[other", "[2").replace("[white", "[3")
+        label = re.sub(r"(?<=[\w)])\[(.*?)\](?=:|$)", r"\1", label)
+        label = re.sub(r"""[ '"()]|splines::|TRUE$""", "", label)
+        return ":".join(sorted(label.split(":")))
+
+    keyed = {key(label): value for label, value in coefficients.items()}
+    assert len(keyed) == len(coefficients)
+    return keyed
 
 
 def random_table(seed, n=60, numbers=4, factors=(3,), strength=0.5):

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import random_table, reference
+from conftest import by_r_label, random_table, reference
 from numpy.testing import assert_allclose
 
 import bayesift as bs
@@ -97,7 +97,8 @@ def test_text_is_what_python_prints(run):
 def test_formulas_are_those_of_r(run):
     for formula, expected in reference("formulas")["fits"].items():
         result = strict(run("regress --json", BIRTHS, "--formula", formula))
-        assert_allclose(sorted(means(result).values()), sorted(expected["coefficients"]), 1e-8)
+        coefficients = by_r_label(expected["coefficients"])
+        assert by_r_label(means(result)) == pytest.approx(coefficients, rel=1e-8)
 
 
 def test_trials(run):

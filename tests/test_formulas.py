@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from conftest import random_table, reference
+from conftest import by_r_label, random_table, reference
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -31,8 +31,8 @@ def least_squares(y, *columns):
 @pytest.mark.parametrize("formula", R_FITS)
 def test_coefficients_and_predictions_are_those_of_r(birthwt, formula):
     fit, expected = bs.regress(formula, birthwt), R_FITS[formula]
-    # R puts main effects before interactions; bayesift keeps the order given.
-    assert_allclose(sorted(fit.summary()["mean"]), sorted(expected["coefficients"]), 1e-8)
+    coefficients = by_r_label(fit.summary()["mean"])
+    assert coefficients == pytest.approx(by_r_label(expected["coefficients"]), rel=1e-8)
     new = birthwt.iloc[[0, 59, 149]].assign(age=[10, 25, 50], lwt=[70, 130, 260])
     assert_allclose(fit.predict(new), expected["predictions"], 1e-8)
     assert_allclose(fit.predict(new[:1]), expected["predictions"][:1], 1e-8)
@@ -99,10 +99,9 @@ def test_the_callers_functions_and_constants(table):
 
 
 def test_a_vector_of_the_caller_is_no_column(table):
-    outside = table.x1.to_numpy()
+    outside = table.x1.to_numpy()  # noqa: F841
     with pytest.raises(bs.BayesiftError, match="outside is not a column"):
         bs.regress("y ~ I(x0 * outside)", table)
-    assert len(outside) == len(table)
 
 
 def test_dates_and_booleans(table):
@@ -224,6 +223,11 @@ def test_the_callers_table_is_not_changed(table):
         ("y ~ x0:offset(x1)", "offset cannot"),
         ("cbind(y) ~ x0", "two columns"),
         ("y ~ poly(x0, 1e9)", "whole number"),
+        ("y ~ 1 / x0", r"inside I\(\)"),
+        ("y ~ I(0 < x0 < 1)", "do not chain"),
+        ("y ~ log(size, base=2, base=3)", "twice"),
+        ("y ~ x0 ~ x1", "outcome ~ terms"),
+        ("y ~ x0 +", "the end cannot follow"),
         ("y ~ I(x0[1])", "only arithmetic"),
     ],
 )

@@ -190,9 +190,9 @@ def test_the_callers_function_is_refused_at_save(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("sqrt(_0)", "print(_0)", "calls 'print', which a stored fit may not"),
-        ("sqrt(_0)", "sqrt(_0.tolist())", "calls '_0.tolist'"),
-        ("sqrt(_0)", "sqrt(_0", "damaged"),
+        ('"sqrt"', '"print"', "calls 'print', which a stored fit may not"),
+        ('"sqrt"', '"np.savetxt"', "calls 'np.savetxt'"),
+        ('"kind": "call"', '"kind": "attribute"', "damaged"),
         (f'"format": {schema.FORMAT}', '"format": 99', "format 99, from a newer bayesift"),
         ("bayesift fit", "bayesift checkpoint", "not a fit"),
         ('"regression"', '"Path"', "damaged"),
@@ -204,6 +204,29 @@ def test_an_edited_file_is_refused_on_loading(saved, old, new, message):
     rewrite(saved, old, new)
     with pytest.raises(bs.BayesiftError, match=message):
         bs.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("print(_0)", "calls 'print', which a stored fit may not"),
+        ("log2(_0.tolist())", "calls '_0.tolist'"),
+        ("log2(_0[0])", "damaged"),
+        ("log2(_0", "damaged"),
+    ],
+)
+def test_edited_code_of_the_first_format_is_refused(path, code, message):
+    path.write_bytes((STORED / "format-1" / "functions.fit").read_bytes())
+    rewrite(path, "log2(_0)", code)
+    with pytest.raises(bs.BayesiftError, match=message):
+        bs.load(path)
+
+
+def test_ufuncs_and_the_deepest_formula_can_be_stored(path):
+    table = random_table(0)
+    fit = bs.regress(f"y ~ np.hypot(x0, np.e) + {'abs(' * 97}scale(x1){')' * 97}", table)
+    fit.save(path)
+    assert_same(fit, bs.load(path), table)
 
 
 def test_damage_is_refused_or_harmless(saved):

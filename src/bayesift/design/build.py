@@ -9,9 +9,7 @@ import numpy as np
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.encoding import Encoding, Evaluator, Part
-from bayesift.design.expression import Expression
-from bayesift.design.formula import Formula
-from bayesift.design.functions import Factor, label
+from bayesift.design.formula import Expression, Factor, Formula, label
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source
@@ -140,7 +138,7 @@ def encode(
     crossed = {e for product in formula.terms if len(product) > 1 for e in product}
     parts = {
         e: Part(e, plain=True)
-        if e.code is None and source.kinds[e.name] == "number" and e not in crossed
+        if e.tree is None and source.kinds[e.name] == "number" and e not in crossed
         else _part(e, evaluator(e, rows, scope), rows, roles.get("weights"), centring)
         for e in variables
     }
@@ -187,7 +185,7 @@ def _with_levels(outcome: Outcome, y: Floats | Factor) -> Outcome:
     if not isinstance(y, Factor):
         return outcome
     y.check(outcome.name)
-    ordered = any(e.code is not None for e in outcome.sources.get("y", ()))
+    ordered = any(e.tree is not None for e in outcome.sources.get("y", ()))
     return replace(outcome, levels=tuple(_levels(y) if ordered else sort_levels(_levels(y))))
 
 
@@ -204,7 +202,7 @@ def _part(
 ) -> Part:
     if not isinstance(value, Factor):
         centre = tuple(np.average(value, axis=0, weights=weights).tolist())
-        plain = expression.code is None and rows.kinds[expression.name] == "number"
+        plain = expression.tree is None and rows.kinds[expression.name] == "number"
         return Part(expression, width=value.shape[1], centre=centre, plain=plain)
     if not centring.every_level:  # Later chunks may yet bring the reference level.
         value.check(expression.name)

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats, Ints
-from bayesift.design.bases import State
-from bayesift.design.expression import Expression, Interpreter
-from bayesift.design.functions import Factor, label
+from bayesift.design.formula import Factor, label
+from bayesift.design.formula.bases import State
+from bayesift.design.formula.interpreter import Interpreter
+from bayesift.design.formula.tree import Expression, Node
 from bayesift.design.source import Matrix, Source, dense, is_sparse, refuse
 from bayesift.errors import BayesiftError, listing
 from bayesift.io import level_key
@@ -84,19 +85,19 @@ class Term(NamedTuple):
 class Evaluator:
     """Computes variables, and remembers what their functions learned from the fitted rows."""
 
-    states: dict[str, dict[str, State]] = field(default_factory=dict)
+    states: dict[Node, State] = field(default_factory=dict)
     borrowed: dict[str, Any] = field(default_factory=dict)  # the caller's functions and constants
 
     def __call__(
         self, expression: Expression, source: Source, scope: Mapping[str, Any] = NO_SCOPE
     ) -> Floats | Factor:
         """A factor, or finite numbers of shape (rows, width)."""
-        states = {} if expression.code is None else self.states.setdefault(expression.name, {})
-        columns = [source.column(name) for name in expression.columns]
-        value = Interpreter(states, self.borrowed, scope, source.kinds)(expression, columns)
+        rows = len(source.frame)
+        columns = {name: source.column(name) for name in expression.columns}
+        interpreter = Interpreter(self.states, self.borrowed, scope, source.kinds, columns, rows)
+        value = interpreter(expression)
         if isinstance(value, np.ndarray) and value.dtype.kind in "OUS" and value.ndim == 1:
             value = Factor(pd.Categorical(value))
-        rows = len(source.frame)
         cells = value.values if isinstance(value, Factor) else value
         if getattr(cells, "shape", ())[:1] != (rows,):
             raise BayesiftError(f"{expression.name!r} does not give one value for each row.")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesift.arrays import Ints
 from bayesift.design.encoding import Encoding
-from bayesift.design.expression import Expression
+from bayesift.design.formula import Expression
 from bayesift.design.spec import Names, as_names
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, listing

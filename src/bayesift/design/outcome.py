@@ -8,8 +8,7 @@ import numpy as np
 
 from bayesift.arrays import Floats
 from bayesift.design.encoding import NO_SCOPE, Evaluator, level_codes
-from bayesift.design.expression import Expression
-from bayesift.design.functions import Factor
+from bayesift.design.formula import Expression, Factor
 from bayesift.design.source import Source, refuse, values_of
 from bayesift.errors import BayesiftError
 

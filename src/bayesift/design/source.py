@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Bools, Floats
-from bayesift.design.functions import Factor
+from bayesift.design.formula import Factor
 from bayesift.errors import BayesiftError, count
 from bayesift.io import Table, as_table
 from bayesift.io.columns import Factors

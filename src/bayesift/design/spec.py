@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-from bayesift.design.expression import Expression
-from bayesift.design.formula import Formula, parse, parse_variable
+from bayesift.design.formula import Expression, Formula, parse, parse_variable
 from bayesift.design.source import Source
 from bayesift.errors import BayesiftError
 from bayesift.io import find_column

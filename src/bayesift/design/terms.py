@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bayesift.design.encoding import Part, Term
-from bayesift.design.expression import Expression
-from bayesift.design.formula import Product
+from bayesift.design.formula import Expression, Product
 from bayesift.errors import BayesiftError, unknown
 
 MOST_CROSSED_COLUMNS = 100_000

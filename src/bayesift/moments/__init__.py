@@ -7,8 +7,7 @@ from typing import Any
 from bayesift.design.build import Omissions
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Part
-from bayesift.design.expression import Expression
-from bayesift.design.formula import Formula, parse
+from bayesift.design.formula import Expression, Formula, parse
 from bayesift.design.outcome import Outcome
 from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, code_terms

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.design.encoding import Evaluator, Part
-from bayesift.design.expression import Expression
-from bayesift.design.functions import Factor, label
+from bayesift.design.formula import Expression, Factor, label
 from bayesift.design.source import Source
 from bayesift.io import Table, level_key
 from bayesift.io.rules import sort_levels

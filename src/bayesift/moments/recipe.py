@@ -1,6 +1,5 @@
 """Tally any piece of a table by the decisions that its first rows gave."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -13,9 +12,8 @@ from bayesift.arrays import Floats
 from bayesift.design.build import Omissions, encode, survey
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Evaluator
-from bayesift.design.expression import Expression
-from bayesift.design.formula import Formula
-from bayesift.design.functions import STATEFUL
+from bayesift.design.formula import Expression, Formula
+from bayesift.design.formula.functions import STATEFUL
 from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import BayesiftError, NeedsRows
@@ -26,7 +24,6 @@ from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, PartialMoments, c
 
 _CELLS = 2**22  # of a piece, once its factors are columns
 _FEW = 100  # rows
-_MAY_LEARN = re.compile(rf"\b(?:{'|'.join(STATEFUL)})\(")
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ class StreamingSpec:
         for levels in filter(na_is_a_code, factors.values()):
             levels.append("NA")
         recipe = cls(order, formula, needed, factors, tuple(notes))
-        bare = all(len(p) == 1 and p[0].code is None for p in [*formula.terms, beside])
+        bare = all(len(p) == 1 and p[0].tree is None for p in [*formula.terms, beside])
         numbers = {*map(source.kinds.get, needed)} == {"number"}
         if bare and numbers and len(needed) == len(formula.terms) + 1 > 1:
             check_width(len(formula.terms))
@@ -150,11 +147,11 @@ class StreamingSpec:
 
 def _check_stateless(expression: Expression, source: Source) -> None:
     """Some functions learn from the rows only with certain arguments, as `cut(x, 3)` does."""
-    if _MAY_LEARN.search(expression.code or ""):
+    if any(name in STATEFUL for name in expression.calls):
         evaluator = Evaluator()
         with suppress(BayesiftError):  # It may be that only the first rows are too few.
             evaluator(expression, source.take(source.complete(expression.columns)[0]))
-            if not any(evaluator.states[expression.name].values()):
+            if not any(evaluator.states.values()):
                 return
         raise NeedsRows(
             f"{expression.name!r} must see all rows at once, so it cannot be streamed. Add its "

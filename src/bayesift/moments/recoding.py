@@ -11,8 +11,7 @@ import pandas as pd
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Part, level_codes
-from bayesift.design.expression import Expression
-from bayesift.design.functions import Factor
+from bayesift.design.formula import Expression, Factor
 from bayesift.errors import NeedsRows
 
 _LACKING = (

@@ -8,8 +8,7 @@ import pandas as pd
 from bayesift.design.build import Omissions
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Part
-from bayesift.design.expression import Expression
-from bayesift.design.formula import Formula
+from bayesift.design.formula import Expression, Formula
 from bayesift.design.outcome import Outcome
 from bayesift.design.terms import Centring, code_terms
 from bayesift.errors import BayesiftError, NeedsRows, listing

@@ -21,10 +21,16 @@ def whole(size: Any, least: int = 1) -> int:
     return int(size)
 
 
+def flag(value: Any) -> bool:
+    if np.ndim(value) or value not in (0, 1):
+        raise BayesiftError("an option takes TRUE or FALSE. Is T or F the name of something else?")
+    return bool(value)
+
+
 def polynomial(x: Floats, degree: float = 1, raw: bool = False, *, state: State) -> Floats:
     """Orthonormal on the fitted rows, by the three-term recurrence."""
     size = whole(degree)
-    if raw:
+    if flag(raw):
         return np.asarray(x[:, None] ** np.arange(1, size + 1))
     if not state and len(np.unique(x)) <= size:
         raise BayesiftError("the degree must be less than the number of distinct values")
@@ -47,20 +53,20 @@ def b_spline(
     knots: Any = None,
     degree: float = 3,
     *,
-    boundary: Any = None,
+    boundary_knots: Any = None,
     state: State,
 ) -> Floats:
     """Beyond the boundary, the outer pieces go on."""
     order = whole(degree)
     inner = 0 if df is None else whole(df, order) - order
-    return np.asarray(_splines(x, inner, knots, boundary, order, state)(x)[:, 1:])
+    return np.asarray(_splines(x, inner, knots, boundary_knots, order, state)(x)[:, 1:])
 
 
 def natural_spline(
-    x: Floats, df: float = 1, knots: Any = None, *, boundary: Any = None, state: State
+    x: Floats, df: float = 1, knots: Any = None, *, boundary_knots: Any = None, state: State
 ) -> Floats:
     """Cubic, without curvature at the boundary, and straight beyond it."""
-    splines = _splines(x, whole(df) - 1, knots, boundary, 3, state)
+    splines = _splines(x, whole(df) - 1, knots, boundary_knots, 3, state)
     ends = splines.t[[0, -1]]
     within = np.clip(x, *ends)
     basis = splines(within) + (x - within)[:, None] * splines(within, 1)
@@ -76,6 +82,7 @@ def _splines(x: Floats, inner: int, knots: Any, boundary: Any, degree: int, stat
         if knots is None:
             knots = np.quantile(x[(low <= x) & (x <= high)], np.linspace(0, 1, inner + 2)[1:-1])
         knots = np.sort(np.ravel(knots))
+        whole(len(knots), 0)
         if not (low < high and np.all((low < knots) & (knots < high))):
             raise BayesiftError(
                 f"its knots must lie strictly between {low:g} and {high:g}. Give other knots, or "

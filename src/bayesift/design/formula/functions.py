@@ -1,6 +1,7 @@
 """The functions that a formula may call. A stored fit can call these and no others."""
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
-from bayesift.design.bases import State, b_spline, natural_spline, polynomial, whole
-from bayesift.errors import BayesiftError, listing, unknown
+from bayesift.design.formula.bases import State, b_spline, flag, natural_spline, polynomial, whole
+from bayesift.errors import BayesiftError, count, listing, unknown
 
 
 class Contrasts(NamedTuple):
@@ -44,14 +45,14 @@ def labels(value: Any) -> Any:
     return [label(item) for item in value] if np.ndim(value) else label(value)
 
 
-def days(text: str) -> float:
+def days(x: str) -> float:
     """A date as its column holds it."""
-    return float((np.datetime64(text) - np.datetime64("1970")) / np.timedelta64(1, "D"))
+    return float((np.datetime64(x) - np.datetime64("1970")) / np.timedelta64(1, "D"))
 
 
-def _coded(x: Any, contrasts: Any = None, levels: Any = None) -> Factor:
+def _coded(x: Any, contr: Any = None, levels: Any = None) -> Factor:
     factor = x if isinstance(x, Factor) else Factor(pd.Categorical(x))
-    contrasts = contrasts() if callable(contrasts) else contrasts or Contrasts()
+    contrasts = contr() if callable(contr) else contr or Contrasts()
     if not isinstance(contrasts, Contrasts):
         raise BayesiftError("the contrasts must be contr.sum or contr.treatment")
     values = factor.values.remove_unused_categories()
@@ -86,16 +87,22 @@ def _treatment(n: Any = None, base: Any = None) -> Contrasts:
     return Contrasts(place=whole(base))
 
 
-def _cut(x: Floats, breaks: Any, right: bool = True, *, state: State) -> Factor:
+def _cut(x: Floats, breaks: Any, labels: Any = None, *, right: bool = True, state: State) -> Any:
     if not np.ndim(breaks):
         if not state:
             edges = np.linspace(x.min(), x.max(), whole(breaks, 2) + 1)
             edges[[0, -1]] += np.ptp(x) / 1000 * np.array([-1, 1])
             state["breaks"] = edges.tolist()
         breaks = state["breaks"]
-    shape = "({:g},{:g}]" if right else "[{:g},{:g})"
-    names = [shape.format(*ends) for ends in pairwise(sorted(breaks))]
-    return Factor(pd.Categorical(pd.cut(x, sorted(breaks), right=bool(right), labels=names)))
+    if labels is False:
+        return np.add(pd.cut(x, sorted(breaks), flag(right), labels=False), 1.0)
+    if labels is None:
+        shape = "({:g},{:g}]" if flag(right) else "[{:g},{:g})"
+        labels = [shape.format(*ends) for ends in pairwise(sorted(breaks))]
+    if np.size(labels) != len(breaks) - 1:
+        raise BayesiftError("its labels must be FALSE, or one for each interval")
+    names = [label(name) for name in np.ravel(labels)]
+    return Factor(pd.Categorical(pd.cut(x, sorted(breaks), flag(right), labels=names)))
 
 
 def _numeric(x: Any) -> Floats:
@@ -112,6 +119,8 @@ def _either(test: Any, yes: Any, no: Any) -> Any:
 def _scale(x: Floats, center: Any = True, scale: Any = True, *, state: State) -> Floats:
     """As in R, each option is whether to do it, or the number to do it with."""
     if not state:
+        if x.ndim > 1 or np.ndim(center) or np.ndim(scale):
+            raise BayesiftError("it takes one column, and options that are TRUE, FALSE or a number")
         middle = float(x.mean() if center is True else center)
         deviation = np.sqrt(((x - middle) ** 2).sum() / (len(x) - 1)) if scale is True else scale
         state.update(middle=middle, deviation=float(deviation or 1))
@@ -120,14 +129,20 @@ def _scale(x: Floats, center: Any = True, scale: Any = True, *, state: State) ->
 
 def _statistic(function: Callable[[Floats], Any]) -> Callable[..., float]:
     def remembered(x: Floats, *, state: State) -> float:
-        return float(state.setdefault("value", float(function(x))))
+        if not state:
+            state["value"] = float(function(x))
+        return float(state["value"])
 
     return remembered
 
 
-def _of_one(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """A second argument would be NumPy's `out`, and overwrite a column."""
-    return lambda x: function(x)
+def _elementwise(ufunc: np.ufunc) -> Callable[..., Any]:
+    def apply(x: Any, *others: Any) -> Any:
+        if 1 + len(others) != ufunc.nin:  # One more would be NumPy's `out`, and overwrite a column.
+            raise BayesiftError(f"{ufunc.__name__} takes {count(ufunc.nin, 'argument')}")
+        return ufunc(*map(_numeric, (x, *others)))
+
+    return apply
 
 
 STATEFUL: dict[str, Callable[..., Any]] = {
@@ -145,30 +160,41 @@ STATEFUL: dict[str, Callable[..., Any]] = {
 }
 """These may learn from the fitted rows, to treat new rows alike."""
 
-_NUMPY = "abs ceil cos exp expm1 floor log10 log1p log2 sign sin sqrt square tan tanh trunc"
-STATELESS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "C": _coded,
     "I": lambda x: x,
     "Sum": lambda: Contrasts(sum_to_zero=True),
     "Treatment": lambda reference=None: Contrasts(reference=reference),
-    "c": lambda *values: [item for v in values for item in (v if isinstance(v, list) else [v])],
-    "ceiling": _of_one(np.ceil),
+    "as.Date": days,
+    "as.factor": _factor,
+    "as.integer": lambda x: np.trunc(_numeric(x)),
+    "as.numeric": _numeric,
+    "c": lambda *values: [item for v in values for item in (v if np.ndim(v) else [v])],
+    "ceiling": _elementwise(np.ceil),
     "contr.sum": lambda n=None: Contrasts(sum_to_zero=True),
     "contr.treatment": _treatment,
-    "date": days,
     "factor": _factor,
     "ifelse": _either,
-    "integer": lambda x: np.trunc(_numeric(x)),
-    "log": lambda x, base=np.e: np.log(x) / np.log(base),
-    "maximum": lambda a, b: np.maximum(a, b),
-    "minimum": lambda a, b: np.minimum(a, b),
-    "numeric": _numeric,
-    "pmax": lambda a, b: np.maximum(a, b),
-    "pmin": lambda a, b: np.minimum(a, b),
+    "list": lambda *values: list(values),
+    "log": lambda x, base=np.e: np.log(_numeric(x)) / np.log(base),
+    "pmax": lambda *values: reduce(np.maximum, values),
+    "pmin": lambda *values: reduce(np.minimum, values),
     "relevel": lambda x, ref: _coded(x, Contrasts(reference=ref)),
-    "round": lambda x, digits=0: np.round(x, int(digits)),
-    "where": _either,
+    "round": lambda x, digits=0: np.round(_numeric(x), int(digits)),
+    "np.where": _either,
 }
-STATELESS |= {name: _of_one(getattr(np, name)) for name in _NUMPY.split()}
-TAKE_TEXT = {"C", "I", "factor", "ifelse", "integer", "numeric", "relevel", "where"}
-CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "pi": np.pi, "Inf": np.inf}
+"""Arguments have R's order and names: `Boundary.knots` arrives as `boundary_knots`."""
+
+_UFUNCS = "abs ceil cos exp expm1 floor log10 log1p log2 sign sin sqrt square tan tanh trunc"
+STATEFUL |= {f"np.{name}": STATEFUL[name] for name in ("max", "mean", "median", "min")}
+FUNCTIONS |= STATEFUL | {"np.round": FUNCTIONS["round"]}
+FUNCTIONS |= {name: _elementwise(getattr(np, name)) for name in _UFUNCS.split()}
+FUNCTIONS |= {
+    f"np.{name}": _elementwise(value)
+    for name, value in vars(np).items()
+    if isinstance(value, np.ufunc) and value.nout == 1 and value.signature is None
+}
+CONSTANTS: dict[str, Any] = {"pi": np.pi, "np.pi": np.pi, "np.e": np.e}
+CONSTANTS |= {"Inf": np.inf, "np.inf": np.inf}
+CONSTANTS |= {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
+CONSTANTS |= {c: FUNCTIONS[c] for c in ("Sum", "Treatment", "contr.sum", "contr.treatment")}
