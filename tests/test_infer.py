@@ -16,7 +16,7 @@ from bayesift.api.infer import infer
 from bayesift.priors.zero_inflated import ZeroInflated
 
 
-class Linear:
+class LinearModel:
     """y = b0 + b1 x1 + ... + standard normal noise, with standard normal priors or slabs."""
 
     def __init__(self, X, y):
@@ -55,19 +55,19 @@ def borderline(n, p, correlation=0.0):
     design, noise = np.column_stack([np.ones(n), X]), rng.normal(size=n)
     noise -= design @ np.linalg.lstsq(design, noise)[0]
     effects = np.array([1, 1.5, -1, 0.8] + [0] * p)[:p] * np.sqrt(np.log(n) / n / (1 - correlation))
-    return Linear(X, 0.2 + X @ effects + noise)
+    return LinearModel(X, 0.2 + X @ effects + noise)
 
 
 def experiment(outcome):
     table = bs.dataset("one_predictor")
-    return Linear(table["x"].to_numpy(), table[outcome].to_numpy())
+    return LinearModel(table["x"].to_numpy(), table[outcome].to_numpy())
 
 
 def measurement(value, sd):
     return lambda draws: norm.logpdf(value, draws["a"], sd)
 
 
-def assert_right(fit, inclusion, log_evidence):
+def assert_within_errors(fit, inclusion, log_evidence):
     assert fit.converged
     assert (abs(fit.inclusion - inclusion) <= 4 * fit.inclusion_error + 1e-9).all()
     assert abs(fit.log_marginal_likelihood - log_evidence) < 4 * fit.log_marginal_likelihood_error
@@ -85,7 +85,7 @@ def test_experiments_without_an_indicator(outcome, means, log_evidence, method):
     fit = infer(experiment(outcome), {"b0": norm(), "b1": norm()}, method=method)
     summary, sds = fit.summary(level=0.9), np.array([0.099519, 0.096725])
     error = 0.1 / np.sqrt(fit.ess)
-    assert_right(fit, 1, log_evidence)
+    assert_within_errors(fit, 1, log_evidence)
     np.testing.assert_allclose(summary["mean"], means, atol=4 * error)
     np.testing.assert_allclose(summary["sd"], sds, atol=4 * error)
     np.testing.assert_allclose(summary["lower"], norm.ppf(0.05, means, sds), atol=9 * error)
@@ -107,7 +107,7 @@ def test_experiments_with_an_indicator(outcome, inclusion, log_evidences, slope,
     model = experiment(outcome)
     fit = infer(model, model.priors, method=method)
     assert fit.method == {"auto": "tempering", "weighting": "weighting"}[method]
-    assert_right(fit, [1, inclusion], logsumexp(log_evidences) - np.log(2))
+    assert_within_errors(fit, [1, inclusion], logsumexp(log_evidences) - np.log(2))
     assert fit.summary().loc["b1", "mean"] == pytest.approx(inclusion * slope, abs=0.01)
     assert fit.summary(conditional=True).loc["b1", "mean"] == pytest.approx(slope, abs=0.01)
     assert (fit.draws(20_000)["b1"] != 0).mean() == pytest.approx(fit.inclusion["b1"], abs=0.01)
@@ -117,13 +117,13 @@ def test_experiments_with_an_indicator(outcome, inclusion, log_evidences, slope,
     ("n", "p", "correlation", "tolerance"),
     [(100, 1, 0, 0.01), (20_000, 1, 0, 0.01), (100, 10, 0, 0.03), (20_000, 10, 0.95, 0.03)],
 )
-def test_defaults_find_the_exact_inclusion_frugally(n, p, correlation, tolerance):
+def test_defaults_match_enumeration_in_few_evaluations(n, p, correlation, tolerance):
     model = borderline(n, p, correlation)
     inclusion, log_evidence = model.exact()
     assert ((inclusion > 0.2) & (inclusion < 0.8)).any()
     fit = infer(model, model.priors)
     np.testing.assert_allclose(fit.inclusion, inclusion, atol=tolerance)
-    assert_right(fit, inclusion, log_evidence)
+    assert_within_errors(fit, inclusion, log_evidence)
     assert fit.n_evaluations < 300_000
 
 
@@ -132,18 +132,18 @@ def test_unknown_noise():
     grid, width = np.linspace(0.3, 3, 500, retstep=True)
     inclusion, log_evidence = model.exact(grid, prior.logpdf(grid) + np.log(width))
     fit = infer(model, model.priors | {"variance": prior}, n_draws=40_000)
-    assert_right(fit, [*inclusion, 1], log_evidence)
+    assert_within_errors(fit, [*inclusion, 1], log_evidence)
 
 
-def test_twins_share_their_inclusion():
+def test_collinear_terms_share_their_inclusion():
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)
-    model = Linear(np.column_stack([x, x]), 0.5 * x + rng.normal(size=len(x)))
-    assert_right(infer(model, model.priors, n_draws=40_000), *model.exact())
+    model = LinearModel(np.column_stack([x, x]), 0.5 * x + rng.normal(size=len(x)))
+    assert_within_errors(infer(model, model.priors, n_draws=40_000), *model.exact())
 
 
 @pytest.mark.parametrize(("method", "n_draws"), [("tempering", 5_000), ("weighting", 20_000)])
-def test_errors_cover_the_truth_and_no_more(method, n_draws):
+def test_monte_carlo_errors_are_calibrated(method, n_draws):
     model = borderline(30, 1)
     inclusion, log_evidence = model.exact()
     scores = []
@@ -157,13 +157,15 @@ def test_errors_cover_the_truth_and_no_more(method, n_draws):
 
 
 @pytest.mark.parametrize(("slab_sd", "prior_inclusion"), [(1e6, 0.5), (1, 1e-6)])
-def test_a_term_that_the_prior_hides_is_found(slab_sd, prior_inclusion):
+def test_a_term_with_a_vague_slab_or_low_prior_inclusion_is_found(slab_sd, prior_inclusion):
     value, sd = 0.06, 0.01
     slab = prior_inclusion * norm.pdf(value, 0, np.hypot(slab_sd, sd))
     total = slab + (1 - prior_inclusion) * norm.pdf(value, 0, sd)
     priors = {"a": ZeroInflated(norm(0, slab_sd), prior_inclusion)}
     assert 0.3 < slab / total < 0.7
-    assert_right(infer(measurement(value, sd), priors, n_draws=30_000), slab / total, np.log(total))
+    assert_within_errors(
+        infer(measurement(value, sd), priors, n_draws=30_000), slab / total, np.log(total)
+    )
 
 
 def test_separate_modes_get_their_own_mass():
@@ -177,7 +179,7 @@ def test_separate_modes_get_their_own_mass():
 
 @pytest.mark.parametrize("method", ["weighting", "tempering"])
 @pytest.mark.parametrize("slab", [stats.uniform(0.05, 1), stats.expon(), stats.beta(0.5, 2)])
-def test_bounded_slabs_are_never_left(slab, method):
+def test_draws_stay_in_the_support_of_bounded_priors(slab, method):
     def log_likelihood(draws):
         assert ((draws["a"] == 0) | (slab.pdf(draws["a"]) > 0)).all()
         assert ((draws["share"] > 0) & (draws["share"] < 1) & (draws["scale"] > 2)).all()
@@ -187,7 +189,7 @@ def test_bounded_slabs_are_never_left(slab, method):
     held = 0.3 * norm.pdf(0.1, slab.ppf((np.arange(10**5) + 0.5) / 10**5), 0.05).mean()
     total = held + 0.7 * norm.pdf(0.1, 0, 0.05)
     fit = infer(log_likelihood, priors, n_draws=15_000, method=method, chunk_size=5_000)
-    assert_right(fit, [held / total, 1, 1], np.log(total))
+    assert_within_errors(fit, [held / total, 1, 1], np.log(total))
     assert fit.summary().loc["scale", "mean"] == pytest.approx(5, abs=4 * np.sqrt(3 / fit.ess))
 
 
@@ -206,12 +208,12 @@ def test_discrete_priors(prior, atoms):
 
     joint = prior.pmf(atoms) * norm.pdf(6, atoms, 0.7)
     fit = infer(log_likelihood, {"a": prior}, n_draws=20_000, method="tempering")
-    assert_right(fit, 1, np.log(joint.sum()))
+    assert_within_errors(fit, 1, np.log(joint.sum()))
     masses = fit.weights @ np.equal.outer(fit.particles["a"].to_numpy(), atoms)
     np.testing.assert_allclose(masses, joint / joint.sum(), atol=0.03)
 
 
-def test_weak_data_are_weighted_without_waste():
+def test_weak_data_get_plain_importance_sampling():
     fit = infer(measurement(0.5, 2), {"a": ZeroInflated(norm())}, n_draws=10_000)
     assert (fit.method, fit.n_evaluations, len(fit.particles)) == ("weighting", 10_000, 10_000)
     likelihood = norm.pdf(0.5, fit.particles["a"], 2)
@@ -244,7 +246,7 @@ def test_minus_infinity_is_legal():
         return np.where(abs(draws["a"] - 1) < 0.002, 0, -np.inf)
 
     fit = infer(log_likelihood, {"a": ZeroInflated(norm())})
-    assert_right(fit, 1, np.log(0.5 * (norm.cdf(1.002) - norm.cdf(0.998))))
+    assert_within_errors(fit, 1, np.log(0.5 * (norm.cdf(1.002) - norm.cdf(0.998))))
     assert fit.draws(1_000)["a"].between(0.998, 1.002).all()
 
 

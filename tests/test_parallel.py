@@ -133,10 +133,12 @@ def test_data_are_not_sent_with_every_task(client, processes):
 def test_a_process_that_has_lost_the_data_gets_them_again(processes):
     workers = Workers(executor=processes)
     with workers.sharing(Counted()) as run:
-        for _ in range(2):
-            assert list(run(negate, range(9))) == [-i for i in range(9)]
-            for _ in range(4):
-                list(workers.map(negate, Counted(), range(4)))
+        assert list(run(negate, range(9))) == [-i for i in range(9)]
+        for _ in range(8):  # Other runs push this one's data out of the workers.
+            list(workers.map(negate, Counted(), range(4)))
+        Counted.sent = 0
+        assert list(run(negate, range(9))) == [-i for i in range(9)]
+        assert Counted.sent >= 1
 
 
 def after_tasks(monkeypatch, number, action):

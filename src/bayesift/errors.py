@@ -40,7 +40,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     quoted = [repr(str(name)) for name in names]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
 
 
 def count(number: int, noun: str) -> str:
@@ -75,9 +75,8 @@ def check_number(name: str, value: object, above: float = 0, below: float = math
     """Return `value` if it is a finite number strictly between the bounds."""
     if isinstance(value, Real) and not isinstance(value, bool) and above < float(value) < below:
         return float(value)
-    limits = [f" above {above:g}"] * (above > -math.inf) + [f" below {below:g}"] * (
-        below < math.inf
-    )
+    bounds = {"above": above, "below": below}
+    limits = [f" {side} {bound:g}" for side, bound in bounds.items() if math.isfinite(bound)]
     raise BayesiftError(f"{name} must be a finite number{' and'.join(limits)}, not {value!r}.")
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from threadpoolctl import ThreadpoolController
@@ -27,7 +27,7 @@ Run = Callable[[Task, Iterable[Any]], Iterator[Any]]
 
 # Results are taken in order, so a slow task would idle the workers without a queue behind it.
 _QUEUED_PER_WORKER = 4
-_MOST_HELD = 2  # runs whose data a worker process keeps
+_MAX_HELD = 2  # runs whose data a worker process keeps
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ class Workers:
             pool = self.executor or own
             remote = _Processes if self._dask_client is None else _Dask
             kind = _Threads if isinstance(pool, ThreadPoolExecutor) else remote
-            session = kind(pool, count, data)
+            queue = kind(pool, count, data)
             try:
-                yield session.run
+                yield queue.run
             finally:
-                for future in list(session.futures):
+                for future in list(queue.futures):
                     future.cancel()
 
     def map(
@@ -99,7 +99,8 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-_blas_lock, _blas_users = threading.Lock(), 0
+_blas_lock = threading.Lock()
+_blas_users = 0
 _blas_limit: Any = None
 if hasattr(os, "register_at_fork"):  # A process pool must not copy the lock while it is held.
     _free = _blas_lock.release
@@ -117,7 +118,8 @@ def single_threaded_blas() -> Iterator[None]:
     global _blas_users, _blas_limit
     limit = partial(_thread_pools().limit, limits=1, user_api="blas")
     with _blas_lock:
-        _blas_limit = _blas_limit if _blas_users else limit()
+        if not _blas_users:
+            _blas_limit = limit()
         _blas_users += 1
     try:
         with limit():
@@ -130,15 +132,17 @@ def single_threaded_blas() -> Iterator[None]:
                     pass
 
 
-class _Session:
+class _TaskQueue:
     """Keeps a few tasks for each worker under way."""
 
     def __init__(self, pool: Any, count: int, data: Any) -> None:
-        self.pool, self.count, self.data = pool, count, data
+        self.pool = pool
+        self.count = count
+        self.data = data
         self.futures: WeakSet[Future[Any]] = WeakSet()
 
-    def submit(self, task: Task, item: Any) -> Future[Any]:
-        raise NotImplementedError
+    def submit(self, task: Task, item: Any) -> Any:
+        return self.pool.submit(_call, task, item, self.data)
 
     def collect(self, future: Future[Any], task: Task, item: Any) -> Any:
         return future.result()
@@ -154,10 +158,7 @@ class _Session:
             yield self.collect(*pending.popleft())
 
 
-class _Threads(_Session):
-    def submit(self, task: Task, item: Any) -> Any:
-        return self.pool.submit(_call, task, item, self.data)
-
+class _Threads(_TaskQueue):
     def run(self, task: Task, items: Iterable[Any]) -> Iterator[Any]:
         rest = iter(items)
         first = list(islice(rest, 2))
@@ -171,7 +172,7 @@ def _call(task: Task, item: Any, data: Any) -> Any:
         return task(data, item)
 
 
-class _Dask(_Session):
+class _Dask(_TaskQueue):
     """The data are the result of a task: unlike scattered data, that outlives any worker.
 
     Arguments are bound with `partial`, or Dask would take their tuples and dicts for graphs.
@@ -181,7 +182,7 @@ class _Dask(_Session):
         import dask
 
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            placed = pool._client.submit(partial(_same, data), key=f"bayesift-{uuid.uuid4().hex}")
+            placed = pool._client.submit(lambda: data, key=f"bayesift-{uuid.uuid4().hex}")
         pool._client.replicate(placed)
         super().__init__(pool, count, placed)
 
@@ -190,51 +191,48 @@ class _Dask(_Session):
         return self.pool.submit(partial(_call, task, item), self.data, key=key)
 
 
-def _same(data: Data) -> Data:
-    return data
-
-
-class _Reply(NamedTuple):
-    worker: int
-    has_data: bool
-    result: Any = None
+class _DataNotHeld:
+    """The reply of a worker process that has not been sent this run's data, or has dropped them."""
 
 
 _held: dict[str, Any] = {}
 
 
-def _call_with_held(task: Task, item: Any, key: str, *parcel: Any) -> _Reply:
-    if not (parcel := parcel or _held.get(key, ())):
-        return _Reply(os.getpid(), has_data=False)
-    _held[key] = parcel
-    for old in list(_held)[:-_MOST_HELD]:
+def _hold_and_call(task: Task, item: Any, key: str, data: Any) -> Any:
+    _held[key] = data
+    for old in list(_held)[:-_MAX_HELD]:
         _held.pop(old, None)
-    return _Reply(os.getpid(), True, _call(task, item, *parcel))
+    return _call(task, item, data)
 
 
-class _Processes(_Session):
+def _call_with_held(task: Task, item: Any, key: str) -> Any:
+    data = _held.get(key, _DataNotHeld)
+    return _DataNotHeld if data is _DataNotHeld else _call(task, item, data)
+
+
+class _Processes(_TaskQueue):
     """Sends the data with one task for each worker, and again only if a worker lacks them."""
 
     def __init__(self, pool: Any, count: int, data: Any) -> None:
         super().__init__(pool, count, data)
-        self.key, self.parcels = uuid.uuid4().hex, count
-        self.served: set[int] = set()
+        self.key = uuid.uuid4().hex
+        self.n_sent = 0
         if isinstance(pool, ProcessPoolExecutor) and callable(data):
             _check_pickles(data)
 
-    def submit(self, task: Task, item: Any) -> Any:
-        parcel, self.parcels = [self.data] * (self.parcels > 0), max(0, self.parcels - 1)
-        return self.pool.submit(_call_with_held, task, item, self.key, *parcel)
+    def submit(self, task: Task, item: Any, resend: bool = False) -> Any:
+        if resend or self.n_sent < self.count:
+            self.n_sent += 1
+            return self.pool.submit(_hold_and_call, task, item, self.key, self.data)
+        return self.pool.submit(_call_with_held, task, item, self.key)
 
     def collect(self, future: Future[Any], task: Task, item: Any) -> Any:
-        reply = future.result()
-        if not reply.has_data and reply.worker in self.served:  # It has got them since.
-            reply = self.submit(task, item).result()
-        if not reply.has_data:
-            self.parcels = 1
-            reply = self.submit(task, item).result()
-        self.served.add(reply.worker)
-        return reply.result
+        result = future.result()
+        if result is _DataNotHeld:  # The worker may have got them since.
+            result = self.submit(task, item).result()
+        if result is _DataNotHeld:
+            result = self.submit(task, item, resend=True).result()
+        return result
 
 
 def _check_pickles(function: object) -> None:

@@ -13,13 +13,13 @@ from bayesift.results.inference import Inference
 from bayesift.smc.prior import JointPrior
 from bayesift.smc.target import LogLikelihood, Particles, Target
 from bayesift.smc.tempering import temper
-from bayesift.smc.weights import Sample
+from bayesift.smc.weights import WeightedSample
 
 _METHODS = ("auto", "weighting", "tempering")
 _DRAWS_PER_PARTICLE = 25
-_LEAST_PARTICLES = 1_000
-_LEAST_ESS = 400
-_LEAST_LINEAGES = 10
+_MIN_PARTICLES = 1_000
+_MIN_ESS = 400
+_MIN_LINEAGES = 10
 
 
 def infer(
@@ -51,21 +51,21 @@ def infer(
     if not callable(log_likelihood):
         raise BayesiftError(f"log_likelihood must be a function, not {log_likelihood!r}.")
     prior = JointPrior(priors)
-    n_draws, chunk_size = check_count("n_draws", n_draws), check_count("chunk_size", chunk_size)
+    n_draws = check_count("n_draws", n_draws)
     if method not in _METHODS:
         raise unknown(method, _METHODS, "method")
     rng = np.random.default_rng(check_count("seed", seed, least=0))
-    size = min(n_draws, max(_LEAST_PARTICLES, n_draws // _DRAWS_PER_PARTICLE))
+    size = min(n_draws, max(_MIN_PARTICLES, n_draws // _DRAWS_PER_PARTICLE))
 
     with Workers(threads, executor).sharing(log_likelihood) as run:
-        target = Target(prior, run, chunk_size)
+        target = Target(prior, run, check_count("chunk_size", chunk_size))
         # A trial shows whether weighting will do, before all the evaluations are spent on it.
         draws = target.draw(size, rng)
         mostly_impossible = np.isinf(draws.log_likelihood).mean() > 0.5
         if mostly_impossible or _weighting_will_do(draws, method):
-            draws = _fill(target, draws, n_draws, rng)
+            draws = _top_up(target, draws, n_draws, rng)
         if _weighting_will_do(draws, method):
-            sample = Sample.by_weighting(draws)
+            sample = WeightedSample.by_weighting(draws)
         else:
             sample = temper(target, draws, size, n_draws, rng)
     result = _result(priors, target, sample)
@@ -77,14 +77,14 @@ def infer(
 def _weighting_will_do(draws: Particles, method: str) -> bool:
     if method != "auto":
         return method == "weighting"
-    sample = Sample.by_weighting(draws)
+    sample = WeightedSample.by_weighting(draws)
     # The zeros all weigh alike, and can hide a slab whose own weights have collapsed.
-    return sample.ess >= 0.3 * len(draws) and sample.slab_sizes.min() >= 0.03 * len(draws)
+    return sample.ess >= 0.3 * len(draws) and sample.slab_ess.min() >= 0.03 * len(draws)
 
 
-def _fill(target: Target, draws: Particles, n_draws: int, rng: np.random.Generator) -> Particles:
+def _top_up(target: Target, draws: Particles, n_draws: int, rng: np.random.Generator) -> Particles:
     """`draws`, and more from the prior until there are `n_draws`."""
-    draws = Particles.join([draws, target.draw(n_draws - len(draws), rng)])
+    draws = draws.join(target.draw(n_draws - len(draws), rng))
     if not np.isfinite(draws.log_likelihood).any():
         raise BayesiftError(
             f"log_likelihood is -inf at all {count(n_draws, 'draw')} from the priors. Check that "
@@ -94,38 +94,38 @@ def _fill(target: Target, draws: Particles, n_draws: int, rng: np.random.Generat
     return draws
 
 
-def _result(priors: Mapping[str, Any], target: Target, sample: Sample) -> Inference:
-    prior, particles, ess = target.prior, sample.particles, sample.ess
+def _result(priors: Mapping[str, Any], target: Target, sample: WeightedSample) -> Inference:
+    prior, particles = target.prior, sample.particles
     names = pd.Index(prior.names, name="parameter")
-    held, left_out = sample.weights @ particles.included, sample.weights @ ~particles.included
+    mass_in, mass_out = sample.weights @ particles.included, sample.weights @ ~particles.included
     # Draws that all agree show no spread, yet cannot rule out a share of about one in `ess`.
-    error = np.hypot(sample.errors(particles.included.astype(float)), 0.5 / ess)
+    error = np.hypot(sample.standard_errors(particles.included.astype(float)), 0.5 / sample.ess)
     if sample.n_steps:
         done = f"The likelihood was brought in by tempering, in {count(sample.n_steps, 'step')}."
     else:
         done = "Draws from the prior were weighted by their likelihood."
-    trouble = _trouble(sample, names)
+    warning = _diagnosis(sample, names)
     return Inference(
         priors=dict(priors),
         particles=pd.DataFrame(prior.values(particles.position, particles.included), columns=names),
         included=pd.DataFrame(particles.included, columns=names),
         weights=sample.weights,
-        inclusion=pd.Series(held / (held + left_out), names, name="inclusion"),
-        inclusion_error=pd.Series(error * prior.optional, names, name="inclusion_error"),
+        inclusion=pd.Series(mass_in / (mass_in + mass_out), names, name="inclusion"),
+        inclusion_error=pd.Series(error, names, name="inclusion_error").where(prior.optional, 0),
         log_marginal_likelihood=sample.log_marginal_likelihood,
         log_marginal_likelihood_error=sample.log_marginal_likelihood_error,
-        ess=ess,
+        ess=sample.ess,
         method="tempering" if sample.n_steps else "weighting",
         n_evaluations=target.n_evaluations,
-        converged=trouble is None,
-        notes=(done,) if trouble is None else (done, trouble),
+        converged=warning is None,
+        notes=(done,) if warning is None else (done, warning),
     )
 
 
-def _trouble(sample: Sample, names: "pd.Index[str]") -> str | None:
+def _diagnosis(sample: WeightedSample, names: "pd.Index[str]") -> str | None:
     """Why the sample cannot be trusted, if it cannot."""
     if sample.n_steps:
-        if sample.ess >= _LEAST_ESS and sample.n_lineages >= _LEAST_LINEAGES:
+        if sample.ess >= _MIN_ESS and sample.n_lineages >= _MIN_LINEAGES:
             return None
         return (
             f"Tempering has not converged: the effective sample size is {sample.ess:,.0f}, from "
@@ -133,11 +133,11 @@ def _trouble(sample: Sample, names: "pd.Index[str]") -> str | None:
             "priors that are very vague or far from the data."
         )
     advice = "Do not trust the estimates or their errors. Use method='tempering', or raise n_draws."
-    if sample.ess < _LEAST_ESS:
+    if sample.ess < _MIN_ESS:
         return (
             f"The weights have collapsed: the effective sample size is {sample.ess:,.0f} of "
             f"{count(len(sample.weights), 'draw')}. {advice}"
         )
-    if len(thin := names[sample.slab_sizes < _LEAST_LINEAGES]):
+    if len(thin := names[sample.slab_ess < _MIN_LINEAGES]):
         return f"The weights have collapsed among the draws that include {listing(thin)}. {advice}"
     return None

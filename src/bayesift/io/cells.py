@@ -25,9 +25,11 @@ _CODE = re.compile(r"[\W\d]*(?:[a-z][\W\d]*){1,2}|(?:([a-z])\1+\W?)+\d?|[a-c]{3}
 _SHORT_WORDS = {"no", "ok", "on", "ja", "si"}
 
 
-def tidy(text: str) -> str:
-    """Without padding, which in fixed-width exports may be NUL."""
-    return unicodedata.normalize("NFC", text).rstrip("\0").strip()
+def as_text(cell: object) -> str:
+    """Without padding, which in fixed-width exports may be NUL, and with 2.0 as 2."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    return unicodedata.normalize("NFC", str(cell)).rstrip("\0").strip()
 
 
 def level_key(label: object) -> str:

@@ -7,19 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.errors import BayesiftError, count, listing
-from bayesift.io.cells import MISSING, MISSING_NUMBER, PLAIN, decimal_mark
+from bayesift.errors import BayesiftError, listing
+from bayesift.io.cells import MISSING, MISSING_NUMBER, PLAIN, as_text, decimal_mark
 from bayesift.io.rules import (
     Booleans,
     Cells,
     Dates,
     Levels,
     Numbers,
-    Parsed,
     Rule,
-    are_codes,
-    as_text,
-    measured_rule,
+    infer_rule,
     na_is_a_code,
 )
 from bayesift.io.table import Reading, Table, find_column, matching_columns
@@ -32,7 +29,7 @@ Factors = Collection[str] | Mapping[str, Collection[object] | None]
 class Cleaner:
     """The decisions about one table's columns. Each is made once and holds for later chunks."""
 
-    reading: Reading = field(default_factory=Reading)
+    reading: Reading
     known: Factors = ()
     notes: list[str] = field(default_factory=list)
     # What the format tells. A typed one keeps numbers apart from text, as CSV cannot.
@@ -43,25 +40,24 @@ class Cleaner:
     quotes_text: bool = False
     rules: dict[str, Rule] = field(default_factory=dict)
     remarks: dict[str, dict[str, None]] = field(default_factory=dict)
-    _named: dict[str, str] | None = None
+    declared: dict[str, str] = field(default_factory=dict)
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
-    def named(self, columns: Collection[str]) -> dict[str, str]:
+    def declared_kinds(self, columns: Collection[str]) -> dict[str, str]:
         """The columns whose kind the caller has set, each with the option that sets it."""
-        if self._named is None:
-            self._named = {}
+        if not self.declared:
             for option in ("numeric", "factors", "dates"):
                 for name in getattr(self.reading, option):
-                    if self._named.setdefault(find_column(name, columns), option) != option:
+                    if self.declared.setdefault(find_column(name, columns), option) != option:
                         raise BayesiftError(
                             f"List {name!r} under only one of numeric, factors and dates."
                         )
             for name in self.known:
-                self._named |= dict.fromkeys(matching_columns(name, columns), "known")
-        return self._named
+                self.declared |= dict.fromkeys(matching_columns(name, columns), "known")
+        return self.declared
 
     def clean(self, frame: pd.DataFrame) -> Table:
         faults: dict[str, str] = {}
@@ -74,22 +70,19 @@ class Cleaner:
                 except TypeError:
                     faults[name] = _unusable(name, "lists or other containers")
                     changed[name] = pd.Series(np.nan, index=frame.index)
-        marks = self._marks(cells) if cells else ""
+        marks = self._possible_marks(cells) if cells else ""
         for name, column_cells in cells.items():
-            parsed = self._parse(name, column_cells, marks)
-            changed[name] = pd.Series(parsed.values, index=frame.index)
-            if parsed.bad is not None and parsed.bad.any():
-                faults[name] = self._fault(name, column_cells, parsed)
+            changed[name] = pd.Series(self._parse(name, column_cells, marks, faults))
         if changed:
             frame = frame.copy(deep=False)
             for name, column in changed.items():
                 frame[name] = column.array
         if self.reading.missing:
-            frame = self._without_sentinels(frame, self.reading.missing)
+            frame = _without_missing_codes(frame, self.reading.missing)
         remarks = [text.replace("{}", listing(names), 1) for text, names in self.remarks.items()]
         return Table(frame, (*self.notes, *remarks), faults)
 
-    def settle(self, frame: pd.DataFrame) -> None:
+    def fix_kinds(self, frame: pd.DataFrame) -> None:
         """Hold later chunks to the kinds that the parser found in this one."""
         markers = self._markers(MISSING_NUMBER)
         for name in frame.columns.difference(list(self.rules)):
@@ -100,9 +93,9 @@ class Cleaner:
         """The columns that need work, in NumPy's types. Plain numbers are never touched."""
         dtypes = frame.dtypes.tolist()
         plain = {d for d in set(dtypes) if isinstance(d, np.dtype) and d.kind in "fiub"}
-        named = self.named(frame.columns)
+        declared = self.declared_kinds(frame.columns)
         # A parser may take a later chunk of a text column for numbers.
-        as_cells = {name for name, option in named.items() if option != "numeric"}
+        as_cells = {name for name, option in declared.items() if option != "numeric"}
         as_cells |= {name for name, rule in self.rules.items() if not isinstance(rule, Numbers)}
         if not as_cells and plain.issuperset(dtypes):
             return {}
@@ -117,21 +110,21 @@ class Cleaner:
             elif column.dtype.kind not in "fiubMO":
                 faults[name] = _unusable(name, f"values of type {dtype}")
                 column = pd.Series(np.nan, index=frame.index)
-            elif name in named and name not in self.known:
-                is_factor = isinstance(column.dtype, pd.CategoricalDtype)
-                column = column if is_factor and named[name] == "factors" else column.astype(object)
+            elif name in declared and name not in self.known:
+                if declared[name] != "factors" or not isinstance(column.dtype, pd.CategoricalDtype):
+                    column = column.astype(object)
             elif name in as_cells and not self.typed:
                 column = column.astype(object)
             changed[name] = column
         return changed
 
-    def _marks(self, cells: dict[str, Cells]) -> str:
+    def _possible_marks(self, cells: dict[str, Cells]) -> str:
         """The decimal marks that the table may have."""
         if not (self.reading.decimal or self.decimal):
             texts = (
                 column.where(column.is_text & column.outside(MISSING_NUMBER))[:1000]
                 for name, column in cells.items()
-                if self.named(()).get(name, "numeric") == "numeric"
+                if self.declared.get(name, "numeric") == "numeric"
             )
             self.set_decimal(decimal_mark(texts, self.point_is_usual))
         return self.reading.decimal or self.decimal or ".,"
@@ -141,49 +134,51 @@ class Cleaner:
         if mark == "," and not self.reading.decimal:
             self.note("Read the comma as the decimal mark.")
 
-    def _parse(self, name: str, cells: Cells, marks: str) -> Parsed:
+    def _parse(self, name: str, cells: Cells, marks: str, faults: dict[str, str]) -> Any:
         if name not in self.rules:
             if not cells.outside(self._markers(MISSING - {"NA"})).any():
-                return Parsed(np.full(len(cells.rows), np.nan))
+                return np.full(len(cells.rows), np.nan)
             self.rules[name] = self._decide(name, cells)
         rule = self.rules[name]
         if self.point_is_usual and len(marks) == 2 and not any("," in t for t in cells.texts):
             marks = "."
-        parsed = rule.parse(cells, marks)
+        values, remarks, fault = rule.parse(cells, marks)
+        if fault:
+            faults[name] = f"Column {name!r}, {self.row_word} {fault}"
         if isinstance(rule, Numbers) and not self.typed:
-            parsed.values = whole(parsed.values)
-        elif isinstance(rule, Numbers) and cells.is_text.any() and not parsed.remarks:
-            parsed.remarks.append("Read the text in {} as numbers.")
+            values = as_integers(values)
+        elif isinstance(rule, Numbers) and cells.is_text.any() and not remarks:
+            remarks.append("Read the text in {} as numbers.")
         # NA and NaN are how a clean file spells a missing value.
         if self.reading.missing is None:
             for marker in sorted(set(cells.texts) & set(rule.markers) - {"NA", "NaN", "nan"}):
-                parsed.remarks.append(f"Took {marker!r} as missing in {{}}.")
-        for remark in parsed.remarks:
+                remarks.append(f"Took {marker!r} as missing in {{}}.")
+        for remark in remarks:
             self._remark(remark, name)
-        return parsed
+        return values
 
     def _decide(self, name: str, cells: Cells) -> Rule:
-        reading, option = self.reading, self.named(()).get(name)
+        reading, option = self.reading, self.declared.get(name)
         markers = self._markers(MISSING_NUMBER)
         if option == "numeric":
             return Numbers.of(cells, markers, forced=True)
         if option == "dates":
             return Dates(markers, reading.dayfirst)
-        coded = self.typed and cells.is_text.all() and are_codes(cells.where(cells.outside(())))
-        if not option and not coded:
-            if rule := measured_rule(cells, markers, reading.dayfirst):
+        if not option and not (self.typed and cells.are_digit_codes()):
+            if rule := infer_rule(cells, markers, reading.dayfirst):
                 return rule
             if not cells.outside(self._markers(MISSING)).any():
                 return Numbers(markers)
             if any(PLAIN["."].fullmatch(text) for text in cells.where(cells.outside(markers))):
                 self._remark("Read {} as levels, since words stand beside the numbers.", name)
         markers = self._markers(MISSING)
+        na_in_doubt = reading.missing is None and not self.quotes_text
         if isinstance(self.known, Mapping) and name in self.known:
             if (levels := self.known[name]) is None:
                 return Levels((), match_case=True)
             markers -= set(map(str, levels))
-        elif reading.missing is None and not self.quotes_text:
-            markers -= {"NA"} if na_is_a_code(cells.where(cells.outside(markers))) else set()
+        elif na_in_doubt and na_is_a_code(cells.where(cells.outside(markers))):
+            markers -= {"NA"}
         return Levels(markers, reading.match_case).learn(cells)
 
     def _markers(self, usual: frozenset[str]) -> frozenset[str]:
@@ -192,37 +187,25 @@ class Cleaner:
     def _remark(self, sentence: str, name: str) -> None:
         self.remarks.setdefault(sentence, {})[name] = None
 
-    def _fault(self, name: str, cells: Cells, parsed: Parsed) -> str:
-        assert parsed.bad is not None
-        rows = np.flatnonzero(cells.spread(parsed.bad, False))
-        others = f" (and {count(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
-        return (
-            f"Column {name!r}, {self.row_word} {cells.rows[rows[0]]}{others}: "
-            f"{cells.texts[cells.codes[rows[0]]][:60]!r} {parsed.problem}"
-        )
 
-    @staticmethod
-    def _without_sentinels(frame: pd.DataFrame, markers: Collection[str]) -> pd.DataFrame:
-        """Blank codes such as -99 in the columns that arrived as numbers or as factors."""
-        numbers = [float(m.replace(",", ".")) for m in markers if _is_plain_number(m)]
-        frame = frame.copy(deep=False)
-        for name, column in frame.items():
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                absent = [level for level in column.cat.categories if as_text(level) in markers]
-                frame[name] = column.cat.remove_categories(absent)
-            elif column.dtype.kind in "fiu" and (found := column.isin(numbers)).any():
-                frame[name] = column.astype(float).mask(found)
-        return frame
+def _without_missing_codes(frame: pd.DataFrame, markers: Collection[str]) -> pd.DataFrame:
+    """Blank codes such as -99 in the columns that arrived as numbers or as factors."""
+    with_points = (marker.replace(",", ".") for marker in markers)
+    numbers = [float(marker) for marker in with_points if PLAIN["."].fullmatch(marker)]
+    frame = frame.copy(deep=False)
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            absent = [level for level in column.cat.categories if as_text(level) in markers]
+            frame[name] = column.cat.remove_categories(absent)
+        elif column.dtype.kind in "fiu" and (found := column.isin(numbers)).any():
+            frame[name] = column.astype(float).mask(found)
+    return frame
 
 
-def whole(values: Any) -> Any:
-    """Integers, if all are: a workbook, or a blank row, makes floats of them."""
+def as_integers(values: Any) -> Any:
+    """Integers, if all are whole: a workbook, or a blank row, makes floats of them."""
     exact = values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and not (values % 1).any()
     return values.astype(np.int64) if exact else values
-
-
-def _is_plain_number(text: str) -> bool:
-    return any(pattern.fullmatch(text) for pattern in PLAIN.values())
 
 
 def _in_numpy(column: Any) -> Any:

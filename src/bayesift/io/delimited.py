@@ -19,13 +19,14 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from bayesift.errors import BayesiftError
-from bayesift.io.cells import MISSING_NUMBER, PLAIN, decimal_mark, tidy
+from bayesift.io.cells import MISSING_NUMBER, PLAIN, as_text, decimal_mark
 from bayesift.io.columns import Cleaner
 from bayesift.io.layout import Rows, SheetLayout, columns_of, too_many_cells
 from bayesift.io.limits import SAMPLE_ROWS, check_fits
 
 # Rarest in ordinary text first, since the first wins a tie.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[pd.DataFrame]:
@@ -37,7 +38,9 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
     sample = _split(text, separator, SAMPLE_ROWS + (reading.header or 0))
     if not any(map(any, sample)):
         raise BayesiftError("it is empty.")
-    cleaner.typed, cleaner.row_word, cleaner.point_is_usual = False, "line", separator in ", "
+    cleaner.typed = False
+    cleaner.row_word = "line"
+    cleaner.point_is_usual = separator in ", "
     # R quotes text, so its bare NA is never a level.
     cleaner.quotes_text = '"NA"' not in text and bool(re.search('"[A-Z]{2,5}"', text))
     layout = SheetLayout.of(sample, cleaner)
@@ -47,20 +50,19 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
 
     with ExitStack() as stack:
         source: Path | IO[str] = path
+        n_skipped = 0
         # pandas is fastest on a path, but miscounts the lines that it skips in untidy files.
         if layout.start == 1 and path.suffix.lower() not in _UNPACK and "\n" in text:
             options.update(skiprows=1, encoding=encoding, compression=None)
         else:
             file, _ = stack.enter_context(_open(path))
             source = stack.enter_context(io.TextIOWrapper(file, encoding))
-            for _skipped in islice(_records(source, separator), layout.start):
-                pass
-        unseen = 0 if source is path else layout.start
-        with _parsing(unseen):
+            n_skipped = len(list(islice(_records(source, separator), layout.start)))
+        with _parsing(n_skipped):
             parsed: Any = pd.read_csv(source, sep=separator, chunksize=rows, **options)
         grids = iter([parsed]) if rows is None else stack.enter_context(parsed)
         while True:
-            with _parsing(unseen):
+            with _parsing(n_skipped):
                 grid = next(grids, None)
             if grid is None:
                 return
@@ -90,16 +92,18 @@ def _read_start(path: Path, cleaner: Cleaner) -> tuple[str, str, float]:
     with _open(path) as (file, raw):
         data = file.read(2**20) + b"".join(file.readline(2**22) for _ in range(8))
         share = raw.tell() / max(1, path.stat().st_size) or 1
-        if is_cut := bool(file.read(1)):
-            data += b" " * (len(data) % 2)  # The cut may fall within a UTF-16 line end.
+        is_cut = bool(file.read(1))
+    if is_cut and len(data) % 2:
+        data += b" "  # The cut may fall within a UTF-16 line end.
     encoding = cleaner.reading.encoding
     if encoding is None:
-        match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        encoding = match.encoding if match else None
+        # Take the first that fits. The library's scores fail on short words with several accents.
+        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
+        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
         if encoding in ("utf_16", "cp1252") and not data.isascii():
             cleaner.note(f"Read the text as {encoding.replace('_', '-')}.")
     text = data.decode(encoding, "replace").removeprefix("\ufeff") if encoding else ""
-    if encoding is None or 10 * len(re.findall("[\0-\x08]", text[:10_000])) > len(text[:10_000]):
+    if encoding is None or text.count("\0") > len(text) / 10:
         raise BayesiftError(
             "it is not text in UTF-8, UTF-16 or cp1252. If it is text, set encoding. If it is a "
             "workbook or a Parquet, Stata or compressed file, give it the usual extension."
@@ -115,7 +119,7 @@ def _records(lines: IO[str], separator: str) -> Iterator[list[str]]:
 
 def _split(text: str, separator: str, n_rows: int) -> list[list[str]]:
     records = _records(io.StringIO(text, newline=None), separator)
-    return [[tidy(cell) for cell in row] for row in islice(records, n_rows)]
+    return [[as_text(cell) for cell in row] for row in islice(records, n_rows)]
 
 
 def _find_separator(text: str) -> str:
@@ -139,7 +143,7 @@ def _parser_options(sample: Rows, layout: SheetLayout) -> dict[str, Any]:
     """Let pandas convert the columns that start as plain numbers, and keep the rest as text."""
     cleaner, reading = layout.cleaner, layout.cleaner.reading
     columns = dict(enumerate(columns_of(sample[layout.start :])))
-    named = cleaner.named(list(layout.names.values()))
+    named = cleaner.declared_kinds(list(layout.names.values()))
     filled = {
         place: [cell for cell in columns.get(place, ()) if cell and cell not in MISSING_NUMBER]
         for place, name in layout.names.items()
@@ -170,20 +174,20 @@ def _parser_options(sample: Rows, layout: SheetLayout) -> dict[str, Any]:
 
 @contextmanager
 def _parsing(lines_skipped: int) -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Mixed columns are examined later.
-        try:
+    try:
+        # Mixed columns are examined later.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             yield
-        except pd.errors.ParserError as error:
-            if found := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
-                expected, line, cells = map(int, found.groups())
-                raise too_many_cells(line + lines_skipped, cells, expected) from error
-            if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-                line = int(found[1]) + lines_skipped + 1
-                raise BayesiftError(f"the quote opened on line {line} is never closed.") from error
-            raise
-        except UnicodeError as error:
-            raise BayesiftError(
-                f"part of it is not in the encoding of its start ({error}). Set encoding, for "
-                "example to cp1252."
-            ) from error
+    except pd.errors.ParserError as error:
+        if found := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+            expected, line, cells = map(int, found.groups())
+            raise too_many_cells(line + lines_skipped, cells, expected) from error
+        if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            line = int(found[1]) + lines_skipped + 1
+            raise BayesiftError(f"the quote opened on line {line} is never closed.") from error
+        raise
+    except UnicodeError as error:
+        raise BayesiftError(
+            f"part of it is not in the encoding of its start ({error}). Set encoding, for "
+            "example to cp1252."
+        ) from error

@@ -2,28 +2,26 @@
 
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayesift.errors import BayesiftError, choose, listing, require
+from bayesift.io.cells import as_text
 from bayesift.io.columns import Cleaner
 from bayesift.io.frames import from_arrow, with_clean_names
 from bayesift.io.layout import SheetLayout
 from bayesift.io.limits import SAMPLE_ROWS, check_fits
-from bayesift.io.rules import as_text
-from bayesift.io.table import find_column
 
 
 def read_workbook(path: Path, cleaner: Cleaner) -> pd.DataFrame:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:  # A cell takes about thrice the bytes of its XML.
             check_fits(3 * max((part.file_size for part in archive.infolist()), default=0))
-    with warnings.catch_warnings():
-        # Older releases of calamine lack the argument that this warning asks for.
-        warnings.filterwarnings("ignore", ".*load_merged_cells", DeprecationWarning)
+    # calamine asks for load_merged_cells, an argument that its older releases lack.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         sheet = _load_sheet(path, cleaner)
     last_row, last_column = sheet.end or (0, 0)
     check_fits(40 * (last_row + 1) * (last_column + 1))
@@ -66,26 +64,18 @@ def _find_sheet(wanted: str | int, names: list[str]) -> str:
     return choose(str(wanted), {name: name for name in names}, "sheet")
 
 
-def read_parquet(
-    path: Path, cleaner: Cleaner, rows: int | None, columns: Sequence[str] | None
-) -> Iterator[pd.DataFrame]:
+def read_parquet(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[pd.DataFrame]:
     parquet = require("pyarrow.parquet", "parquet", "Reading Parquet")
     # Without these settings pyarrow holds whole row groups, however small the batches.
     with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
-        names = file.schema_arrow.names
-        cleaner.named(names)
-        wanted = None if columns is None else [find_column(name, names) for name in columns]
-        if rows is None or not file.metadata.num_rows:
-            check_fits(8 * file.metadata.num_rows * len(names))
-            batches = [file.read(wanted)]
-        else:
-            batches = file.iter_batches(rows, columns=wanted)
+        if rows is None:
+            check_fits(8 * file.metadata.num_rows * len(file.schema_arrow))
         first = 1
-        for batch in batches:
+        for batch in file.iter_batches(rows) if rows else [file.read()]:
             frame = from_arrow(batch)
             frame.index = pd.RangeIndex(first, first + len(frame))
             first += len(frame)
-            yield with_clean_names(frame, cleaner) if wanted is None else frame
+            yield with_clean_names(frame, cleaner)
 
 
 def read_stata(path: Path, cleaner: Cleaner) -> pd.DataFrame:

@@ -11,9 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesift.errors import BayesiftError, listing
-from bayesift.io.cells import MISSING_NUMBER, amount
-from bayesift.io.columns import Cleaner, whole
-from bayesift.io.rules import as_text
+from bayesift.io.cells import MISSING_NUMBER, amount, as_text
+from bayesift.io.columns import Cleaner, as_integers
 
 Rows = Sequence[Sequence[str]]
 
@@ -60,7 +59,7 @@ class SheetLayout:
         # In a table of one column, an empty line is a missing value.
         if grid.shape[1] > 1 and (skipped := self._not_data(grid)):
             frame = frame.drop(index=skipped)
-            frame = pd.DataFrame({name: whole(column) for name, column in frame.items()})
+            frame = pd.DataFrame({name: as_integers(column) for name, column in frame.items()})
         return frame
 
     def _not_data(self, grid: pd.DataFrame) -> list[int]:
@@ -77,11 +76,11 @@ class SheetLayout:
             note("Skipped empty rows.")
         if self.cleaner.reading.all_rows:
             return skipped
-        comments = [row for row, cell in first.items() if _COMMENT.match(str(cell))]
-        if comments:
+        if comments := [row for row, cell in first.items() if _COMMENT.match(str(cell))]:
             skipped += comments  # type: ignore[arg-type]
             note("Skipped rows that hold only a comment.")
-        for last in grid.index[-len(skipped) - 1 :].difference(skipped)[-1:]:
+        if len(tail := grid.index[-len(skipped) - 1 :].difference(skipped)):
+            last = tail[-1]
             for place in range(min(3, grid.shape[1])):
                 label = grid.at[last, place]
                 if _TOTAL.fullmatch(as_text(label)) and (grid[place] == label).sum() == 1:
@@ -169,7 +168,9 @@ def _name_columns(
     if len(names) > 1 and holds_row_names(names[first], cleaner.reading.row_names):
         del names[first]
         note(ROW_NAMES)
-    taken, seen, renamed = set(names.values()), Counter[str](), []
+    seen = Counter[str]()
+    taken = set(names.values())
+    renamed = []
     for place, name in names.items():
         seen[name] += 1
         if not name or seen[name] > 1:

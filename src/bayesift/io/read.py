@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,14 +12,14 @@ from typing import Any
 
 import pandas as pd
 
-from bayesift.errors import BayesiftError, check_count, unknown
+from bayesift.errors import BayesiftError, unknown
 from bayesift.files import FilePath
 from bayesift.io.columns import Cleaner, Factors
 from bayesift.io.delimited import read_delimited
 from bayesift.io.formats import read_parquet, read_stata, read_workbook
 from bayesift.io.frames import to_pandas, with_clean_names
-from bayesift.io.rules import START
-from bayesift.io.table import Reading, Table, as_strings, find_column
+from bayesift.io.rules import FIRST_BLOCK
+from bayesift.io.table import Reading, Table, as_strings
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
@@ -51,79 +51,59 @@ def read_table(path: FilePath, reading: Reading | None = None, **options: Any) -
     `missing`, `numeric`, `factors`, `dates`, `dayfirst`, `row_names`, `match_case` and `all_rows`.
     `Reading` describes each.
     """
-    (table,) = _read(path, Cleaner(_amended(reading, options)))
+    known = [option.name for option in fields(Reading)]
+    for name in options:
+        if name not in known:
+            raise unknown(name, known, "reading option")
+    (table,) = _read(path, Cleaner(replace(reading or Reading(), **options)))
     return table
 
 
 def read_chunks(
-    path: FilePath,
-    reading: Reading | None = None,
-    *,
-    rows: int = 100_000,
-    columns: Sequence[str] | None = None,
-    **options: Any,
+    path: FilePath, reading: Reading | None = None, *, rows: int = 100_000
 ) -> Iterator[Table]:
     """Read a CSV or Parquet file in tables of at most `rows` rows, and other formats in one.
 
     A chunk has the notes so far. Its levels and faults are those of the block of rows that it was
     read with: itself, or 10,000 rows if it is smaller.
     """
-    wanted = None if columns is None else as_strings(columns)
-    return _read(path, Cleaner(_amended(reading, options)), check_count("rows", rows), wanted)
+    for block in _read(path, Cleaner(reading or Reading()), max(rows, FIRST_BLOCK)):
+        step = len(block.frame) if Path(path).suffix.lower() in {".dta", *_WORKBOOKS} else rows
+        for first in range(0, len(block.frame), step):
+            yield replace(block, frame=block.frame.iloc[first : first + step])
 
 
-def _amended(reading: Reading | None, options: dict[str, Any]) -> Reading:
-    known = [option.name for option in fields(Reading)]
-    for name in options:
-        if name not in known:
-            raise unknown(name, known, "reading option")
-    return replace(reading or Reading(), **options)
-
-
-def _read(
-    path: FilePath, cleaner: Cleaner, rows: int | None = None, columns: Sequence[str] | None = None
-) -> Iterator[Table]:
-    done = 0
-    for frame, streamed in _frames(path, cleaner, rows and max(rows, START), columns):
-        cleaner.named(frame.columns)
-        if columns is not None:
-            wanted = list(dict.fromkeys(find_column(name, frame.columns) for name in columns))
-            frame = frame if wanted == frame.columns.tolist() else frame[wanted]
+def _read(path: FilePath, cleaner: Cleaner, rows: int | None = None) -> Iterator[Table]:
+    n_read = 0
+    for frame in _raw_frames(path, cleaner, rows):
         if len(frame):
             table = cleaner.clean(frame)
             if rows and not cleaner.typed:
-                cleaner.settle(table.frame)
-            table.frame.index = pd.RangeIndex(done, done := done + len(frame))
-            if rows and streamed and len(frame) > rows:
-                for first in range(0, len(frame), rows):
-                    yield replace(table, frame=table.frame.iloc[first : first + rows])
-            else:
-                yield table
-    if not done:
-        raise BayesiftError(f"Cannot read {_shown(path)}: it has no rows of data.")
+                cleaner.fix_kinds(table.frame)
+            table.frame.index = pd.RangeIndex(n_read, n_read + len(frame))
+            n_read += len(frame)
+            yield table
+    if not n_read:
+        raise _cannot_read(path, "it has no rows of data.")
 
 
-def _frames(
-    path: FilePath, cleaner: Cleaner, rows: int | None, columns: Sequence[str] | None
-) -> Iterator[tuple[pd.DataFrame, bool]]:
-    """Each raw frame of the file, and whether its format is streamed."""
+def _raw_frames(path: FilePath, cleaner: Cleaner, rows: int | None) -> Iterator[pd.DataFrame]:
     try:
         with _local(path) as file:
             suffix = file.suffix.lower()
             if not file.stat().st_size:
                 raise BayesiftError("it is empty.")
             if suffix in _WORKBOOKS:
-                yield read_workbook(file, cleaner), False
+                yield read_workbook(file, cleaner)
             elif cleaner.reading.sheet is not None:
                 raise BayesiftError("sheet is set, but only a workbook has sheets.")
             elif suffix == ".dta":
-                yield read_stata(file, cleaner), False
+                yield read_stata(file, cleaner)
             elif suffix in (".parquet", ".pq"):
-                yield from ((frame, True) for frame in read_parquet(file, cleaner, rows, columns))
+                yield from read_parquet(file, cleaner, rows)
             else:
-                yield from ((frame, True) for frame in read_delimited(file, cleaner, rows))
-    # The parsers share no kind of error for a damaged file.
-    except Exception as error:
+                yield from read_delimited(file, cleaner, rows)
+    except Exception as error:  # The parsers share no kind of error for a damaged file.
         if isinstance(error, BayesiftError):
             reason = str(error)
         elif isinstance(error, OSError) and error.strerror:
@@ -133,7 +113,7 @@ def _frames(
         else:
             detail = " ".join(str(error).split())[:200]
             reason = f"it is damaged, or not what its extension says ({detail})."
-        raise BayesiftError(f"Cannot read {_shown(path)}: {reason}") from error
+        raise _cannot_read(path, reason) from error
 
 
 @contextmanager
@@ -155,5 +135,6 @@ def _local(path: FilePath) -> Iterator[Path]:
         yield copy
 
 
-def _shown(path: FilePath) -> str:
-    return "standard input" if path == "-" else repr(str(path))
+def _cannot_read(path: FilePath, reason: str) -> BayesiftError:
+    source = "standard input" if path == "-" else repr(str(path))
+    return BayesiftError(f"Cannot read {source}: {reason}")

@@ -5,25 +5,40 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesift.errors import count
 from bayesift.io.cells import (
     DATE,
     OTHER_MARK,
     PLAIN,
     Amount,
     amount,
+    as_text,
     level_key,
     parse_dates,
-    tidy,
 )
 
-FEW = 10  # So many distinct whole numbers may still be the codes of a factor.
-START = 10_000  # The rows that every reading sees at once, streamed or not.
+MAX_CODES = 10  # So many distinct whole numbers may still be the codes of a factor.
+FIRST_BLOCK = 10_000  # The rows that every reading sees at once, streamed or not.
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+_UNCLEAR_MARK = (
+    "could have a decimal mark or a thousands separator, and no other cell tells which. "
+    "Set decimal to '.' or ','."
+)
+_WRONG_MARK = (
+    "is not a number, since the table's decimal mark is {!r}. Correct the cell, set decimal, or "
+    "list the column under factors."
+)
+_REMEDY = "Correct the cell, list it under missing, or list the column under"
+_NOT_A_NUMBER = f"is not a number like the others. {_REMEDY} numeric or factors."
+_NOT_A_DATE = f"is not a date in the column's layout. {_REMEDY} factors."
+_UNCLEAR_DATE = "could have the day or the month first. Set dayfirst to say which."
 
 
 class Cells:
@@ -57,21 +72,22 @@ class Cells:
         """From one value for each distinct cell to one for each row."""
         return np.append(values, missing)[self.codes]
 
+    def are_digit_codes(self) -> bool:
+        return bool(self.is_text.all()) and _are_codes(self.where(self.outside(())))
 
-def as_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    return tidy(str(value))
+    def fault(self, bad: NDArray[np.bool_], problem: str) -> str | None:
+        """Name the first row that holds one of the `bad` cells, if any does."""
+        if not bad.any():
+            return None
+        first, *rest = np.flatnonzero(self.spread(bad, False)).tolist()
+        others = f" (and {count(len(rest), 'more cell')})" if rest else ""
+        return f"{self.rows[first]}{others}: {self.texts[self.codes[first]][:60]!r} {problem}"
 
 
-@dataclass
-class Parsed:
-    """A column's values, remarks on it with {} for its name, and the distinct cells at fault."""
-
+class Parsed(NamedTuple):
     values: Any
-    remarks: list[str] = field(default_factory=list)
-    bad: NDArray[np.bool_] | None = None
-    problem: str = ""
+    remarks: list[str]  # with {} for the column's name
+    fault: str | None = None
 
 
 @dataclass
@@ -87,11 +103,11 @@ class Numbers:
         unit, times = units.most_common(1)[0] if units else ("", 0)
         # "10 mg" and "20 mg" are levels, and "12 approx" among plain numbers is a slip.
         is_word = unit[:1].isalpha() and unit[-1].isalpha() and not unit.isupper()
-        if is_word and not forced and times <= max(FEW, bare):
+        if is_word and not forced and times <= max(MAX_CODES, bare):
             unit = ""
         return cls(markers, unit, forced)
 
-    def under(self, cells: Cells, mark: str) -> NDArray[np.float64]:
+    def values_under(self, cells: Cells, mark: str) -> NDArray[np.float64]:
         values = np.full(len(cells.texts), np.nan)
         for i, (cell, found) in enumerate(zip(cells.values, cells.amounts, strict=True)):
             # Beside 50%, a bare 0.5 could mean either of two numbers.
@@ -103,37 +119,25 @@ class Numbers:
     def parse(self, cells: Cells, marks: str) -> Parsed:
         """Read with each decimal mark that is still possible, and insist that they agree."""
         filled = cells.outside(self.markers)
-        readings = [self.under(cells, mark) for mark in marks]
+        readings = [self.values_under(cells, mark) for mark in marks]
         values = np.where(filled, np.fmax(readings[0], readings[-1]), np.nan)
         unclear = filled & ~np.isnan(values) & (values != np.fmin(readings[0], readings[-1]))
         stray = filled & np.isnan(values)
-        parsed = Parsed(cells.spread(np.where(unclear, np.nan, values), np.nan))
         written = cells.where(cells.is_text & filled & ~stray)
+        remarks = []
         if self.unit:
-            parsed.remarks.append(f"Read {{}} as numbers, without the {self.unit!r}.")
+            remarks.append(f"Read {{}} as numbers, without the {self.unit!r}.")
         elif not all(PLAIN[marks[0]].fullmatch(text) or "inf" in text.lower() for text in written):
-            parsed.remarks.append("Read formatted numbers, such as 1,234 or (5), in {}.")
-        if unclear.any():
-            parsed.bad = unclear
-            parsed.problem = (
-                "could have a decimal mark or a thousands separator, and no other cell tells "
-                "which. Set decimal to '.' or ','."
-            )
-        elif stray.any() and self.forced:
-            parsed.remarks.append("Took the cells of {} that are not numbers as missing.")
-        elif stray.any() and not np.isnan(self.under(cells, OTHER_MARK[marks[0]])[stray]).any():
-            parsed.bad = stray
-            parsed.problem = (
-                f"is not a number, since the table's decimal mark is {marks[0]!r}. Correct the "
-                "cell, set decimal, or list the column under factors."
-            )
-        elif stray.any():
-            parsed.bad = stray
-            parsed.problem = (
-                "is not a number like the others. Correct the cell, list it under missing, "
-                "or list the column under numeric or factors."
-            )
-        return parsed
+            remarks.append("Read formatted numbers, such as 1,234 or (5), in {}.")
+        fault = cells.fault(unclear, _UNCLEAR_MARK)
+        if stray.any() and not fault:
+            if self.forced:
+                remarks.append("Took the cells of {} that are not numbers as missing.")
+            elif np.isnan(self.values_under(cells, OTHER_MARK[marks[0]])[stray]).any():
+                fault = cells.fault(stray, _NOT_A_NUMBER)
+            else:
+                fault = cells.fault(stray, _WRONG_MARK.format(marks[0]))
+        return Parsed(cells.spread(np.where(unclear, np.nan, values), np.nan), remarks, fault)
 
 
 @dataclass
@@ -152,22 +156,12 @@ class Dates:
         nat = np.datetime64("NaT", "us")
         stray = filled & np.isnat(readings[0])
         unclear = filled & ~stray & (readings[0] != readings[-1])
-        parsed = Parsed(cells.spread(np.where(filled & ~unclear, readings[0], nat), nat))
+        values = cells.spread(np.where(filled & ~unclear, readings[0], nat), nat)
+        fault = cells.fault(stray, _NOT_A_DATE) or cells.fault(unclear, _UNCLEAR_DATE)
         if self.dayfirst is not None:
             first = "day" if self.dayfirst else "month"
-            parsed.remarks.append(f"Read {{}} as dates, with the {first} first.")
-        elif cells.is_text[filled].any():
-            parsed.remarks.append("Read {} as dates.")
-        if stray.any():
-            parsed.bad = stray
-            parsed.problem = (
-                "is not a date in the column's layout. Correct the cell, list it under missing, "
-                "or list the column under factors."
-            )
-        elif unclear.any():
-            parsed.bad = unclear
-            parsed.problem = "could have the day or the month first. Set dayfirst to say which."
-        return parsed
+            return Parsed(values, [f"Read {{}} as dates, with the {first} first."], fault)
+        return Parsed(values, ["Read {} as dates."] if cells.is_text[filled].any() else [], fault)
 
 
 @dataclass
@@ -179,11 +173,8 @@ class Booleans:
         truth = np.array([_TRUTH.get(text.lower(), np.nan) for text in cells.texts])
         values = cells.spread(np.where(filled, truth, np.nan), np.nan)
         problem = "is neither true nor false. Correct the cell, or list the column under factors."
-        complete = not np.isnan(values).any()
-        return Parsed(values == 1 if complete else values, [], filled & np.isnan(truth), problem)
-
-
-_TRUTH = {"true": 1.0, "false": 0.0}
+        fault = cells.fault(filled & np.isnan(truth), problem)
+        return Parsed(values if np.isnan(values).any() else values == 1, [], fault)
 
 
 @dataclass
@@ -194,8 +185,8 @@ class Levels:
 
     def learn(self, cells: Cells) -> "Levels":
         """Name each level by its commonest spelling at the start of the column."""
-        start = Counter(cells.texts[code] for code in cells.codes[:START].tolist() if code >= 0)
-        for text, _ in start.most_common():
+        codes = cells.codes[:FIRST_BLOCK].tolist()
+        for text, _ in Counter(cells.texts[code] for code in codes if code >= 0).most_common():
             self.label(text)
         return self
 
@@ -209,7 +200,7 @@ class Levels:
         levels = sort_levels({label for label in labels if label})
         places = {level: place for place, level in enumerate(levels)}
         codes = np.array([places[label] if label else -1 for label in labels], dtype=np.intp)
-        parsed = Parsed(pd.Categorical.from_codes(cells.spread(codes, -1), pd.Index(levels)))
+        parsed = Parsed(pd.Categorical.from_codes(cells.spread(codes, -1), pd.Index(levels)), [])
         if any(label and label != text for label, text in zip(labels, cells.texts, strict=True)):
             parsed.remarks.append("Merged spellings of one level, such as Yes and yes, in {}.")
         if not self.match_case and len({level.casefold() for level in levels}) < len(levels):
@@ -229,18 +220,17 @@ def sort_levels(levels: Collection[str]) -> list[str]:
     return sorted(levels, key=lambda level: (level.casefold(), level))
 
 
-def are_codes(texts: Collection[str]) -> bool:
-    return len(texts) <= FEW and all(text.isdigit() for text in texts)
+def _are_codes(texts: Collection[str]) -> bool:
+    return len(texts) <= MAX_CODES and all(text.isdigit() for text in texts)
 
 
 def na_is_a_code(levels: Collection[str]) -> bool:
     """Among EU and APAC, or DE and ZA, NA is a place."""
-    return all(re.fullmatch("[A-Z]{2,5}", level) for level in levels) and not (
-        {"YES", "MALE", "HIGH", "POS"} & set(levels)
-    )
+    are_capitals = all(re.fullmatch("[A-Z]{2,5}", level) for level in levels)
+    return are_capitals and {"YES", "MALE", "HIGH", "POS"}.isdisjoint(levels)
 
 
-def measured_rule(cells: Cells, markers: Collection[str], dayfirst: bool | None) -> Rule | None:
+def infer_rule(cells: Cells, markers: Collection[str], dayfirst: bool | None) -> Rule | None:
     """The rule for numbers, dates or booleans, a few stray cells apart; None for a factor."""
     filled = cells.outside(markers)
     texts, counts = cells.where(filled), cells.counts[filled]
@@ -255,12 +245,12 @@ def measured_rule(cells: Cells, markers: Collection[str], dayfirst: bool | None)
     ):
         return Dates(markers, dayfirst)
     rule = Numbers.of(cells, markers)
-    is_number = filled & ~np.isnan(np.fmax(rule.under(cells, "."), rule.under(cells, ",")))
+    is_number = filled & ~np.isnan(np.fmax(*(rule.values_under(cells, mark) for mark in ".,")))
     numbers, n_words = cells.where(is_number), cells.counts[filled & ~is_number].sum()
-    if are_codes(numbers):
+    if _are_codes(numbers):
         # A rare word among 0, 1 and 2 is a slip; a common one, such as "3+", is a level.
         return rule if n_words <= max(1, counts.sum() / 50) and 2 * n_words < counts.sum() else None
     # Percentages written both ways, or amounts in several units, are still no factor.
     n_amounts = sum(found is not None for found in cells.amounts)
-    many = n_amounts > FEW and 10 * n_amounts > 9 * len(texts)
+    many = n_amounts > MAX_CODES and 10 * n_amounts > 9 * len(texts)
     return rule if many or 2 * len(numbers) >= len(texts) else None

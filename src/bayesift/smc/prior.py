@@ -17,7 +17,7 @@ from bayesift.priors.zero_inflated import ZeroInflated, check_distribution
 # Vague priors draw 0 and infinity by rounding. Within this size, sums of squares stay finite.
 _LARGEST = 1e100
 # A rarer term might never be drawn. It is drawn this often, and weighted down to match.
-_LEAST_INCLUSION = 0.01
+_MIN_INCLUSION = 0.01
 
 
 class _Continuous:
@@ -75,7 +75,7 @@ class _Lattice:
         return np.rint(position) + self.shift
 
 
-class _Listed:
+class _Tabulated:
     """Atoms anywhere, from `rv_discrete(values=...)`. The position counts through them."""
 
     def __init__(self, dist: Any) -> None:
@@ -88,18 +88,18 @@ class _Listed:
 
     def log_density(self, position: Floats) -> Floats:
         inside = (position >= 0) & (position < len(self.atoms))
-        return np.log(inside * self.masses.take(position.astype(int), mode="clip"))
+        return np.log(np.where(inside, self.masses.take(position.astype(int), mode="clip"), 0))
 
     def value(self, position: Floats) -> Floats:
         return self.atoms.take(position.astype(int), mode="clip")
 
 
-def _axis(name: str, prior: Any) -> _Continuous | _Lattice | _Listed:
+def _axis(name: str, prior: Any) -> _Continuous | _Lattice | _Tabulated:
     dist = prior.dist if isinstance(prior, ZeroInflated) else prior
     check_distribution(f"The prior of {name!r}", dist)
-    family = getattr(dist, "dist", dist)
-    if not hasattr(family, "logpdf"):
-        return _Listed(dist) if hasattr(family, "xk") else _Lattice(dist)
+    generator = getattr(dist, "dist", dist)
+    if not hasattr(generator, "logpdf"):
+        return _Tabulated(dist) if hasattr(generator, "xk") else _Lattice(dist)
     # A slab keeps its own scale, on which leaving the term out is the same as setting it to 0.
     is_scale = dist is prior and np.isfinite(dist.support()).tolist() == [True, False]
     return _HalfLine(dist) if is_scale else _Continuous(dist)
@@ -116,10 +116,9 @@ class JointPrior:
             )
         self.names = list(priors)
         self._axes = [_axis(name, prior) for name, prior in priors.items()]
-        self._stated: Floats = np.array(
-            [p.inclusion if isinstance(p, ZeroInflated) else 1.0 for p in priors.values()], float
-        )
-        self.inclusion: Floats = self._stated.clip(_LEAST_INCLUSION)
+        stated = [p.inclusion if isinstance(p, ZeroInflated) else 1.0 for p in priors.values()]
+        self._stated: Floats = np.array(stated, float)
+        self.inclusion: Floats = self._stated.clip(_MIN_INCLUSION)
         self.optional: Bools = self.inclusion < 1
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Bools]:
@@ -131,9 +130,8 @@ class JointPrior:
     def log_density(self, position: Floats, included: Bools) -> Floats:
         with np.errstate(all="ignore"):
             slab = [axis.log_density(x) for axis, x in zip(self._axes, position.T, strict=True)]
-            total = np.where(
-                included, np.column_stack(slab) + np.log(self.inclusion), np.log1p(-self.inclusion)
-            ).sum(axis=1)
+            if_included = np.column_stack(slab) + np.log(self.inclusion)
+            total = np.where(included, if_included, np.log1p(-self.inclusion)).sum(axis=1)
         return np.where(np.isfinite(total), total, -np.inf)
 
     def log_correction(self, included: Bools) -> Floats:

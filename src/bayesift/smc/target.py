@@ -1,8 +1,8 @@
 """Particles, and the one place where the user's likelihood is called and checked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,15 +34,16 @@ class Particles:
     def __len__(self) -> int:
         return len(self.position)
 
-    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(*(array[rows] for array in vars(self).values()))
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Particles":
+        return Particles(*(array[rows] for array in vars(self).values()))
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+    def join(self, *others: "Particles") -> "Particles":
+        fields = zip(*(vars(part).values() for part in (self, *others)), strict=True)
+        return Particles(*map(np.concatenate, fields))
 
-    def log_density(self, stage: Temperature) -> Floats:
-        return self.log_prior + stage.power * self.log_likelihood + self.included @ stage.tilt
+    def log_density(self, temperature: Temperature) -> Floats:
+        power, tilt = temperature
+        return self.log_prior + power * self.log_likelihood + self.included @ tilt
 
 
 @dataclass
@@ -58,36 +59,25 @@ class Target:
         return self.at(*self.prior.draw(n, rng))
 
     def at(self, position: Floats, included: Bools, wanted: Bools | bool = True) -> Particles:
-        """Particles at these points. Those not wanted or outside the prior get −inf, unasked."""
+        """Particles at these points. Those not wanted or outside the prior get −inf, at no cost."""
         log_prior = self.prior.log_density(position, included)
-        asked = wanted & (log_prior > -np.inf)
-        values = self.prior.values(position[asked], included[asked])
-        # Copies, so that a likelihood which works in place harms nothing.
+        needed = wanted & (log_prior > -np.inf)
+        values = self.prior.values(position[needed], included[needed])
         chunks = (
-            dict(zip(self.prior.names, values[at : at + self.chunk_size].T.copy(), strict=True))
+            dict(zip(self.prior.names, values[at : at + self.chunk_size].T, strict=True))
             for at in range(0, len(values), self.chunk_size)
         )
         log_likelihood = np.full(len(position), -np.inf)
-        log_likelihood[asked] = np.concatenate([np.empty(0), *self.run(_evaluate, chunks)])
+        log_likelihood[needed] = np.concatenate([np.empty(0), *self.run(_evaluate, chunks)])
         self.n_evaluations += len(values)
-        self._check(log_likelihood[asked], values)
         log_likelihood += self.prior.log_correction(included)
         return Particles(position, included, log_prior, log_likelihood)
-
-    def _check(self, log_likelihood: Floats, values: Floats) -> None:
-        for row in np.flatnonzero(~(log_likelihood < np.inf))[:1]:
-            found = "NaN" if np.isnan(log_likelihood[row]) else "+inf"
-            point = zip(self.prior.names, values[row], strict=True)
-            raise BayesiftError(
-                f"log_likelihood returned {found} at {', '.join(f'{k}={v:g}' for k, v in point)}. "
-                "Return -inf where the data are impossible, or choose priors that rule such "
-                "values out."
-            )
 
 
 def _evaluate(log_likelihood: LogLikelihood, draws: dict[str, Floats]) -> Floats:
     n = len(next(iter(draws.values())))
-    returned = log_likelihood(draws)
+    # Copies, so that a likelihood which works in place harms nothing.
+    returned = log_likelihood({name: values.copy() for name, values in draws.items()})
     result = np.asarray(returned)
     if result.dtype.kind not in "fiu":
         found = f"{result.dtype} values" if result.ndim else repr(returned)
@@ -96,5 +86,12 @@ def _evaluate(log_likelihood: LogLikelihood, draws: dict[str, Floats]) -> Floats
         raise BayesiftError(
             f"log_likelihood was given {count(n, 'draw')} and returned shape {result.shape}. "
             f"It must return one value for each draw, shape ({n},): sum over the data's rows only."
+        )
+    if not (result < np.inf).all():
+        row = np.argmin(result < np.inf)
+        point = ", ".join(f"{name}={values[row]:g}" for name, values in draws.items())
+        raise BayesiftError(
+            f"log_likelihood returned {'NaN' if np.isnan(result[row]) else '+inf'} at {point}. "
+            "Return -inf where the data are impossible, or choose priors that rule such values out."
         )
     return result.astype(float)

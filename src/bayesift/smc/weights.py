@@ -4,16 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 from bayesift.arrays import Floats, Ints
 from bayesift.smc.target import Particles
 
 
-def normalize(log_weights: Floats) -> tuple[Floats, float]:
-    """Weights that sum to 1, and the log of their mean before that."""
-    top = log_weights.max()
-    weights = np.exp(log_weights - top)
-    return weights / weights.sum(), float(top + np.log(weights.mean()))
+def log_mean_exp(log_weights: Floats) -> float:
+    return float(logsumexp(log_weights) - np.log(len(log_weights)))
 
 
 def effective_size(weights: Floats) -> float:
@@ -27,10 +25,10 @@ def resample(weights: Floats, n: int, rng: np.random.Generator) -> Ints:
 
 
 @dataclass(frozen=True)
-class Sample:
+class WeightedSample:
     """Weighted particles that stand for the posterior.
 
-    Each descends from one of `n_founders` independent draws from the prior. Relatives are alike,
+    Each descends from one of `n_ancestors` independent draws from the prior. Relatives are alike,
     so errors treat each lineage as one cluster. Under plain weighting every draw is its own
     lineage, and the same formulas are the delta method of importance sampling.
     """
@@ -38,27 +36,28 @@ class Sample:
     particles: Particles
     weights: Floats
     log_marginal_likelihood: float
-    founder: Ints
-    n_founders: int
+    ancestor: Ints
+    n_ancestors: int
     n_steps: int
 
     @classmethod
-    def by_weighting(cls, draws: Particles) -> "Sample":
-        return cls(draws, *normalize(draws.log_likelihood), np.arange(len(draws)), len(draws), 0)
+    def by_weighting(cls, draws: Particles) -> "WeightedSample":
+        weights, n = softmax(draws.log_likelihood), len(draws)
+        return cls(draws, weights, log_mean_exp(draws.log_likelihood), np.arange(n), n, n_steps=0)
 
     @property
     def n_lineages(self) -> float:
         """The effective number of lineages."""
-        return effective_size(np.bincount(self.founder, self.weights).astype(float))
+        return effective_size(np.bincount(self.ancestor, self.weights).astype(float))
 
     @property
     def log_marginal_likelihood_error(self) -> float:
-        return float(np.sqrt(max(0, 1 / self.n_lineages - 1 / self.n_founders)))
+        return float(np.sqrt(max(0, 1 / self.n_lineages - 1 / self.n_ancestors)))
 
-    def errors(self, columns: Floats) -> Floats:
+    def standard_errors(self, columns: Floats) -> Floats:
         """The standard error of each column's weighted mean."""
         deviations = self.weights * (columns - self.weights @ columns).T
-        totals = np.array([np.bincount(self.founder, row) for row in deviations])
+        totals = np.array([np.bincount(self.ancestor, row) for row in deviations])
         # Centring costs one lineage, as it costs one degree of freedom in a sample variance.
         correction = self.n_lineages / max(self.n_lineages - 1, 1)
         return np.asarray(np.sqrt(correction * np.square(totals).sum(axis=1)))
@@ -74,14 +73,11 @@ class Sample:
         position = self.particles.position
         lower = (position <= np.median(position, axis=0)).astype(float)
         share = self.weights @ lower
-        squared_errors = self.errors(lower) ** 2 / (share * (1 - share)).clip(1e-9)
+        squared_errors = self.standard_errors(lower) ** 2 / (share * (1 - share)).clip(1e-9)
         return float(1 / max(squared_errors.max(), self.weights @ self.weights))
 
     @property
-    def slab_sizes(self) -> Floats:
+    def slab_ess(self) -> Floats:
         """For each parameter, the effective size under weighting of the draws that include it."""
-        log_likelihood = self.particles.log_likelihood
-        slabs = (log_likelihood[held] for held in self.particles.included.T)
-        return np.array(
-            [effective_size(normalize(s)[0]) if np.isfinite(s).any() else 0 for s in slabs]
-        )
+        slabs = (self.particles.log_likelihood[rows] for rows in self.particles.included.T)
+        return np.array([effective_size(softmax(s)) if np.isfinite(s).any() else 0 for s in slabs])

@@ -72,7 +72,7 @@ def bare(frame):
     return "," * (frame.shape[1] - 1)
 
 
-SAVINGS = {
+DIALECTS = {
     "semicolons": (lambda f: plain(f, sep=";", decimal=","), "semicolons"),
     "quoted decimal commas": (lambda f: plain(f, decimal=","), None),
     "tabs": (lambda f: plain(f, sep="\t"), "tabs"),
@@ -93,9 +93,9 @@ SAVINGS = {
 
 
 @pytest.mark.parametrize("name", ["birthwt", "uscrime"])
-@pytest.mark.parametrize("saving", SAVINGS)
-def test_ways_of_saving(save, name, saving):
-    write, note = SAVINGS[saving]
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_dialects_give_the_same_table(save, name, dialect):
+    write, note = DIALECTS[dialect]
     path = save(write(clean(name)))
     table = read_table(path)
     assert not table.faults
@@ -115,7 +115,9 @@ def test_formats(tmp_path, suffix):
     else:
         writers.get(suffix, frame.to_csv)(path, index=False)
     assert_frame_equal(read_table(path).frame, frame, check_dtype=suffix != "dta")
-    assert_frame_equal(streamed(path, columns=["AGE"])[0], frame[["age"]], check_dtype=False)
+    joined, chunks = streamed(path, rows=100)
+    assert_frame_equal(joined, frame, check_dtype=suffix != "dta")
+    assert len(chunks) == (1 if suffix in ("xlsx", "dta") else 2)
 
 
 def test_standard_input(monkeypatch):
@@ -132,6 +134,17 @@ def test_encodings(save):
     assert len(read_table(save(long.encode("utf-16"))).frame) == 40_000
     with pytest.raises(BayesiftError, match="Set encoding"):
         read_table(save(b"a,b\n" + b"123456789,Bonn\n" * 80_000 + "1,Köln".encode("cp1252")))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["été", "élevé", "modéré"], ["Île-de-France", "Rhône-Alpes"], ["sää", "jää"], ["£", "£££"]],
+)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_words_that_are_mostly_accents(save, words, encoding):
+    frame = pd.DataFrame({"durée": range(200), "sää": np.resize(words, 200)})
+    table = read_table(save(plain(frame, sep=";").encode(encoding)))
+    assert table.frame.to_dict("list") == frame.to_dict("list")
 
 
 def test_sheets(tmp_path):
@@ -312,6 +325,7 @@ JUNK = np.random.default_rng(0).bytes(3000)
         ('a,b\n1,2\n3,"x\n4,5\n', "a.csv", "quote opened on line 3"),
         (JUNK, "a.csv", "not text"),
         (bytes(3000), "a.csv", "not text"),
+        ("größe,n\n1,2\n".encode("utf-16-le"), "a.csv", "not text"),
         *((JUNK, f"a.{suffix}", "damaged") for suffix in ["xlsx", "dta", "gz", "zip", "xz"]),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
@@ -404,7 +418,7 @@ def tables(draw):
     st.sampled_from(["", "A title\n\n"]),
     st.booleans(),
 )
-def test_random_tables_come_back(tmp_path_factory, frame, marks, encoding, missing, title, index):
+def test_random_tables_round_trip(tmp_path_factory, frame, marks, encoding, missing, title, index):
     path = tmp_path_factory.getbasetemp() / "random.csv"
     text = frame.to_csv(sep=marks[0], decimal=marks[1], na_rep=missing, index=index)
     path.write_bytes((title + text).encode(encoding))
@@ -415,14 +429,14 @@ def test_random_tables_come_back(tmp_path_factory, frame, marks, encoding, missi
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(tables())
-def test_random_workbooks_come_back(tmp_path_factory, frame):
+def test_random_workbooks_round_trip(tmp_path_factory, frame):
     path = tmp_path_factory.getbasetemp() / "random.xlsx"
     frame.to_excel(path, index=False)
     expected = as_table(frame).frame
     assert_frame_equal(read_table(path).frame, expected, check_dtype=False, rtol=1e-14, atol=0)
 
 
-def test_written_text_is_no_formula(tmp_path, capsys):
+def test_written_csv_is_safe_from_formula_injection(tmp_path, capsys):
     text = ["=1+1", " @x", "-2+3", "-2.5", "a\r=1"]
     frame = pd.DataFrame({"=a": pd.Categorical(text), "n": -1.5}).rename_axis("+row")
     write_csv(frame, tmp_path / "out.csv")

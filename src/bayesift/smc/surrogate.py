@@ -4,17 +4,17 @@ It only shapes proposals. Where it fits badly they are rejected, and the answer 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.smc.target import Particles, Temperature
 
-_MOST_PRODUCTS = 1_000
-_ROWS_PER_PRODUCT = 4
+_MAX_PRODUCTS = 1_000
+_POINTS_PER_PRODUCT = 4
 # No direction is given more than 1 / this times the variance that the particles show in it.
-_LEAST_CURVATURE = 0.25
+_MIN_CURVATURE = 0.25
 _RIDGE = 1e-10
 
 
@@ -29,59 +29,57 @@ class Gaussians(NamedTuple):
 
 
 @dataclass(frozen=True)
-class QuadraticSurrogate:
-    """log density ≈ bonus·included + slope·u − ½ u' curvature u, for standardised positions u.
+class Surrogate:
+    """log density ≈ log_odds·included + slope·u − ½ u' curvature u, for standardised positions u.
 
     Leaving a parameter out is conditioning on its being 0, so correlated ones make up for it.
     """
 
     centre: Floats
     scale: Floats
-    bonus: Floats
+    log_odds: Floats
     slope: Floats
     curvature: Floats
 
     @classmethod
-    def fit(cls, points: Particles, stage: Temperature, last_scale: Floats) -> "QuadraticSurrogate":
+    def fit(cls, points: Particles, temperature: Temperature, last_scale: Floats) -> Self:
         """By least squares: exact for a linear model with normal priors and known noise."""
         n, d = points.position.shape
         # Zeros say nothing of a term's width, so each counts as a draw of its usual size.
-        held = points.included.sum(axis=0)
-        usual = np.where(held, np.square(points.position).sum(axis=0) / held.clip(1), last_scale**2)
-        hidden = (1 - held / n) * usual
-        centre, variance = points.position.mean(axis=0), points.position.var(axis=0) + hidden
+        n_in = points.included.sum(axis=0)
+        usual = np.where(n_in, np.square(points.position).sum(axis=0) / n_in.clip(1), last_scale**2)
+        unseen = (1 - n_in / n) * usual
+        centre, variance = points.position.mean(axis=0), points.position.var(axis=0) + unseen
         scale = np.where(variance > 0, np.sqrt(variance), last_scale)
         u = (points.position - centre) / scale
-        variances, axes = np.linalg.eigh(u.T @ u / n + np.diag(hidden / scale**2))
+        variances, axes = np.linalg.eigh(u.T @ u / n + np.diag(unseen / scale**2))
         whiten = axes / np.sqrt(variances.clip(1e-12))
         z = u @ whiten
 
         i, j = np.triu_indices(d)
-        if len(i) > min(_MOST_PRODUCTS, n / _ROWS_PER_PRODUCT):
+        if len(i) > min(_MAX_PRODUCTS, n / _POINTS_PER_PRODUCT):
             i = j = np.arange(d)
         features = np.column_stack([points.included, z, z[:, i] * z[:, j]])
         features -= features.mean(axis=0)
         # What the points leave open stays as in the Gaussian that has their covariance.
-        excess = points.log_density(stage) + np.square(z).sum(axis=1) / 2
+        excess = points.log_density(temperature) + np.square(z).sum(axis=1) / 2
         gram = features.T @ features
         gram += _RIDGE * np.diag(gram.diagonal() + 1)
         solution = np.linalg.solve(gram, features.T @ (excess - excess.mean()))
-        bonus, slope, products = np.split(solution, [d, 2 * d])
+        log_odds, slope, products = np.split(solution, [d, 2 * d])
 
         upper = np.zeros((d, d))
         upper[i, j] = products
         curvatures, directions = np.linalg.eigh(np.eye(d) - upper - upper.T)
-        root = whiten @ directions * np.sqrt(curvatures.clip(_LEAST_CURVATURE))
+        root = whiten @ directions * np.sqrt(curvatures.clip(_MIN_CURVATURE))
         curvature = root @ root.T
-        return cls(
-            centre, scale, bonus, whiten @ slope, curvature + 1e-12 * np.diag(curvature.diagonal())
-        )
+        curvature += 1e-12 * np.diag(curvature.diagonal())
+        return cls(centre, scale, log_odds, whiten @ slope, curvature)
 
     def given(self, included: Bools) -> Gaussians:
-        keys = np.packbits(included, axis=1)
-        _, first, model = np.unique(
-            keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
-        )
+        bits = np.packbits(included, axis=1)
+        keys = bits.view(f"V{bits.shape[1]}").ravel()  # far quicker to sort than rows
+        _, first, model = np.unique(keys, return_index=True, return_inverse=True)
         models = included[first]
         pairs = models[:, :, None] & models[:, None, :]
         precision = np.where(pairs, self.curvature, np.eye(len(self.scale)))
@@ -91,7 +89,8 @@ class QuadraticSurrogate:
         root = np.linalg.cholesky(precision)
         widths = np.sqrt(2 * np.pi) * self.scale / root.diagonal(axis1=1, axis2=2)
         log_volume = (models * np.log(widths)).sum(axis=1)
-        peak = models @ self.bonus + ((self.slope - mean @ self.curvature / 2) * mean).sum(axis=1)
+        height = ((self.slope - mean @ self.curvature / 2) * mean).sum(axis=1)
+        peak = models @ self.log_odds + height
         return Gaussians(model, mean, root, log_volume, peak + log_volume)
 
     def log_evidence(self, included: Bools) -> Floats:

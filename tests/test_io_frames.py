@@ -125,7 +125,7 @@ def test_row_names_read_by_pandas_are_left_out():
         ([1, 2], "not list"),
     ],
 )
-def test_what_is_no_table(source, message):
+def test_what_is_not_a_table_is_refused(source, message):
     with pytest.raises(BayesiftError, match=message):
         as_table(source)
 
