@@ -5,6 +5,7 @@ from pictures import panels, save
 import bayesift as bs
 
 fit = bs.select("y ~ .", bs.dataset("uscrime"))
+print(fit)
 save(fit.plot.inclusion(), "inclusion")
 
 left, right = panels(2, height=4.4)

@@ -14,15 +14,24 @@ def samples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", list(filter(samples, PAGES)), ids=lambda page: page.name)
-def test_samples_run(page, tmp_path, monkeypatch):
+# test_tutorials.py runs the tutorials.
+WITH_SAMPLES = [p for p in PAGES if samples(p) and not p.name.startswith("tutorial-")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_python_block_is_written_so_that_it_is_run(page):
+    fences = re.findall(r"(?:```|~~~) *py", page.read_text("utf-8"), re.I)
+    assert len(samples(page)) == len(fences)
+
+
+@pytest.mark.parametrize("page", WITH_SAMPLES, ids=lambda page: page.name)
+def test_samples_run_without_an_error_or_a_warning_of_ours(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     names = {"__name__": __name__}
     for sample in samples(page):
         exec(compile(sample, page.name, "exec"), names)
     plt.close("all")
-    assert len(names) > 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

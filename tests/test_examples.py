@@ -1,3 +1,5 @@
+"""Each script in examples/ makes the pictures that its page shows."""
+
 import re
 import runpy
 import sys
@@ -15,10 +17,11 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     ("script", "page", "printed"),
     [
-        ("gallery", "plots", ""),
+        ("gallery", "plots", "47 rows, 15 candidate terms"),
         ("crickets", "tutorial-crickets", "slope 0, Zellner–Siow: median log10 Bayes factor -2.0"),
         ("spike_and_slab", "tutorial-spike-and-slab", "y_noise: inclusion 0.0956 exactly"),
         ("birth_weight", "tutorial-birth-weight", "In every model: age and race."),
+        ("pruning", "tutorial-pruning", "Kept a_1 b_2 c_1 d_2\n"),
     ],
 )
 def test_a_script_makes_the_pictures_of_its_page(

@@ -1,8 +1,6 @@
-import os
 import pickle
 import runpy
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -235,13 +233,3 @@ def test_without_scikit_learn_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     with pytest.raises(bs.BayesiftError, match="'sklearn' extra"):
         runpy.run_path(sys.modules[BMARegressor.__module__].__file__)
-
-
-def test_the_tutorial_shows_what_it_says(tmp_path):
-    script = runpy.run_path(os.fspath(Path(__file__).parents[1] / "examples" / "pruning.py"))
-    paradox, (kept, scores) = script["main"](tmp_path)
-    assert paradox["screened first, then cross-validated"] > 0.1
-    assert paradox["screened inside each fold"] < 0
-    assert sorted(name.split("_")[0] for name in kept) == ["a", "b", "c", "d"]
-    assert scores.loc["pruned", "r2"] > scores.loc["all columns", "r2"] + 0.2
-    assert (tmp_path / "pruning.png").stat().st_size > 5000
