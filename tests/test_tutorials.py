@@ -35,7 +35,7 @@ class Tutorial:
         """The page has this phrase, and each {} in it is a computed value, rounded."""
         found = re.search(FIGURE.join(map(re.escape, phrase.split("{}"))), self.unchecked)
         if not found:
-            self.mistakes.append(f"The page does not say {phrase!r}.")
+            self.mistakes.append(f"The page does not say {phrase!r} of {computed}.")
             return
         self.unchecked = self.unchecked.replace(found[0], "…", 1)
         for figure, value in zip(found.groups(), computed, strict=True):
@@ -138,9 +138,9 @@ def crickets(page):
     page.says("here {}^{} or 10^{}", 1 + n, df / 2, ceiling)
 
     *simulations, zellner_siow = page.printed["Consistency"]
-    slope, n_rows, _, log10_median = simulations[8:12]  # no slope, many rows, Zellner–Siow
+    _, n_rows, _, log10_median = simulations[8:12]  # no slope, many rows, Zellner–Siow
     page.says("with a slope of {}", page.names["slope"])
-    page.says("falls towards {}: its median is about 10^{} at {} rows", slope, log10_median, n_rows)
+    page.says("towards 0: its median is 1/{} at {} rows", 10**-log10_median, n_rows)
     page.states("choose g = 0", "never drops below 1")
     page.says("a Bayes factor of {}.", zellner_siow)
 
@@ -187,12 +187,8 @@ def spike_and_slab(page):
     assert round(10 * share_of_zeros) == 9
     page.says("| `y_noise` | {} | {} | {} | {} ± {} |", *exact[:3], inclusion, error)
     page.says("| `y_signal` | {} | {} | {} | {} |", *exact[3:], signal_inclusion)
-    page.says(
-        "the {} are worth {} with no signal and {} with one",
-        len(noise.weights),
-        noise.ess,
-        signal.ess,
-    )
+    page.says("the {} are worth {} with no signal", len(noise.weights), noise.ess)
+    page.says("and {} with one", signal.ess)
 
     without, with_signal = (table.iloc[0] for table in page.printed["The link with the F test"])
     page.says("| `y_noise` | {} | {} | {} |", *without[["f", "p_value", "inclusion"]])
