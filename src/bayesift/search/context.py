@@ -13,7 +13,6 @@ class NoCheckpoint:
 
     def resume(self, plan: object) -> Any:
         """`plan` is plain data that tell how the sum is cut into jobs."""
-        return None
 
     def offer(self, state: Any) -> None:
         pass

@@ -38,7 +38,7 @@ class PrioritySample:
     top_threshold: float = -np.inf  # every model with a larger log weight is here
     priority_threshold: float = -np.inf
 
-    def __add__(self, other: "PrioritySample") -> "PrioritySample":
+    def __add__(self, other: Self) -> "PrioritySample":
         return PrioritySample(
             np.concatenate([self.models, other.models]),
             np.concatenate([self.log_weights, other.log_weights]),
@@ -107,7 +107,7 @@ class ModelSums:
     def log_total(self) -> float:
         return float(np.logaddexp.reduce(self.log_size))
 
-    def __add__(self, other: "ModelSums") -> "ModelSums":
+    def __add__(self, other: Self) -> "ModelSums":
         share = expit(other.log_total - self.log_total) if other.log_total > -np.inf else 0
         return ModelSums(
             np.logaddexp(self.log_in, other.log_in),
