@@ -28,43 +28,42 @@ from bayesift.kernels.lanes import (
 from bayesift.kernels.model_prior import PriorTable, count_by_stage, parents_in, size_prior
 from bayesift.kernels.sweep import Sweep, add_column, block_change, drop_column, refresh
 
-COLUMNS, SIZE, DRAWN, OUTGROWN = range(4)
-EXTRA, TIME = range(2)
+COLUMNS, SIZE, DRAWN, AT_LIMIT = range(4)
+LOG_FACTOR, TIME = range(2)
 
 _LEAST_PIVOT = 1e-11
 _REBUILD_EVERY = 512
 
 
-class Terms(NamedTuple):
-    """The terms in play. The first `plain` have one column, no relatives, and are of stage 0."""
+class Target(NamedTuple):
+    """The active terms. The first `simple` have one column, no relatives, and are of stage 0."""
 
-    term: Ints  # each one's number in the rules
-    edge: Ints  # term t has the columns edge[t]:edge[t + 1]
-    log_factor: Floats  # (padded terms,): beyond the rules'
-    log_odds: Floats  # (padded terms,): the rules' own
-    plain: int
+    terms: Ints  # each one's number in `prior`
+    edges: Ints  # term t has the columns edges[t]:edges[t + 1]
+    simple: int
+    log_factor: Floats  # (padded terms,): beyond the prior's
+    log_odds: Floats  # (padded terms,): the prior's own
+    prior: PriorTable
+    curves: BayesFactorCurves
     can_grow: bool  # larger tables could be had, so a model at their limit must be reported
 
 
-class Walker(NamedTuple):
-    state: Floats  # (padded terms,): 1 if the term is in, else 0
-    before: Floats  # the same, before a jump
-    odds: Floats  # (padded terms,): log odds of flipping
+class State(NamedTuple):
+    sweep: Sweep
+    included: Floats  # (padded terms,): 1 or 0
+    log_odds: Floats  # (padded terms,): of flipping
     rates: Floats  # (padded terms,)
-    flips: Floats  # (padded terms,): probability of flipping, and of not
-    stays: Floats
-    members: Ints
-    present: Bools
-    tally: Ints
-    other_tally: Ints
-    block: Floats
-    counts: Ints  # COLUMNS, SIZE, DRAWN, OUTGROWN
-    numbers: Floats  # EXTRA: the log factors and determinant; TIME
+    members: Ints  # the model's terms, by their numbers in the prior
+    present: Bools  # the same as a mask
+    stage_counts: Ints
+    trial_counts: Ints
+    counts: Ints  # COLUMNS, SIZE, DRAWN, AT_LIMIT
+    sums: Floats  # LOG_FACTOR, with the determinant; TIME
 
 
-class Record(NamedTuple):
-    on: Floats  # (padded terms,): time integrals of the conditional probability of being in
-    off: Floats
+class Trace(NamedTuple):
+    mass_in: Floats  # (padded terms,): time integrals of the conditional probability of being in
+    mass_out: Floats
     size: Floats
     times: Floats  # when to take the draws, and then when to stop
     draws: Ints  # (draws, most terms)
@@ -83,237 +82,233 @@ def _curve(curves: BayesFactorCurves, r: Lanes, inside: Lanes, down: int, up: in
 
 @inlined
 def _one_curve(curves: BayesFactorCurves, r: float, k: int) -> float:
-    return float(lane(_curve(curves, spread(r), spread(0.0), k * 0, k), 0))
+    return float(lane(_curve(curves, spread(r), spread(0.0), k, k), 0))
 
 
 @helper
-def _flip(sweep: Sweep, terms: Terms, curves: BayesFactorCurves, walker: Walker, t: int) -> float:
+def _flip(target: Target, state: State, t: int) -> float:
     """Flip term t, and return the least relative pivot."""
-    counts, term, least = walker.counts, terms.term[t], 1.0
-    entering = walker.state[t] < 0.5
-    for j in range(terms.edge[t], terms.edge[t + 1]):
-        k, pivot = counts[COLUMNS], 0.0
+    sweep, counts, term = state.sweep, state.counts, target.terms[t]
+    entering = state.included[t] < 0.5
+    step, least = 1 if entering else -1, 1.0
+    for j in range(target.edges[t], target.edges[t + 1]):
         if entering:
-            pivot = add_column(sweep, k, j)
+            pivot = add_column(sweep, counts[COLUMNS], j)
             least = min(least, pivot / sweep.diagonal[j])
         else:
-            for m in range(k):
-                pivot += sweep.rows[m, j] ** 2
-            drop_column(sweep, k, j)
-        counts[COLUMNS] += 1 if entering else -1
-        if curves.penalised:
-            walker.numbers[EXTRA] -= math.log(max(pivot, 1e-300)) / 2
-    walker.numbers[EXTRA] += terms.log_factor[t] if entering else -terms.log_factor[t]
-    walker.state[t], walker.present[term] = entering, entering
-    walker.members[counts[SIZE]] = term
-    counts[SIZE] += 1 if entering else -1
-    for i in range(0 if entering else counts[SIZE]):
-        if walker.members[i] == term:
-            walker.members[i] = walker.members[counts[SIZE]]
+            pivot = drop_column(sweep, counts[COLUMNS], j)
+        counts[COLUMNS] += step
+        if target.curves.penalised:
+            state.sums[LOG_FACTOR] -= math.log(max(pivot, 1e-300)) / 2
+    state.sums[LOG_FACTOR] += step * target.log_factor[t]
+    state.included[t] = state.present[term] = entering
+    if entering:
+        state.members[counts[SIZE]] = term
+    else:
+        for i in range(counts[SIZE]):
+            if state.members[i] == term:
+                state.members[i] = state.members[counts[SIZE] - 1]
+    counts[SIZE] += step
     return least
 
 
 @helper
-def _rebuild(
-    sweep: Sweep, terms: Terms, curves: BayesFactorCurves, walker: Walker, least: float
-) -> bool:
-    """Build the model of `walker.state` afresh. Say whether every term of it could be kept."""
-    whole, t = True, -1
-    while t < len(terms.term):
-        if t < 0:
-            walker.counts[COLUMNS], walker.counts[SIZE], walker.numbers[EXTRA] = 0, 0, 0.0
-            for j in range(len(sweep.inside)):
-                sweep.inside[j] = 0.0
-        else:
-            wanted = walker.state[t] > 0.5
-            walker.state[t], walker.present[terms.term[t]] = 0.0, False
-            if wanted:
-                fits = walker.counts[COLUMNS] + terms.edge[t + 1] - terms.edge[t] <= len(sweep.rows)
-                if not fits or _flip(sweep, terms, curves, walker, t) < least:
-                    walker.state[t], whole, t = 0.0, False, -2
-        t += 1
-    return whole
+def _build(target: Target, state: State, least_pivot: float) -> int:
+    """Add the included terms to an empty model. Return the first that does not fit, or -1."""
+    state.counts[COLUMNS] = state.counts[SIZE] = state.sums[LOG_FACTOR] = 0
+    for j in range(len(state.sweep.inside)):
+        state.sweep.inside[j] = 0.0
+    for t in range(len(target.terms)):
+        state.present[target.terms[t]] = False
+        if state.included[t] > 0.5:
+            width = target.edges[t + 1] - target.edges[t]
+            if state.counts[COLUMNS] + width > len(state.sweep.rows):
+                return t
+            state.included[t] = 0.0
+            if _flip(target, state, t) < least_pivot:
+                return t
+    return -1
+
+
+@inlined
+def _rebuild(target: Target, state: State, least_pivot: float) -> None:
+    while True:
+        unfit = _build(target, state, least_pivot)
+        if unfit < 0:
+            return
+        state.included[unfit] = 0.0
 
 
 @helper
-def _weigh(
-    sweep: Sweep, terms: Terms, rules: PriorTable, curves: BayesFactorCurves, walker: Walker
-) -> float:
+def _weigh(target: Target, state: State) -> float:
     """Fill in the log odds of flipping each term, and return the model's own log weight."""
-    k, size, tally = walker.counts[COLUMNS], walker.counts[SIZE], walker.tally
-    r, zero = refresh(sweep, k), size * 0
-    factors = count_by_stage(rules, walker.members, size, walker.present, tally)
-    sized, fit = size_prior(rules, tally, zero, zero), _one_curve(curves, r, k)
-    up = size_prior(rules, tally, zero, zero + 1) - sized - fit
-    down = size_prior(rules, tally, zero, zero - 1) - sized - fit
-    for v in range((terms.plain + LANES - 1) // LANES):
-        inside, pivot, effect = (
-            strip(sweep.inside)[v],
-            strip(sweep.pivots)[v],
-            strip(sweep.effects)[v],
-        )
+    sweep, prior, curves = state.sweep, target.prior, target.curves
+    k, size, counts = state.counts[COLUMNS], state.counts[SIZE], state.stage_counts
+    zero = size * 0  # A literal 0 would be compiled as a type of its own.
+    r = refresh(sweep, k)
+    factors = count_by_stage(prior, state.members, size, state.present, counts)
+    log_size, log_fit = size_prior(prior, counts, zero, zero), _one_curve(curves, r, k)
+    up = size_prior(prior, counts, zero, zero + 1) - log_size - log_fit
+    down = size_prior(prior, counts, zero, zero - 1) - log_size - log_fit
+    _weigh_simple(target, state, r, down, up)
+    widest = 1
+    for t in range(target.simple, len(target.terms)):
+        step = -1 if state.included[t] > 0.5 else 1
+        width = target.edges[t + 1] - target.edges[t]
+        widest = max(widest, width)
+        state.log_odds[t] = BLOCKED
+        log_prior = _flipped_prior(target, state, t, step, factors)
+        if log_prior > BLOCKED / 2:
+            change, log_determinant, least = block_change(sweep, k, target.edges[t], width)
+            if least > _LEAST_PIVOT:
+                gain = _one_curve(curves, r - step * change, k + step * width) - log_fit
+                state.log_odds[t] = gain + log_prior - log_size + step * target.log_factor[t]
+                if curves.penalised:
+                    state.log_odds[t] -= log_determinant / 2
+    for t in range(len(target.terms), len(state.log_odds)):
+        state.log_odds[t] = BLOCKED
+    if target.can_grow and k + widest > len(sweep.rows):
+        state.counts[AT_LIMIT] = 1
+    return float(log_fit + log_size + factors + state.sums[LOG_FACTOR])
+
+
+@inlined
+def _weigh_simple(target: Target, state: State, r: float, down: float, up: float) -> None:
+    """A flip moves r by effect² / pivot. `down` or `up` holds what all terms' odds share."""
+    sweep, k = state.sweep, state.counts[COLUMNS]
+    for v in range((target.simple + LANES - 1) // LANES):
+        inside = strip(sweep.inside)[v]
+        pivot, effect = strip(sweep.pivots)[v], strip(sweep.effects)[v]
         sign = 1 - 2 * inside
-        odds = _curve(curves, r - sign * effect * effect / pivot, inside, k - 1, k + 1)
+        odds = _curve(target.curves, r - sign * effect * effect / pivot, inside, k - 1, k + 1)
         odds += where(inside > 0.5, down, up)
-        odds += sign * (strip(terms.log_factor)[v] + strip(terms.log_odds)[v])
-        if curves.penalised:
+        odds += sign * (strip(target.log_factor)[v] + strip(target.log_odds)[v])
+        if target.curves.penalised:
             odds -= 0.5 * log(maximum(pivot, 1e-300))
         full_rank = pivot > strip(sweep.diagonal)[v] * (1 - inside) * _LEAST_PIVOT
-        strip(walker.odds)[v] = where(full_rank, odds, BLOCKED)
-    widest = 1
-    for t in range(terms.plain, len(terms.term)):
-        term, width = terms.term[t], terms.edge[t + 1] - terms.edge[t]
-        step, widest = 1 - 2 * int(walker.state[t]), max(widest, width)
-        if not parents_in(rules, walker.present, term):
-            prior = BLOCKED
-        elif rules.child_start[term] == rules.child_start[term + 1]:
-            prior = size_prior(rules, tally, rules.stage[term], step) + step * terms.log_odds[t]
-        else:
-            walker.members[size], walker.present[term] = term, step > 0
-            prior = count_by_stage(
-                rules, walker.members, size + (step > 0), walker.present, walker.other_tally
-            )
-            prior += size_prior(rules, walker.other_tally, zero, zero) - factors
-            walker.present[term] = step < 0
-        walker.odds[t] = BLOCKED
-        if prior > BLOCKED / 2:
-            change, log_determinant, least = block_change(
-                sweep, k, terms.edge[t], width, walker.block
-            )
-            if least > _LEAST_PIVOT:
-                odds = _one_curve(curves, r - step * change, k + step * width) - fit + prior - sized
-                walker.odds[t] = (
-                    odds + step * terms.log_factor[t] - curves.penalised * log_determinant / 2
-                )
-    for t in range(len(terms.term), len(walker.odds)):
-        walker.odds[t] = BLOCKED
-    if terms.can_grow and k + widest > len(sweep.rows):
-        walker.counts[OUTGROWN] = 1
-    return float(fit + sized + factors + walker.numbers[EXTRA])
+        strip(state.log_odds)[v] = where(full_rank, odds, BLOCKED)
+
+
+@inlined
+def _flipped_prior(target: Target, state: State, t: int, step: int, factors: float) -> float:
+    """The log prior after flipping term t, less the present model's log `factors`."""
+    prior, term, size = target.prior, target.terms[t], state.counts[SIZE]
+    if not parents_in(prior, state.present, term):
+        return BLOCKED
+    if prior.child_start[term] == prior.child_start[term + 1]:
+        log_size = size_prior(prior, state.stage_counts, prior.stage[term], step)
+        return float(log_size + step * target.log_odds[t])
+    state.members[size], state.present[term] = term, step > 0
+    counts = state.trial_counts
+    flipped = count_by_stage(prior, state.members, size + max(step, 0), state.present, counts)
+    state.present[term] = step < 0
+    return flipped + size_prior(prior, counts, size * 0, size * 0) - factors
 
 
 @kernel
-def climb(
-    sweep: Sweep, terms: Terms, rules: PriorTable, curves: BayesFactorCurves, walker: Walker
-) -> float:
+def climb(target: Target, state: State) -> float:
     """Make the best flip until none helps, and return the log weight of the model reached."""
-    _rebuild(sweep, terms, curves, walker, _LEAST_PIVOT)
-    for _ in range(4 * len(terms.term)):
-        log_weight, best = _weigh(sweep, terms, rules, curves, walker), 0
-        for t in range(len(terms.term)):
-            best = t if walker.odds[t] > walker.odds[best] else best
-        if walker.odds[best] < 1e-4 or log_weight < BLOCKED / 2:
+    _rebuild(target, state, _LEAST_PIVOT)
+    for _ in range(4 * len(target.terms)):
+        log_weight, best = _weigh(target, state), 0
+        for t in range(len(target.terms)):
+            best = t if state.log_odds[t] > state.log_odds[best] else best
+        if state.log_odds[best] < 1e-4 or log_weight < BLOCKED / 2:
             return log_weight
-        _flip(sweep, terms, curves, walker, best)
-    return _weigh(sweep, terms, rules, curves, walker)
+        _flip(target, state, best)
+    return _weigh(target, state)
 
 
 @kernel
 def run(
-    sweep: Sweep,
-    terms: Terms,
-    rules: PriorTable,
-    curves: BayesFactorCurves,
-    walker: Walker,
-    jumps: Ints,
-    jump_rate: float,
-    uniforms: Floats,
-    record: Record,
+    target: Target, state: State, jumps: Ints, jump_rate: float, uniforms: Floats, trace: Trace
 ) -> bool:
     """Take a step for each row of uniforms (steps, 3). Say whether the time is up.
 
     A row of `jumps` lists terms, and then -1s. A visit counts with its expected length.
     """
-    width, counts = len(walker.odds) // LANES, walker.counts
-    epsilon = min(0.5, 5 / len(terms.term))
+    counts, epsilon = state.counts, min(0.5, 5 / len(target.terms))
     for step in range(len(uniforms)):
         if step % _REBUILD_EVERY == 0:
-            _rebuild(sweep, terms, curves, walker, 0.0)
-        log_weight = _weigh(sweep, terms, rules, curves, walker)
-        if counts[OUTGROWN]:
+            _rebuild(target, state, 0.0)
+        log_weight = _weigh(target, state)
+        if counts[AT_LIMIT]:
             return True
-
-        # Rates are kept in a unit that the largest cannot overflow.
-        highest = spread(0.0)
-        for v in range(width):
-            highest = maximum(strip(walker.odds)[v], highest)
-        top = 0.0
-        for seat in range(LANES):
-            top = max(top, lane(highest, seat))
-        unit, sums = math.exp(-min(top, 600.0)), spread(0.0)
-        for v in range(width):
-            odds = strip(walker.odds)[v]
-            scaled, small = exp(odds - top), exp(0 - absolute(odds))
-            rate = where(strip(walker.state)[v] > 0.5, unit, scaled) + epsilon * (unit + scaled)
-            rate = where(odds > BLOCKED / 2, rate, 0.0)
-            strip(walker.rates)[v], sums, likelier = rate, sums + rate, 1 / (1 + small)
-            strip(walker.flips)[v] = where(odds > 0, likelier, small * likelier)
-            strip(walker.stays)[v] = where(odds > 0, small * likelier, likelier)
-        flip_rate = total(sums)
-        stay = unit / (flip_rate + jump_rate * unit)
-
-        walker.numbers[TIME] -= stay * math.log(1 - uniforms[step, 0])
-        while record.times[counts[DRAWN]] <= walker.numbers[TIME]:
-            if counts[DRAWN] == len(record.draws):
+        flip_rate, unit = _set_rates(state, epsilon)
+        total_rate = flip_rate + jump_rate * unit
+        duration = unit / total_rate
+        state.sums[TIME] -= duration * math.log(1 - uniforms[step, 0])
+        while trace.times[counts[DRAWN]] <= state.sums[TIME]:
+            if counts[DRAWN] == len(trace.draws):
                 return True
             for i in range(counts[SIZE]):
-                record.draws[counts[DRAWN], i] = walker.members[i]
-            record.log_weights[counts[DRAWN]] = log_weight
+                trace.draws[counts[DRAWN], i] = state.members[i]
+            trace.log_weights[counts[DRAWN]] = log_weight
             counts[DRAWN] += 1
-        if stay > 1e-100:
-            record.size[counts[SIZE]] += stay
-            for v in range(width):
-                inside, flips, stays = (
-                    strip(walker.state)[v] > 0.5,
-                    strip(walker.flips)[v],
-                    strip(walker.stays)[v],
-                )
-                strip(record.on)[v] += stay * where(inside, stays, flips)
-                strip(record.off)[v] += stay * where(inside, flips, stays)
+        if duration > 1e-100:
+            _accumulate(state, trace, duration)
 
-        pick = uniforms[step, 1] * (flip_rate + jump_rate * unit)
+        pick = uniforms[step, 1] * total_rate
         if pick < flip_rate:
-            chosen = 0
-            for t in range(len(terms.term)):
-                if walker.rates[t] > 0:
-                    chosen, pick = t, pick - walker.rates[t]
-                    if pick < 0:
-                        break
-            _flip(sweep, terms, curves, walker, chosen)
+            _flip(target, state, _choose(state.rates, pick))
         elif len(jumps):
-            jump = jumps[
-                min(int((pick - flip_rate) / (jump_rate * unit) * len(jumps)), len(jumps) - 1)
-            ]
-            _jump(
-                sweep,
-                terms,
-                rules,
-                curves,
-                walker,
-                jump,
-                log_weight + math.log(1 - uniforms[step, 2]),
-            )
+            row = min(int((pick - flip_rate) / (jump_rate * unit) * len(jumps)), len(jumps) - 1)
+            _jump(target, state, jumps[row], log_weight + math.log(1 - uniforms[step, 2]))
     return False
 
 
+@inlined
+def _set_rates(state: State, epsilon: float) -> tuple[float, float]:
+    """Return the sum of the flips' rates, and the factor by which they are kept from overflow."""
+    highest, top = spread(0.0), 0.0
+    for v in range(len(state.rates) // LANES):
+        highest = maximum(strip(state.log_odds)[v], highest)
+    for i in range(LANES):
+        top = max(top, lane(highest, i))
+    unit, sums = math.exp(-min(top, 600.0)), spread(0.0)
+    for v in range(len(state.rates) // LANES):
+        odds = exp(strip(state.log_odds)[v] - top)
+        rate = where(strip(state.included)[v] > 0.5, unit, odds) + epsilon * (unit + odds)
+        strip(state.rates)[v] = rate = where(strip(state.log_odds)[v] > BLOCKED / 2, rate, 0.0)
+        sums += rate
+    return total(sums), unit
+
+
+@inlined
+def _accumulate(state: State, trace: Trace, duration: float) -> None:
+    """Add each term's probability of being in, given the others (Rao-Blackwellisation)."""
+    trace.size[state.counts[SIZE]] += duration
+    for v in range(len(state.rates) // LANES):
+        log_odds_in = strip(state.log_odds)[v] * (1 - 2 * strip(state.included)[v])
+        small = exp(0 - absolute(log_odds_in))
+        likelier = 1 / (1 + small)
+        strip(trace.mass_in)[v] += duration * where(log_odds_in > 0, likelier, small * likelier)
+        strip(trace.mass_out)[v] += duration * where(log_odds_in > 0, small * likelier, likelier)
+
+
+@inlined
+def _choose(rates: Floats, pick: float) -> int:
+    """The term at which the running sum of the rates passes `pick`."""
+    chosen = 0
+    for t in range(len(rates)):
+        if rates[t] > 0:
+            chosen, pick = t, pick - rates[t]
+            if pick < 0:
+                break
+    return chosen
+
+
 @helper
-def _jump(
-    sweep: Sweep,
-    terms: Terms,
-    rules: PriorTable,
-    curves: BayesFactorCurves,
-    walker: Walker,
-    jump: Ints,
-    bar: float,
-) -> None:
-    """Flip all the terms of `jump`, and go back unless the log weight then passes `bar`."""
-    for t in range(len(terms.term)):
-        walker.before[t] = walker.state[t]
-    for t in jump:
+def _jump(target: Target, state: State, jump: Ints, threshold: float) -> None:
+    """Flip all the terms of `jump`, and go back unless the log weight then passes `threshold`."""
+    _toggle(state.included, jump)
+    if _build(target, state, _LEAST_PIVOT) >= 0 or _weigh(target, state) < threshold:
+        _toggle(state.included, jump)
+        _rebuild(target, state, 0.0)
+
+
+@inlined
+def _toggle(included: Floats, terms: Ints) -> None:
+    for t in terms:
         if t >= 0:
-            walker.state[t] = 1 - walker.state[t]
-    whole = _rebuild(sweep, terms, curves, walker, _LEAST_PIVOT)
-    if not whole or _weigh(sweep, terms, rules, curves, walker) < bar:
-        for t in range(len(terms.term)):
-            walker.state[t] = walker.before[t]
-        _rebuild(sweep, terms, curves, walker, 0.0)
+            included[t] = 1 - included[t]

@@ -20,9 +20,10 @@ class Sweep(NamedTuple):
     diagonal: Floats  # (width,)
     rows: Floats  # (most columns, width)
     inside: Floats  # (width,): 1 for the model's columns, else 0
-    spare: Floats  # (most columns,)
     pivots: Floats  # (width,): outside, a column's residual sum of squares; inside, its variance
     effects: Floats  # (width,): outside, its residual product with y; inside, its coefficient
+    spare: Floats  # (most columns,): working memory
+    block: Floats  # (widest term + 1, widest term): working memory
 
 
 @inlined
@@ -44,13 +45,13 @@ def add_column(sweep: Sweep, k: int, j: int) -> float:
 
 
 @inlined
-def drop_column(sweep: Sweep, k: int, j: int) -> None:
-    """Reflect the rows so that only the last involves column j, and forget that row."""
-    last, norm = k - 1, 0.0
+def drop_column(sweep: Sweep, k: int, j: int) -> float:
+    """Reflect the rows so that only the last involves column j, and forget it. Return j's pivot."""
+    last, pivot = k - 1, 0.0
     for m in range(k):
         sweep.spare[m] = sweep.rows[m, j]
-        norm += sweep.spare[m] ** 2
-    norm = math.copysign(math.sqrt(norm), sweep.spare[last])
+        pivot += sweep.spare[m] ** 2
+    norm = math.copysign(math.sqrt(pivot), sweep.spare[last])
     sweep.spare[last] += norm
     scale, width = 1 / (norm * sweep.spare[last]), len(sweep.inside) // LANES
     rows = strip(sweep.rows)
@@ -61,12 +62,14 @@ def drop_column(sweep: Sweep, k: int, j: int) -> None:
         along *= scale
         for m in range(last):
             rows[m * width + v] -= sweep.spare[m] * along
-    sweep.inside[j], gram = 0.0, strip_from(sweep.gram, j * width)
+    sweep.inside[j] = 0.0
+    gram = strip_from(sweep.gram, j * width)
     for m in range(last):
         product = spread(0.0)
         for v in range(width):
             product += rows[m * width + v] * gram[v] * strip(sweep.inside)[v]
         sweep.rows[m, j] = total(product)
+    return pivot
 
 
 @inlined
@@ -87,12 +90,10 @@ def refresh(sweep: Sweep, k: int) -> float:
 
 
 @helper
-def block_change(
-    sweep: Sweep, k: int, first: int, size: int, block: Floats
-) -> tuple[float, float, float]:
-    """For flipping several columns at once: the size of the change in r, the change in the log
-    determinant, and the least relative pivot. `block` is (size + 1, size) of working memory."""
-    inside = sweep.inside[first] > 0.5
+def block_change(sweep: Sweep, k: int, first: int, size: int) -> tuple[float, float, float]:
+    """For flipping several columns at once, by the Cholesky factor of their block: the size of the
+    change in r, the change in the log determinant, and the least relative pivot."""
+    block, inside = sweep.block, sweep.inside[first] > 0.5
     change, log_determinant, least = 0.0, 0.0, 1.0
     for a in range(size):
         for b in range(a + 1):
@@ -109,5 +110,6 @@ def block_change(
         block[size, a] = effect / block[a, a]
         change += block[size, a] ** 2
         log_determinant += 2 * math.log(block[a, a])
-        least = least if inside else min(least, block[a, a] ** 2 / sweep.diagonal[first + a])
+        if not inside:
+            least = min(least, block[a, a] ** 2 / sweep.diagonal[first + a])
     return change, log_determinant, least

@@ -24,6 +24,12 @@ class ExactMoments(NamedTuple):
     noise: float  # E[σ²]
 
 
+class TermDiagnostics(NamedTuple):
+    strength: Floats  # like a squared t statistic
+    rounding: Floats  # the error in a log Bayes factor from putting the term in a Gram matrix
+    inflation: Floats  # the variance inflation factor
+
+
 @dataclass(frozen=True)
 class LeastSquaresProblem:
     """A model's log Bayes factor is curve(k, r) + its terms' log factors − ½ log det, if penalised.
@@ -49,15 +55,14 @@ class LeastSquaresProblem:
         """y, and then these terms' columns."""
         columns = self.layout.columns_of(terms)
         matrix = np.column_stack([self.partialled.y, self.partialled[columns]])
+        scale = np.r_[1 / self.y_scale, self.scale[columns]]
+        matrix *= scale
         if self.slab is not None:
             root = self.slab.root(columns[None])[0] * self.noise_sd
-            matrix = np.vstack([matrix, np.column_stack([root @ self.slab.mean[columns], root])])
-        matrix *= np.r_[1 / self.y_scale, self.scale[columns]]
-        if self.slab is not None:
+            prior_rows = np.column_stack([root @ self.slab.mean[columns], root])
+            matrix = np.vstack([matrix, prior_rows * scale, np.zeros(len(scale))])
             # The other terms' prior rows touch only y, so one row does for them all.
-            rest = np.zeros(matrix.shape[1])
-            rest[0] = np.sqrt(max(0, 1 - matrix[:, 0] @ matrix[:, 0]))
-            matrix = np.vstack([matrix, rest])
+            matrix[-1, 0] = np.sqrt(max(0, 1 - matrix[:, 0] @ matrix[:, 0]))
         return matrix
 
     def with_base(self, terms: Ints, mean: Floats, second: Floats, noise: float) -> ExactMoments:
@@ -69,19 +74,19 @@ class LeastSquaresProblem:
         both = np.column_stack([partialled.columns.y, -partialled.columns[columns] * unit])
         lift = np.vstack([inverse @ partialled.basis.T @ both, np.diag(np.r_[0, unit])[1:]])
         joint = np.block([[np.ones((1, 1)), mean[None]], [mean[:, None], second]])
-        second, noise = lift @ joint @ lift.T, noise * self.y_scale**2
+        second = lift @ joint @ lift.T
+        noise *= self.y_scale**2
         second[:k0, :k0] += noise * inverse @ inverse.T
         return ExactMoments(np.r_[partialled.base, columns], lift @ joint[0], second, noise)
 
     @cached_property
-    def survey(self) -> "Survey":
+    def diagnostics(self) -> TermDiagnostics:
         """Judge each term by the full model, or by forward selection if that cannot be fitted."""
         layout, df = self.layout, self.partialled.df
-        owner = layout.owner
         terms = np.arange(len(layout))
-        if not self.partialled.columns.in_full or (len(owner) >= df and self.slab is None):
+        if not self.partialled.columns.in_full or (len(layout.owner) >= df and self.slab is None):
             path, _ = forward_path(self.partialled, layout.columns, min(df // 2, 12))
-            terms = np.unique(owner[np.isin(layout.columns, path)])
+            terms = np.unique(layout.owner[np.isin(layout.columns, path)])
             terms = terms[np.cumsum(layout.widths[terms]) < df]
         matrix = self.matrix(terms)
         unit = matrix / np.linalg.norm(matrix, axis=0)
@@ -90,19 +95,17 @@ class LeastSquaresProblem:
         rows = df if self.slab is None else max(df, r * (self.y_scale / self.noise_sd) ** 2)
         alone = self.partialled.inner(self.partialled.y[:, None])[0, layout.columns] ** 2
         alone /= self.partialled.squares[layout.columns] * (self.partialled.rss or 1)
-        survey = Survey(*np.zeros((3, len(layout))))
-        np.maximum.at(survey.strength, owner, np.log1p(df * alone) / 10)
+        strength, rounding, most_inflation = np.zeros((3, len(layout)))
+        np.maximum.at(strength, layout.owner, np.log1p(df * alone) / 10)
         owner = np.repeat(terms, layout.widths[terms])
-        np.maximum.at(survey.strength, owner, rows * beta**2 / inflation / r)
+        np.maximum.at(strength, owner, rows * beta**2 / inflation / r)
         # Any model that matters has coefficients within some standard errors of these.
-        np.maximum.at(survey.rounding, owner, 2.2e-16 * (rows * beta**2 / r + 30 * inflation))
-        np.maximum.at(survey.inflation, owner, inflation)
-        return survey
+        np.maximum.at(rounding, owner, 2.2e-16 * (rows * beta**2 / r + 30 * inflation))
+        np.maximum.at(most_inflation, owner, inflation)
+        return TermDiagnostics(strength, rounding, most_inflation)
 
-
-class Survey(NamedTuple):
-    """By term."""
-
-    strength: Floats  # like a squared t statistic
-    rounding: Floats  # the error in a log Bayes factor from putting the term in a Gram matrix
-    inflation: Floats
+    @property
+    def suits_gram_matrix(self) -> bool:
+        """Is it precise enough to sample? Exact dependence is harmless: it is blocked anyway."""
+        _, rounding, inflation = self.diagnostics
+        return not ((rounding > 1e-3) & (inflation < 1e14)).any()

@@ -89,10 +89,8 @@ class NormalMarginal(MarginalLikelihood):
         variance = np.exp(grid[fit, place])
         root = self.slab.root(columns)
         prior_rows = np.concatenate([root, root @ self.slab.mean[columns][:, :, None]], axis=2)
-        stacked = np.concatenate(
-            [factor[fit], prior_rows[fit] * np.sqrt(variance)[:, None, None]], axis=1
-        )
-        posterior = triangular_factor(stacked)
+        prior_rows = prior_rows[fit] * np.sqrt(variance)[:, None, None]
+        posterior = triangular_factor(np.concatenate([factor[fit], prior_rows], axis=1))
         root, theta = inverse_of(posterior[:, :-1, :-1]), posterior[:, :-1, -1]
         own, ones = np.arange(len(fit)), np.ones(len(fit))
         return MixtureBlock(
@@ -120,10 +118,8 @@ class NormalMarginal(MarginalLikelihood):
             row[[0, -1]] = sd * slab.least[0] * np.array([1, slab.mean[0]])
             partialled = PartialledDesign(self.columns.with_row(row), layout.base)
         own, starts = layout.columns, layout.edges[:-1]
-        places = np.minimum(
-            slab.first[own, None] + np.arange(slab.band.shape[1]), len(slab.mean) - 1
-        )
-        pulls = (slab.band[own] * slab.mean[places]).sum(axis=1) ** 2
+        places = slab.first[own, None] + np.arange(slab.band.shape[1])
+        pulls = (slab.band[own] * slab.mean.take(places, mode="clip")).sum(axis=1) ** 2
         factors = np.log(slab.diagonal[own] / slab.least[own]) - pulls / 2
         total = partialled.rss / sd**2 + pulls.sum() + 1  # The 1 spares a constant y a 0 / 0.
         tabulator = CurveBuilder(

@@ -31,11 +31,14 @@ def _search(
     marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
 ) -> SearchResult:
     max_time = options.max_time or np.inf
-    if options.method == "mcmc" and min(len(space), space.max_size, marginal.most_columns) > 0:
-        return _sample(marginal, space, options, context)
-    exact = _best_exact(marginal, space)
-    if options.method == "auto" and exact.seconds > min(_WORTH_WAITING, max_time):
-        return _sample(marginal, space, options, context)
+    can_move = min(len(space), space.max_size, marginal.most_columns) > 0
+    exact = None if options.method == "mcmc" and can_move else _best_exact(marginal, space)
+    patience = min(_WORTH_WAITING, max_time) if options.method == "auto" else np.inf
+    if exact is None or exact.seconds > patience:
+        from bayesift.search.sampling.mcmc import McmcSearch  # It would slow an exact run's start.
+
+        context.checkpoint.before_sampling()
+        return McmcSearch(marginal, space, options).run(context)
     if exact.seconds > min(max_time * context.workers.count, 1e15):
         raise BayesiftError(
             f"Summing over the models of {len(space):,} terms would take about "
@@ -44,17 +47,6 @@ def _search(
             + ". Use method='mcmc', set max_size, or lift the limit with max_time=None."
         )
     return exact.run(context)
-
-
-def _sample(
-    marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
-) -> SearchResult:
-    from bayesift.search.sampling.mcmc import (
-        Sampling,  # Its imports would slow every exact run's start.
-    )
-
-    context.checkpoint.before_sampling()
-    return Sampling(marginal, space, options).run(context)
 
 
 def _best_exact(

@@ -36,9 +36,7 @@ class SearchResult:
     sample: Models  # distinct models that stand for the whole posterior
     weights: Floats
     top: Ints  # rows of `sample`, best first, that have no better model missing between them
-    log_total: (
-        float  # of prior × Bayes factor over all models, with `ModelSpace.log_priors`' constant
-    )
+    log_total: float  # of prior × Bayes factor, with the constant of `ModelSpace.log_priors`
     moments: ExactMoments | None = None
     converged: bool = True
     chains: Ints | None = None  # (chains, draws): rows of `sample` in the order of their visits

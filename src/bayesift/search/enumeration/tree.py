@@ -32,7 +32,7 @@ class TreeSearch:
         self, marginal: MarginalLikelihood, problem: LeastSquaresProblem, space: ModelSpace
     ) -> None:
         self.marginal, self.problem, self.space = marginal, problem, space
-        layout, survey, p = space.layout, problem.survey, len(space)
+        layout, survey, p = space.layout, problem.diagnostics, len(space)
         weak_first = np.argsort(survey.strength, kind="stable")
         safe = ~space.has_children & (survey.rounding < _GRAM_ERROR)
         if len(layout.columns) >= problem.partialled.df and p <= _MOST_FREE_TERMS:
@@ -61,7 +61,7 @@ class TreeSearch:
 
     def best_guess(self) -> tuple[Models, float]:
         """The best of the nested models that take the strongest terms first, and its log weight."""
-        order = np.argsort(-self.problem.survey.strength, kind="stable")
+        order = np.argsort(-self.problem.diagnostics.strength, kind="stable")
         nested = [self.space.layout.with_parents(order[:k]) for k in range(self.max_size + 1)]
         models = as_models(nested)
         logs = self.space.log_weights(self.marginal, models)

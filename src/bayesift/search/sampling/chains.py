@@ -2,57 +2,56 @@
 
 import time
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from bayesift.parallel import Run
-from bayesift.search.sampling.arena import Model
-from bayesift.search.sampling.informed import Informed
-from bayesift.search.sampling.plain import Plain
-from bayesift.search.sampling.stretch import Job, Plan, Stretch
+from bayesift.search.sampling.protocol import ChainSegment, Model, Sampler, SegmentTask
 
 CHAINS = 8
 _DRAWS = 128  # kept from each batch
 _TASK_SECONDS = 0.1
 
+Batch = list[ChainSegment]  # one of each chain
+
 
 class Chains:
     def __init__(
-        self, sampler: Informed | Plain, run: Run, starts: list[Model], seed: int, deadline: float
+        self, sampler: Sampler[Any], run: Run, starts: list[Model], seed: int, deadline: float
     ) -> None:
         self.sampler, self.run, self.seed, self.deadline = sampler, run, seed, deadline
         self.models = [starts[chain % len(starts)] for chain in range(CHAINS)]
         self.pieces = count()
 
-    def batch(self, plan: Plan, units: int) -> list[Stretch]:
-        """One stretch of each chain, which is cut short at the deadline."""
-        seconds = units * self.sampler.unit_seconds(plan, max(map(len, self.models)))
-        pieces = int(np.clip(np.ceil(seconds / _TASK_SECONDS), 1, units))
-        stretches: list[Stretch] = []
-        for piece in np.array_split(np.arange(units), pieces):
+    def batch(self, plan: object, iterations: int) -> Batch:
+        """It is cut short at the deadline."""
+        seconds = iterations * self.sampler.iteration_seconds(plan, max(map(len, self.models)))
+        pieces = int(np.clip(np.ceil(seconds / _TASK_SECONDS), 1, iterations))
+        batch: Batch = []
+        for piece in np.array_split(np.arange(iterations), pieces):
             new = self._advance(plan, len(piece), -(-_DRAWS // pieces))
-            stretches = [a + b for a, b in zip(stretches, new, strict=True)] if stretches else new
+            batch = [a + b for a, b in zip(batch, new, strict=True)] if batch else new
             if time.monotonic() > self.deadline:
                 break
-        return [stretch.thinned(_DRAWS) for stretch in stretches]
+        return [segment.thinned(_DRAWS) for segment in batch]
 
-    def _advance(self, plan: Plan, units: int, draws: int) -> list[Stretch]:
+    def _advance(self, plan: object, iterations: int, draws: int) -> Batch:
         piece = next(self.pieces)
         if piece == 0:  # Compile here, where Ctrl-C can reach.
-            self.sampler.advance(Job(self.models[0], np.random.default_rng(0), plan, 1, 1))
-        jobs = [
-            Job(model, np.random.default_rng([self.seed, piece, chain]), plan, units, draws)
-            for chain, model in enumerate(self.models)
-        ]
-        stretches = list(self.run(_advance, jobs))
-        self.models = [stretch.last for stretch in stretches]
-        return stretches
+            self.sampler.advance(SegmentTask(self.models[0], np.random.default_rng(0), plan, 1, 1))
+        tasks = []
+        for chain, model in enumerate(self.models):
+            rng = np.random.default_rng([self.seed, piece, chain])
+            tasks.append(SegmentTask(model, rng, plan, iterations, draws))
+        batch = list(self.run(_advance, tasks))
+        self.models = [segment.last for segment in batch]
+        return batch
 
 
-def joined(earlier: list[Stretch], later: list[Stretch]) -> list[Stretch]:
-    """Two batches as one."""
+def joined(earlier: Batch, later: Batch) -> Batch:
     return [(a + b).thinned(_DRAWS) for a, b in zip(earlier, later, strict=True)]
 
 
-def _advance(sampler: Informed | Plain, job: Job) -> Stretch:
-    return sampler.advance(job)
+def _advance(sampler: Sampler[Any], task: SegmentTask[Any]) -> ChainSegment:
+    return sampler.advance(task)

@@ -6,22 +6,21 @@ from scipy.special import logsumexp
 from bayesift.arrays import Floats
 from bayesift.marginal.base import as_models, stack_models
 from bayesift.search.result import SearchOptions, SearchResult
-from bayesift.search.sampling.arena import Model
-from bayesift.search.sampling.stretch import Stretch
+from bayesift.search.sampling.protocol import ChainSegment, Model
 
 
 class Estimate:
     """Ratio estimates from batches, and their standard errors."""
 
-    def __init__(self, batches: list[list[Stretch]], guess: Floats) -> None:
+    def __init__(self, batches: list[list[ChainSegment]], guess: Floats) -> None:
         self.chains = list(zip(*batches, strict=True))
-        on = np.array([[stretch.on for stretch in chain] for chain in self.chains])
-        off = np.array([[stretch.off for stretch in chain] for chain in self.chains])
-        self.on, self.off = on.sum(axis=(0, 1)), off.sum(axis=(0, 1))
-        unseen = self.on + self.off == 0
-        self.on[unseen], self.off[unseen] = guess[unseen], 1 - guess[unseen]
-        self.inclusion = self.on / (self.on + self.off)
-        errors = (on * (1 - self.inclusion) - off * self.inclusion) / (self.on + self.off)
+        ins = np.array([[segment.mass_in for segment in chain] for chain in self.chains])
+        outs = np.array([[segment.mass_out for segment in chain] for chain in self.chains])
+        mass_in, mass_out = self.masses = np.array([ins.sum(axis=(0, 1)), outs.sum(axis=(0, 1))])
+        unseen = mass_in + mass_out == 0
+        mass_in[unseen], mass_out[unseen] = guess[unseen], 1 - guess[unseen]
+        self.inclusion = mass_in / (mass_in + mass_out)
+        errors = (ins * (1 - self.inclusion) - outs * self.inclusion) / (mass_in + mass_out)
         # Batches give a steady figure; whole chains also see what changes slowly.
         units = errors.reshape(-1, len(guess)), errors.sum(axis=1)
         spreads = [(unit**2).sum(axis=0) * len(unit) / (len(unit) - 1) for unit in units]
@@ -31,31 +30,31 @@ class Estimate:
     @property
     def chains_agree(self) -> bool:
         """Has no chain seen far better models than another?"""
-        logs = [np.concatenate([stretch.log_weights for stretch in chain]) for chain in self.chains]
-        return bool(
-            np.ptp([own.max() for own in logs]) < 5 + 3 * np.median([own.std() for own in logs])
-        )
+        logs = [np.concatenate([segment.log_weights for segment in chain]) for chain in self.chains]
+        spread = np.median([own.std() for own in logs])
+        return bool(np.ptp([own.max() for own in logs]) < 5 + 3 * spread)
 
     def result(
         self, modes: dict[Model, float], converged: bool, options: SearchOptions
     ) -> SearchResult:
         whole = [sum(chain[1:], chain[0]) for chain in self.chains]
-        whole = [stretch.thinned(min(len(other.draws) for other in whole)) for stretch in whole]
-        listed = stack_models([*(stretch.draws for stretch in whole), as_models(modes)])
-        logs = np.concatenate([*(stretch.log_weights for stretch in whole), list(modes.values())])
+        whole = [segment.thinned(min(len(other.draws) for other in whole)) for segment in whole]
+        listed = stack_models([*(segment.draws for segment in whole), as_models(modes)])
+        logs = np.concatenate([*(segment.log_weights for segment in whole), list(modes.values())])
         sample, first, row = np.unique(listed, axis=0, return_index=True, return_inverse=True)
         chains, logs = row[: -len(modes)].reshape(len(whole), -1), logs[first]
         # The models that half of the chains found have a known weight, and the other half says
         # what share of the posterior that is.
         found = np.union1d(chains[::2], row[-len(modes) :])
         share = max(np.isin(chains[1::2], found).mean(), 1 / chains.size)
-        size, floor = sum(stretch.size for stretch in whole), 1e-200 * (self.on + self.off)
-        notes = () if converged else (self._warning(options),)
+        size = np.sum([segment.size for segment in whole], axis=0)
+        floor = 1e-200 * self.masses.sum(axis=0)
+        log_in, log_out = np.log(np.maximum(self.masses, floor))
         return SearchResult(
             "mcmc",
             self.inclusion,
-            np.log(np.maximum(self.on, floor)) - np.log(np.maximum(self.off, floor)),
-            np.minimum(self.on, self.off) < floor,
+            log_in - log_out,
+            self.masses.min(axis=0) < floor,
             self.error,
             size / np.sum(size),
             sample,
@@ -64,7 +63,7 @@ class Estimate:
             max(float(logsumexp(logs[found]) - np.log(share)), float(logsumexp(logs))),
             converged=converged,
             chains=chains,
-            notes=notes,
+            notes=() if converged else (self._warning(options),),
         )
 
     def _warning(self, options: SearchOptions) -> str:

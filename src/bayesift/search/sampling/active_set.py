@@ -1,0 +1,82 @@
+"""Set up the chain kernels for a subset of the terms."""
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.kernels import chain
+from bayesift.kernels.curves import BayesFactorCurves
+from bayesift.kernels.lanes import scratch, whole_lanes
+from bayesift.kernels.sweep import Sweep
+from bayesift.marginal.least_squares import LeastSquaresProblem
+from bayesift.search.sampling.protocol import Model
+from bayesift.search.space import ModelSpace
+
+ALL_ACTIVE_UP_TO = 150  # terms
+
+
+class TablesTooSmall(Exception):
+    """A model has reached the largest size that the tables cover."""
+
+
+def padded(*shape: int) -> Floats:
+    """Zeros whose rows fill whole lanes."""
+    zeros = scratch(*shape[:-1], whole_lanes(shape[-1]))
+    return zeros.reshape(*shape[:-1], np.prod(zeros.shape[-2:]))
+
+
+class ActiveSetGram:
+    """The Gram matrix of some terms. It never changes, so threads can share it."""
+
+    def __init__(self, problem: LeastSquaresProblem, space: ModelSpace, terms: Ints) -> None:
+        layout, self.space, self.problem = space.layout, space, problem
+        simple = ((layout.widths == 1) & (layout.stage == 0) & ~space.has_children)[terms]
+        self.terms, self.simple = np.r_[terms[simple], terms[~simple]], int(simple.sum())
+        self.edges = np.r_[0, np.cumsum(layout.widths[self.terms])]
+        matrix = problem.matrix(self.terms)
+        size = matrix.shape[1]
+        self.gram = padded(size, size)
+        self.gram[:, :size] = np.roll(matrix.T @ matrix, -1, axis=(0, 1))
+        self.diagonal = padded(size) + 1
+        self.diagonal[:size] = np.diag(self.gram)
+        self.place = {term: place for place, term in enumerate(self.terms.tolist())}
+
+    @classmethod
+    def of_all(cls, problem: LeastSquaresProblem, space: ModelSpace) -> "ActiveSetGram | None":
+        few = len(space) <= ALL_ACTIVE_UP_TO
+        return cls(problem, space, np.arange(len(space))) if few else None
+
+    def start(
+        self, curves: BayesFactorCurves, model: Model, offsets: Floats
+    ) -> tuple[chain.Target, chain.State]:
+        """The kernels' first arguments. `offsets` are added to the terms' log odds."""
+        space, prior = self.space, self.space.prior_table
+        count, most = len(self.terms), len(curves.by_size) - 2
+        included, flip_odds, rates, log_factor, log_odds = padded(5, count)
+        included[[self.place[term] for term in model]] = 1
+        log_factor[:count] = self.problem.log_factor[self.terms] + offsets
+        log_odds[:count] = prior.log_odds[self.terms]
+        can_grow = most < min(self.problem.most_columns, len(space.layout.columns))
+        target = chain.Target(
+            self.terms, self.edges, self.simple, log_factor, log_odds, prior, curves, can_grow
+        )
+        rows, widest = padded(most, len(self.gram)), np.diff(self.edges).max()
+        inside, pivots, effects = padded(3, len(self.gram))
+        spare, block = np.zeros(most), np.zeros((widest + 1, widest))
+        return target, chain.State(
+            Sweep(self.gram, self.diagonal, rows, inside, pivots, effects, spare, block),
+            included,
+            flip_odds,
+            rates,
+            members=np.zeros(count + 1, dtype=np.int64),
+            present=np.zeros(len(space), dtype=bool),
+            stage_counts=space.stage_counts(),
+            trial_counts=space.stage_counts(),
+            counts=np.zeros(4, dtype=np.int64),
+            sums=np.zeros(2),
+        )
+
+
+def model_of(state: chain.State) -> Model:
+    if state.counts[chain.AT_LIMIT]:
+        raise TablesTooSmall
+    return frozenset(state.members[: state.counts[chain.SIZE]].tolist())

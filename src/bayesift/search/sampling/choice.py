@@ -1,0 +1,62 @@
+"""Put together the best sampler that a marginal likelihood allows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Generic
+
+from bayesift.marginal.base import MarginalLikelihood, as_models
+from bayesift.search.sampling.active_set import ActiveSetGram
+from bayesift.search.sampling.metropolis import MetropolisSampler
+from bayesift.search.sampling.modes import ModeFinder
+from bayesift.search.sampling.protocol import ChainSegment, Plan, Sampler, SegmentTask
+from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
+from bayesift.search.space import ModelSpace
+
+
+def choose_sampler(marginal: MarginalLikelihood, finder: ModeFinder) -> Sampler[Any]:
+    space, problem = finder.space, finder.problem
+    if marginal.least_squares() and problem.suits_gram_matrix:
+        return TemperedGibbsSampler(space, problem, finder.curves, finder.whole)
+    if marginal.is_least_squares_given_hyperparameter and problem.suits_gram_matrix:
+        typical = TemperedGibbsSampler(space, problem, finder.curves, None)
+        given = partial(_tempered_gibbs, space, len(finder.curves.by_size) - 2)
+        return HyperparameterGibbs(marginal, space, given, typical)
+    return MetropolisSampler(marginal, space)
+
+
+def _tempered_gibbs(space: ModelSpace, columns: int, given: MarginalLikelihood) -> Sampler[Any]:
+    problem = given.approximation()
+    whole = ActiveSetGram.of_all(problem, space)
+    return TemperedGibbsSampler(space, problem, problem.curves(columns), whole)
+
+
+class HyperparameterGibbs(Generic[Plan]):
+    """Each iteration draws t given the model, and then runs the sampler of the conditional."""
+
+    def __init__(
+        self,
+        marginal: MarginalLikelihood,
+        space: ModelSpace,
+        sampler_of: Callable[[MarginalLikelihood], Sampler[Plan]],
+        typical: Sampler[Plan],
+    ) -> None:
+        self.marginal, self.space, self.sampler_of = marginal, space, sampler_of
+        self.plan, self.iteration_seconds = typical.plan, typical.iteration_seconds
+        self.least_iterations = typical.least_iterations
+        self.samplers: dict[int, Sampler[Plan]] = {}
+
+    def advance(self, task: SegmentTask[Plan]) -> ChainSegment:
+        one = task._replace(iterations=1, draws=-(-task.draws // task.iterations))
+        segment = self._iterate(one)
+        for _ in range(task.iterations - 1):
+            segment += self._iterate(one._replace(start=segment.last))
+        return replace(segment, log_weights=self.space.log_weights(self.marginal, segment.draws))
+
+    def _iterate(self, task: SegmentTask[Plan]) -> ChainSegment:
+        parameter = self.marginal.hyperparameter
+        assert parameter is not None
+        [(_, columns)] = self.marginal.by_width(as_models([task.start]))
+        if (node := parameter.joint(columns).draw(parameter.step, task.rng)) not in self.samplers:
+            self.samplers[node] = self.sampler_of(parameter.given(node * parameter.step))
+        return self.samplers[node].advance(task)

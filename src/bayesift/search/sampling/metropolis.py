@@ -1,0 +1,104 @@
+"""The sampler for any marginal likelihood: it scores one proposed model at a time."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.design.collinearity import unit_columns
+from bayesift.marginal.base import MarginalLikelihood, as_models
+from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
+from bayesift.search.space import ModelSpace
+
+_BATCH_SECONDS = 2e-4
+_CACHED_MODELS = 200_000
+_PASSES = 8  # over the uncertain terms, for each look at the others
+
+
+class Proposals(NamedTuple):
+    sets: list[Model]  # of terms to flip at once
+    passes: list[Floats]  # in each pass, the chance of proposing each term, and then each set
+
+
+class MetropolisSampler:
+    """Steps between a model and its image under a flip of one or several terms."""
+
+    least_iterations = 2
+
+    def __init__(self, marginal: MarginalLikelihood, space: ModelSpace) -> None:
+        self.marginal, self.space = marginal, space
+        self.cache: dict[Model, float] = {}
+
+    def plan(self, tuning: Tuning) -> Proposals:
+        jumps, swaps = tuning.jumps, list(self._swaps(tuning.inclusion))
+        chances = np.r_[tuning.uncertainty, np.full(len(jumps), 0.25), np.full(len(swaps), 0.5)]
+        return Proposals(jumps + swaps, [tuning.scan_probability] + [chances] * _PASSES)
+
+    def iteration_seconds(self, plan: Proposals, size: int) -> float:
+        moves = sum(chances.sum() for chances in plan.passes)
+        return float(moves * (self.marginal.seconds_per_model(size) + 1e-5) / 2)
+
+    def advance(self, task: SegmentTask[Proposals]) -> ChainSegment:
+        model, rng, p = task.start, task.rng, len(self.space)
+        mass_in, mass_out, size = [0.0] * p, [0.0] * p, np.zeros(p + 1)
+        # A batch costs about as much to set up as this many models do to score.
+        least = int(np.clip(_BATCH_SECONDS / self.marginal.seconds_per_model(len(model)), 2, 16))
+        here, ahead, visited = self._score([model]), least, []
+        for chances in task.plan.passes * task.iterations:
+            picks = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances)).tolist()
+            moves = [frozenset([pick]) if pick < p else task.plan.sets[pick - p] for pick in picks]
+            uniforms = rng.random(len(picks)).tolist()
+            for i, pick in enumerate(picks):
+                there = self.cache.get(proposed := model ^ moves[i])
+                if there is None:
+                    # Most moves fail, so the next ones will likely start from here too.
+                    there = self._score([model ^ move for move in moves[i : i + ahead]])
+                    ahead = min(2 * ahead, 128)
+                flips, stays = _shares(there - here)
+                if pick < p:
+                    mass_in[pick] += stays if pick in model else flips
+                    mass_out[pick] += flips if pick in model else stays
+                if uniforms[i] * stays < flips:
+                    model, here, ahead = proposed, there, least
+            size[len(model)] += 1
+            visited.append((model, here))
+        models, logs = zip(*visited[:: max(1, len(visited) // task.draws)], strict=True)
+        return ChainSegment(
+            np.array(mass_in), np.array(mass_out), size, as_models(models), np.array(logs), model
+        )
+
+    def _swaps(self, inclusion: Floats) -> Iterator[Model]:
+        """Pairs of likely terms that are correlated, and likely terms with their parents."""
+        space, layout = self.space, self.space.layout
+        likely = np.argsort(-inclusion, kind="stable")[:40]
+        unit = unit_columns(self.marginal.partialled, layout.columns_of(likely))
+        starts = np.cumsum(layout.widths[likely]) - layout.widths[likely]
+        alike = np.maximum.reduceat(np.maximum.reduceat(np.abs(unit.T @ unit), starts), starts, 1)
+        affinity = alike**4
+        if space.max_size < len(layout) or space.prior_table.by_size[:, 0].min() < -1e9:
+            affinity += 0.2  # The size is pinned, so even unrelated terms must change in pairs.
+        pairs = np.array(np.triu_indices(len(likely), 1))
+        worth = (affinity * np.sqrt(np.outer(inclusion[likely], inclusion[likely])))[*pairs]
+        for pair in np.argsort(-worth, kind="stable")[: np.clip((worth > 0.01).sum(), 1, 60)]:
+            yield frozenset(likely[pairs[:, pair]].tolist())
+        for term in likely.tolist():
+            if term in layout.parents:
+                yield frozenset(layout.with_parents([term]))
+
+    def _score(self, models: list[Model]) -> float:
+        """Cache the models' log weights, and return the first one's."""
+        new = [m for m in dict.fromkeys(models) if m is models[0] or m not in self.cache]
+        # Rounding hides what the batch does to the last digits, so any chain's entry will do.
+        logs = np.round(self.space.log_weights(self.marginal, as_models(new)), 6).tolist()
+        if len(self.cache) > _CACHED_MODELS:
+            self.cache.clear()
+        self.cache.update(zip(new, logs, strict=True))
+        return float(logs[0])
+
+
+def _shares(log_odds: float) -> tuple[float, float]:
+    small = math.exp(-abs(log_odds))
+    likelier = 1 / (1 + small)
+    return (likelier, small * likelier) if log_odds > 0 else (small * likelier, likelier)

@@ -1,0 +1,71 @@
+"""What every sampler is given for one segment of a chain, and what it gives back."""
+
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.marginal.base import Models, stack_models
+
+Model = frozenset[int]
+Plan = TypeVar("Plan")
+
+
+class Tuning(NamedTuple):
+    """Where to spend the effort. It may change between segments, and never biases them."""
+
+    inclusion: Floats  # as estimated so far
+    scan_probability: Floats  # by term: the chance that an iteration looks at it
+    jumps: list[Model]  # sets of terms to flip at once
+
+    @property
+    def uncertainty(self) -> Floats:
+        """By term: from 0 (surely in or out) to 1."""
+        return np.clip(20 * self.inclusion * (1 - self.inclusion), 0, 1)
+
+
+class SegmentTask(NamedTuple, Generic[Plan]):
+    start: Model
+    rng: np.random.Generator
+    plan: Plan
+    iterations: int
+    draws: int
+
+
+@dataclass(frozen=True)
+class ChainSegment:
+    mass_in: Floats  # mass_in / (mass_in + mass_out) estimates inclusion
+    mass_out: Floats
+    size: Floats
+    draws: Models
+    log_weights: Floats  # of the draws
+    last: Model
+
+    def __add__(self, later: "ChainSegment") -> "ChainSegment":
+        return ChainSegment(
+            self.mass_in + later.mass_in,
+            self.mass_out + later.mass_out,
+            self.size + later.size,
+            stack_models([self.draws, later.draws]),
+            np.concatenate([self.log_weights, later.log_weights]),
+            later.last,
+        )
+
+    def thinned(self, draws: int) -> "ChainSegment":
+        kept = np.unique(np.linspace(0, len(self.draws), draws, endpoint=False).astype(int))
+        return replace(self, draws=self.draws[kept], log_weights=self.log_weights[kept])
+
+
+class Sampler(Protocol[Plan]):
+    """All chains share one, across threads or processes, so a segment depends on its task alone."""
+
+    least_iterations: int  # in a batch
+
+    def plan(self, tuning: Tuning) -> Plan:
+        """Whatever `advance` needs to know of the tuning."""
+
+    def iteration_seconds(self, plan: Plan, size: int) -> float:
+        """From operation counts, at a model of that many terms."""
+
+    def advance(self, task: SegmentTask[Plan]) -> ChainSegment: ...
