@@ -177,8 +177,8 @@ class RandomG(Hyperparameter):
 
 
 class RandomGMarginal(GPriorMarginal):
-    def __init__(self, like):
-        super().__init__(like.layout, like.partialled, bs.GPrior(), like.dimensions.p)
+    def __init__(self, data):
+        super().__init__(data.layout, data.partialled, bs.GPrior(), len(data.layout.columns))
         self.hyperparameter = RandomG(self)
 
     def score_alike(self, columns):
@@ -192,9 +192,9 @@ class RandomGMarginal(GPriorMarginal):
 @pytest.mark.parametrize(("method", "error"), [("exact", 1e-7), ("mcmc", 0.03)])
 def test_a_new_hyperparameter_is_integrated_by_either_search(method, error):
     fit = bs.select("y ~ . - w", random_table(15, n=50, numbers=7, factors=(3,)))
-    marginal, right = RandomGMarginal(fit._marginal), fit._solution.result
+    marginal, right = RandomGMarginal(fit._record.data), fit._record.result
     options = SearchOptions(method, tolerance=0.01)
-    _, result = search(marginal, fit._solution.space, options, Context())
+    _, result = search(marginal, fit._record.space, options, Context())
     assert result.method == method
     assert_allclose(result.inclusion, right.inclusion, 0, error)
     assert_allclose(result.size, right.size, 0, error)
