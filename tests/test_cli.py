@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ from numpy.testing import assert_allclose
 
 import bayesift as bs
 from bayesift.cli import fitting, main
+from bayesift.families import FAMILIES
 from bayesift.io import read_table
+from bayesift.priors import MODEL_PRIORS, PRIORS
 
 BIRTHS = Path(bs.__file__).parent / "datasets" / "birthwt.csv"
 COMMAND = [sys.executable, "-m", "bayesift"]
@@ -51,12 +54,27 @@ def means(result):
 
 def test_help_and_version_import_nothing_heavy():
     code = (
-        "import sys; from bayesift.cli import main; main(['--version']); main(['select', '--help'])"
+        "import sys; from bayesift.cli import main; main(['--version']); main(['--help'])"
         "; assert not {'numpy', 'pandas', 'numba'} & {*sys.modules}"
     )
     output = subprocess.check_output([sys.executable, "-c", code], text=True, encoding="utf-8")
     assert output.startswith(bs.__version__)
-    assert "--no-heredity" in output
+    assert "Test each term alone" in output
+
+
+def test_help_lists_the_registries_and_every_option():
+    code = (
+        "from bayesift.families import Poisson; from bayesift.cli import main\n"
+        "class Added(Poisson): name = 'added-just-now'\n"
+        "main(['select', '--help'])"
+    )
+    wide = os.environ | {"COLUMNS": "400"}
+    output = subprocess.check_output([sys.executable, "-c", code], encoding="utf-8", env=wide)
+    names = {*PRIORS, *MODEL_PRIORS, *FAMILIES, "added-just-now", "--no-heredity"} - {"reference"}
+    keywords = [*signature(bs.select).parameters, *signature(bs.Reading).parameters][2:]
+    names |= {"--" + name.replace("_", "-") for name in keywords} - {"--groups", "--executor"}
+    assert names <= set(re.findall(r"[\w-]+", output))
+    assert re.search(r"--tolerance .*default: 0.005", output)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +244,7 @@ def test_a_large_file_gives_the_result_of_reading_it_whole(run, monkeypatch, fil
     whole = strict(run(f"{words} {file} --json"))
     reads = []
     monkeypatch.setattr(fitting, "LARGE", 0)
-    monkeypatch.setattr("bayesift.io.read_table", lambda *a: reads.append(a) or read_table(*a))
+    monkeypatch.setattr(fitting, "read_table", lambda *a: reads.append(a) or read_table(*a))
     large = strict(run(f"{words} {file} --json"))
     assert bool(reads) != streams
     assert means(large) == pytest.approx(means(whole), rel=1e-7)

@@ -193,7 +193,7 @@ class RandomGMarginal(GPriorMarginal):
 def test_a_new_hyperparameter_is_integrated_by_either_search(method, error):
     fit = bs.select("y ~ . - w", random_table(15, n=50, numbers=7, factors=(3,)))
     marginal, right = RandomGMarginal(fit._record.data), fit._record.result
-    options = SearchOptions(method, tolerance=0.01)
+    options = SearchOptions(method, tolerance=0.01, max_time=600, seed=0)
     _, result = search(marginal, fit._record.space, options, Context())
     assert result.method == method
     assert_allclose(result.inclusion, right.inclusion, 0, error)

@@ -158,6 +158,69 @@ def test_noise_free_data_are_recovered_with_a_warning():
     assert model.predict(X, return_std=True)[1].max() < 1e-4
 
 
+@pytest.mark.parametrize("coef", [[1, 2, 3], [0, 0, 0]], ids=["exact", "constant"])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prior": "no-such-prior"}, "no-such-prior"),
+        ({"prior": bs.Reference()}, "improper"),
+        ({"prior": bs.Normal(sd={"c9": 1})}, "c9"),
+        ({"model_prior": bs.Bernoulli({"c9": 0.2})}, "c9"),
+        ({"model_prior": bs.BetaBinomial(expected_size=50)}, "expected_size"),
+        ({"max_size": -5}, "max_size"),
+        ({"method": "guess"}, "method"),
+        ({"tolerance": 2}, "tolerance"),
+        ({"max_time": -1}, "max_time"),
+        ({"always": "c9"}, "c9"),
+        ({"groups": {"g": ["c9"]}}, "c9"),
+        ({"rule": "most"}, "rule"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::bayesift.BayesiftWarning")
+def test_bad_parameters_are_errors_without_noise_too(options, message, coef):
+    X, _ = problem()
+    with pytest.raises(ValueError, match=message):
+        BayesianSelector(**options).fit(X, X.iloc[:, :3] @ np.array(coef, dtype=float))
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ({}, 3),
+        ({"always": "c0"}, 2),
+        ({"always": ["c5"]}, 3),
+        ({"always": ["c0", "c1", "c2", "c4"]}, 0),
+        ({"groups": {"pair": ["c0", "c1"]}}, 2),
+        ({"model_prior": bs.Bernoulli({"c0": 0.9})}, 3),
+        ({"model_prior": bs.SizePrior([0, 1, 1, 1])}, 3),
+    ],
+)
+def test_without_noise_max_size_is_obeyed_or_the_fit_refused(options, size):
+    X, _ = problem()
+    y = 4 + X.iloc[:, :3] @ [1, 2, 3]
+    with pytest.warns(bs.BayesiftWarning, match="exact function"):
+        model = BMARegressor(max_size=size, **options).fit(X, y)
+    np.testing.assert_allclose([model.intercept_, *model.coef_], [4, 1, 2, 3, 0, 0, 0], atol=1e-9)
+    held = {"c0", "c1", "c2", *np.atleast_1d(options.get("always", "c0"))}
+    assert set(X.columns[model.inclusion_ > 0]) == held
+    if size:
+        with pytest.raises(ValueError, match=f"max_size must be {size} or more"):
+            BMARegressor(max_size=size - 1, **options).fit(X, y)
+
+
+def test_a_subclass_may_add_a_parameter():
+    class Scaled(BMARegressor):
+        def __init__(self, factor=1, max_size=None):
+            super().__init__(max_size=max_size)
+            self.factor = factor
+
+    model = clone(Scaled(2, max_size=1)).fit(*problem())
+    assert repr(model) == "Scaled(factor=2, max_size=1)"
+    assert (model.tolerance, model.inclusion_.sum()) == (0.02, pytest.approx(1))
+    assert repr(BayesianSelector(fdr=0.1)) == "BayesianSelector(fdr=0.1)"
+    assert len({BMARegressor(), BMARegressor()}) == 2
+
+
 @pytest.mark.parametrize("value", [0, 0.1, -3e9])
 def test_a_constant_outcome_is_predicted(value):
     X, _ = problem()

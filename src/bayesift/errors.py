@@ -1,11 +1,11 @@
 """The one error, the one warning, and the checks and phrases that messages share."""
 
 import math
+import sys
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from importlib import import_module
-from inspect import signature
 from numbers import Integral, Real
 from types import ModuleType
 from typing import TypeVar
@@ -32,7 +32,11 @@ class BayesiftWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, BayesiftWarning, stacklevel=3)
+    """Points to the line that called into the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("bayesift."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, BayesiftWarning, stacklevel=level)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -62,13 +66,6 @@ def choose(name: str, options: Mapping[str, T], what: str) -> T:
     if not isinstance(name, str) or name not in options:
         raise unknown(name, options, what)
     return options[name]
-
-
-def refuse_misspelt(options: Mapping[str, object], function: Callable[..., object]) -> None:
-    """For a function's `**misspelt`, which is there only to suggest the option that was meant."""
-    for name in options:
-        known = signature(function).parameters.values()
-        raise unknown(name, [p.name for p in known if p.kind == p.KEYWORD_ONLY], "option")
 
 
 def check_number(name: str, value: object, above: float = 0, below: float = math.inf) -> float:

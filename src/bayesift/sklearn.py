@@ -1,23 +1,28 @@
 """`select` as scikit-learn estimators: a feature selector, a regressor and a classifier."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.random import default_rng
 
-from bayesift.api.select import select
+from bayesift.api.arguments import model_spec
+from bayesift.api.select import search_models
 from bayesift.arrays import Bools, Floats
 from bayesift.design.source import dense, is_sparse
-from bayesift.design.spec import Names, as_names
+from bayesift.design.spec import as_names
 from bayesift.errors import BayesiftError, Noiseless, check_count, listing, require, warn
-from bayesift.families import Binomial, Family, Gaussian, as_family
+from bayesift.families import FAMILIES, Binomial, Family, Gaussian, as_family
+from bayesift.fitting.options import SelectOptions, SubsetOptions
+from bayesift.fitting.records import SelectionRecord
 from bayesift.io import Table
 from bayesift.io.limits import memory
 from bayesift.parallel import Workers
-from bayesift.priors import ModelPrior, Normal, Prior
+from bayesift.priors import Normal
 from bayesift.results.selection import Selection
+from bayesift.signatures import documented, options_of
 
 require("sklearn", "sklearn", "bayesift.sklearn")
 
@@ -37,33 +42,11 @@ _MOST_GUESSED_CLASSES = 10
 _ARRAY = {"accept_sparse": ["csc", "csr"], "dtype": [np.float64, np.float32]}
 
 
-class _Estimator(base.BaseEstimator):  # type: ignore[misc]
-    selections_: list[Selection]
-
-    def __init__(
-        self,
-        *,
-        prior: Prior | str = "zellner-siow",
-        model_prior: ModelPrior | str = "tapered",
-        always: Names = (),
-        groups: Mapping[str, Names] | None = None,
-        max_size: int | None = None,
-        method: str = "auto",
-        tolerance: float = 0.02,
-        max_time: float | None = 600,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.prior = prior
-        self.model_prior = model_prior
-        self.always = always
-        self.groups = groups
-        self.max_size = max_size
-        self.method = method
-        self.tolerance = tolerance
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
+    tolerance: Annotated[float, "As in `select`, but looser, since fits are many."] = 0.02
+    random_state: Annotated[Any, "The sampler's seed: an integer, a RandomState or None."] = 0
+    n_jobs: Annotated[int | None, "The number of threads, as in scikit-learn."] = None
 
     @property
     def selection_(self) -> Selection:
@@ -99,49 +82,60 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         frame = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
         return Table(frame.rename(columns={"Intercept": "Intercept (feature)"}))
 
-    def _fit(self, X: Any, outcomes: list[Floats], weights: Any, family: Family) -> Floats:
-        """Fit each outcome, and return the posterior means of its intercept and coefficients."""
+    def _fit(
+        self, X: Any, outcomes: list[Floats], weights: Any, family: Family
+    ) -> list[SelectionRecord]:
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = utils.check_random_state(seed).randint(2**31 - 1)
         threads = effective_n_jobs(self.n_jobs)
         if self.n_jobs is not None and self.n_jobs < 0:
             threads = min(threads, Workers().count)  # In a joblib worker, its share of the cores.
-        shared = "prior model_prior always groups max_size method tolerance max_time"
-        options = {name: getattr(self, name) for name in shared.split()}
-        options |= {"weights": weights, "family": family, "seed": seed, "threads": threads}
-        records = [self._select(X, y, options)._record for y in outcomes]
-        self.selections_ = [Selection(record.without_rows()) for record in records]
-        tables = np.array([fit.summary()[["inclusion", "mean"]] for fit in self.selections_])
-        self.inclusion_ = tables[:, 1:, 0].max(axis=0)
-        return tables[:, :, 1]
+        shared = {name: getattr(self, name) for name in options_of(SubsetOptions)}
+        options = SelectOptions(
+            **shared, weights=weights, family=family, seed=seed, threads=threads
+        )
+        fits = [self._select(X, y, options).without_rows() for y in outcomes]
+        self.selections_ = [Selection(fit) for fit in fits]
+        self.inclusion_ = np.max([fit.coefficient_inclusion[1:] for fit in fits], axis=0)
+        return fits
 
-    def _select(self, X: Any, y: Floats, options: dict[str, Any]) -> Selection:
+    def _means(self) -> Floats:
+        """For each fit, the posterior means of the intercept and the coefficients."""
+        return np.array([fit.summary()["mean"] for fit in self.selections_])
+
+    def _select(self, X: Any, y: Floats, options: SelectOptions) -> SelectionRecord:
         """`select`, which here also takes the noise-free outcomes that toy data often have."""
+        spec = model_spec(self._named(X), y, options, {})
         try:
-            return select(self._named(X), y, **options)
+            return search_models(spec, options)
         except Noiseless as error:
             exact = list(error.columns)
-        if exact and len(np.unique(y)) <= len(exact) + 1:
+        always = list(dict.fromkeys([*as_names(self.always), *exact]))
+        if exact and len(np.unique(y)) <= len(always) + 1:
             # Enough features fit a few distinct rows exactly, however often each is repeated.
             rows, copy_of = np.unique(np.column_stack([dense(X), y]), axis=0, return_inverse=True)
-            if len(rows) <= len(exact) + 1 < X.shape[1]:
-                merged = {"weights": np.bincount(copy_of.ravel(), options["weights"])}
-                return self._select(rows[:, :-1], rows[:, -1], options | merged)
+            if len(rows) <= len(always) + 1 < X.shape[1] and len(rows) < len(y):
+                merged = replace(options, weights=np.bincount(copy_of.ravel(), options.weights))
+                return self._select(rows[:, :-1], rows[:, -1], merged)
+        # The priors go unused below, so try them on noise: bad ones are errors on any data.
+        trial = search_models(replace(spec, outcome=default_rng(0).normal(size=len(y))), options)
         # As the noise vanishes, the posterior settles on the features that give y exactly.
         noise = _NOISE_FLOOR * float(y.std() if exact else abs(y[0]) or 1)
-        always, prior = [*as_names(self.always), *exact], Normal(sd=1, noise_sd=noise)
-        options = options | {"prior": prior, "always": always, "max_size": 0}
-        fit = select(self._named(X), y, **options)
-        warn(
-            f"y is an exact function of {listing(exact)}, so no other feature is used. On real "
-            "data, look for a feature that was computed from y."
-            if exact
-            else "y is constant, so no feature is used."
-        )
+        known = replace(options, prior=Normal(sd=1, noise_sd=noise), model_prior="uniform")
+        fit = search_models(spec, replace(known, always=always, max_size=0))
+        size = len(fit.data.layout.always) - len(trial.data.layout.always)
+        found = f"y is an exact function of {listing(exact)}"
+        advice = "On real data, look for a feature that was computed from y."
+        if self.max_size is not None and size > self.max_size:
+            raise BayesiftError(f"{found}, so max_size must be {size} or more. {advice}")
+        if exact:
+            warn(f"{found}, so no other feature is used. {advice}")
+        else:
+            warn("y is constant, so no feature is used.")
         return fit
 
-    def _fit_classes(self, X: Any, y: Any, weights: Any) -> Floats:
+    def _fit_classes(self, X: Any, y: Any, weights: Any, family: Family) -> list[SelectionRecord]:
         """The second class against the first, or with more classes each against the rest."""
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -151,9 +145,9 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         order = np.lexsort((X @ np.cos(np.arange(X.shape[1])), codes))
         X, codes, weights = X[order], codes[order], None if weights is None else weights[order]
         events = [1] if len(classes) == 2 else range(len(classes))
-        means = self._fit(X, [(codes == event) * 1.0 for event in events], weights, Binomial())
+        fits = self._fit(X, [(codes == event).astype(float) for event in events], weights, family)
         self.classes_ = classes
-        return means
+        return fits
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -169,23 +163,10 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@documented
+@dataclass(kw_only=True, repr=False, eq=False)
 class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ignore[misc]
     """Keep the features that the posterior says are needed, and one of each set of near-copies.
-
-    Parameters
-    ----------
-    rule, fdr
-        Which features to keep, as in `Selection.selected`.
-    min_features
-        If fewer are selected, the likeliest others make up this number.
-    family
-        "gaussian", "binomial" (any number of classes), "poisson" or "negative-binomial". By
-        default text, two values, or up to ten repeated integers are classes, and other numbers
-        are Gaussian.
-    prior, model_prior, always, groups, max_size, method, tolerance, max_time
-        As in `bayesift.select`, but with a looser default tolerance.
-    random_state, n_jobs
-        The sampler's seed, and the number of threads, as in scikit-learn.
 
     Attributes
     ----------
@@ -197,40 +178,14 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         The `Selection`, and a list that has one for each class if there are more than two.
     """
 
-    def __init__(
-        self,
-        *,
-        rule: str | None = None,
-        fdr: float | None = None,
-        min_features: int = 0,
-        family: Family | str | None = None,
-        prior: Prior | str = "zellner-siow",
-        model_prior: ModelPrior | str = "tapered",
-        always: Names = (),
-        groups: Mapping[str, Names] | None = None,
-        max_size: int | None = None,
-        method: str = "auto",
-        tolerance: float = 0.02,
-        max_time: float | None = 600,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.rule = rule
-        self.fdr = fdr
-        self.min_features = min_features
-        self.family = family
-        super().__init__(
-            prior=prior,
-            model_prior=model_prior,
-            always=always,
-            groups=groups,
-            max_size=max_size,
-            method=method,
-            tolerance=tolerance,
-            max_time=max_time,
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
+    rule: Annotated[str | None, "Which features to keep, as in `Selection.selected`."] = None
+    fdr: Annotated[float | None, "The false discovery rate to allow, in place of a rule."] = None
+    min_features: Annotated[int, "If fewer are selected, the likeliest others make up this."] = 0
+    family: Annotated[
+        Family | str | None,
+        f"One of {', '.join(FAMILIES)}. By default text, two values, or up to ten repeated "
+        "integers are classes (binomial takes any number of them), and other numbers are gaussian.",
+    ] = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         least = check_count("min_features", self.min_features, least=0)
@@ -238,16 +193,17 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         y = pd.Series(y).infer_objects().to_numpy()
         family = as_family(self.family) or (Binomial() if _are_classes(y) else Gaussian())
         if family.models_events:
-            self._fit_classes(X, y.astype(str) if len(np.unique(y)) == 2 else y, weights)
+            labels = y.astype(str) if len(np.unique(y)) == 2 else y
+            fits = self._fit_classes(X, labels, weights, family)
         else:
-            self._fit(X, [y], weights, family)
-        support = np.any([self._kept(fit) for fit in self.selections_], axis=0)
+            fits = self._fit(X, [y], weights, family)
+        support = np.any([self._kept(fit) for fit in fits], axis=0)
         support[np.lexsort((-self.inclusion_.round(9), ~support))[:least]] = True
         self.support_: Bools = support
         return self
 
-    def _kept(self, fit: Selection) -> Bools:
-        layout, kept = fit._record.data.layout, set(fit.selected(self.rule, fdr=self.fdr))
+    def _kept(self, fit: SelectionRecord) -> Bools:
+        layout, kept = fit.data.layout, set(Selection(fit).selected(self.rule, fdr=self.fdr))
         terms = np.flatnonzero([name in kept for name in layout.names])
         columns = np.r_[layout.base, layout.columns_of(terms)]
         return np.isin(1 + np.arange(self.n_features_in_), columns)  # 0 is the intercept.
@@ -267,15 +223,9 @@ def _are_classes(y: Any) -> bool:
     return y.dtype.kind not in "iuf" or 2 <= len(np.unique(y)) <= max(2, few)
 
 
+@documented
 class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
     """Linear regression, averaged over all subsets of the features.
-
-    Parameters
-    ----------
-    prior, model_prior, always, groups, max_size, method, tolerance, max_time
-        As in `bayesift.select`, but with a looser default tolerance.
-    random_state, n_jobs
-        The sampler's seed, and the number of threads, as in scikit-learn.
 
     Attributes
     ----------
@@ -289,7 +239,8 @@ class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, weights = self._rows(X, y, sample_weight, y_numeric=True)
-        [means] = self._fit(X, [y], weights, Gaussian())
+        self._fit(X, [y], weights, Gaussian())
+        [means] = self._means()
         self.intercept_, self.coef_ = float(means[0]), means[1:]
         return self
 
@@ -302,10 +253,9 @@ class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         return mean, self.selection_.predict_interval(X)["sd"].to_numpy(copy=True)
 
 
+@documented
 class BMAClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Logistic regression, averaged over all subsets of the features; one class against the rest.
-
-    The parameters are those of `BMARegressor`.
 
     Attributes
     ----------
@@ -318,7 +268,8 @@ class BMAClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        means = self._fit_classes(*self._rows(X, y, sample_weight))
+        self._fit_classes(*self._rows(X, y, sample_weight), Binomial())
+        means = self._means()
         self.intercept_, self.coef_ = means[:, 0], means[:, 1:]
         return self
 

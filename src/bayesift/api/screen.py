@@ -1,57 +1,34 @@
 """Each term alone."""
 
 from dataclasses import replace
-from typing import Any, Never
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from bayesift.api.arguments import takes
 from bayesift.arrays import Floats
-from bayesift.design.spec import ModelSpec, Names, caller_scope
-from bayesift.errors import check_number, refuse_misspelt, warn
-from bayesift.families import Family
+from bayesift.design.spec import ModelSpec
+from bayesift.errors import check_number, warn
+from bayesift.fitting.options import ScreenOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.g_priors import GPriorMarginal
-from bayesift.priors import Prior, Uniform, ZellnerSiow, as_prior
+from bayesift.priors import Uniform, ZellnerSiow, as_prior
 
 
-def screen(
-    formula_or_X: Any,
-    table_or_y: Any = None,
-    /,
-    *,
-    prior: Prior | str = ZellnerSiow(),
-    prior_inclusion: float = 0.5,
-    always: Names = (),
-    drop: Names = (),
-    weights: Any = None,
-    family: Family | str | None = None,
-    offset: Any = None,
-    trials: Any = None,
-    **misspelt: Never,
-) -> pd.DataFrame:
+@takes(ScreenOptions)
+def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     """Add each term alone to the base model. The data are given as for `select`.
 
     Returns, by term: `r2`, `f`, `p_value`, `log_bayes_factor` and `inclusion`, with the notes in
     `.attrs["notes"]`. For binary and counts, `f` is the likelihood ratio statistic per column.
     """
-    refuse_misspelt(misspelt, screen)
-    request = ModelSpec.of(
-        formula_or_X,
-        table_or_y,
-        drop,
-        caller_scope(),
-        weights=weights,
-        offset=offset,
-        trials=trials,
-    )
-    prior = Priors(as_prior(prior), Uniform()).prior
-    prior_log_odds = logit(check_number("prior_inclusion", prior_inclusion, 0, 1))
-    data, family = prepare(request, family, prior.centring(True, False), always, heredity=False)
+    prior = Priors(as_prior(options.prior), Uniform()).prior
+    prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
+    data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
     marginal, layout, notes = family.marginal(data, prior), data.layout, list(data.notes)
     if marginal.estimates:  # What the other terms explain is noise to each term alone.
         bare = family.marginal(data.base_alone(), ZellnerSiow())
@@ -69,13 +46,9 @@ def screen(
         index=pd.Index(layout.names, name="term"),
     ).assign(inclusion=expit(log_bayes_factor + prior_log_odds))
     if len(layout) + len(layout.always) < len(layout.reported):
-        table = table.reindex([n for n in layout.reported if n not in layout.always]).fillna(
-            {"inclusion": 0}
-        )
-    table.attrs = {
-        "notes": [*notes, *marginal.notes, *marginal.warnings],
-        "n_rows": data.n_rows,
-    }
+        table = table.reindex([name for name in layout.reported if name not in layout.always])
+        table = table.fillna({"inclusion": 0})
+    table.attrs = {"notes": [*notes, *marginal.notes, *marginal.warnings], "n_rows": data.n_rows}
     return table
 
 

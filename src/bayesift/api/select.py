@@ -1,166 +1,70 @@
 """Which terms matter?"""
 
-from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, Never
 
-from bayesift.design.data import ModelData
-from bayesift.design.spec import ModelSpec, Names, as_names, caller_scope
-from bayesift.errors import refuse_misspelt, warn
-from bayesift.families import Family, implied_family
-from bayesift.files import FilePath
+from bayesift.api.arguments import takes
+from bayesift.design.spec import COMPANIONS, ModelSpec
+from bayesift.errors import warn
+from bayesift.families import Family
+from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
-from bayesift.fitting.records import Priors
+from bayesift.fitting.records import Priors, SelectionRecord
 from bayesift.fitting.selection import fit_selection
+from bayesift.io import Table
+from bayesift.moments import Moments
 from bayesift.parallel import Workers, single_threaded_blas
-from bayesift.priors import (
-    ModelPrior,
-    Prior,
-    Tapered,
-    ZellnerSiow,
-    as_model_prior,
-    as_prior,
-    spelled,
-)
+from bayesift.priors import as_model_prior, as_prior
 from bayesift.progress import progress_bar
 from bayesift.results.selection import Selection
 from bayesift.search.context import Context, NoCheckpoint
 from bayesift.search.result import SearchOptions
+from bayesift.signatures import as_call, changed_fields, options_of
 
 
-def select(
-    formula_or_X: Any,
-    table_or_y: Any = None,
-    /,
-    *,
-    prior: Prior | str = ZellnerSiow(),
-    model_prior: ModelPrior | str = Tapered(),
-    always: Names = (),
-    groups: Mapping[str, Names] | None = None,
-    heredity: bool = True,
-    max_size: int | None = None,
-    drop: Names = (),
-    weights: Any = None,
-    family: Family | str | None = None,
-    offset: Any = None,
-    trials: Any = None,
-    method: str = "auto",
-    tolerance: float = 0.005,
-    max_time: float | None = 600,
-    seed: int = 0,
-    threads: int | None = None,
-    executor: Executor | None = None,
-    checkpoint: FilePath | None = None,
-    progress: bool | None = None,
-    **misspelt: Never,
-) -> Selection:
+@takes(SelectOptions)
+def select(spec: ModelSpec, options: SelectOptions) -> Selection:
     """Weigh every subset of the terms, and average over them.
 
     Call it as `select("y ~ .", table)`, `select(X, y)`, `select(table, "y")` or `select(moments)`.
     A table may be pandas, polars, pyarrow or a file's path; X may also be an array or sparse.
-
-    Parameters
-    ----------
-    prior, model_prior
-        On a model's coefficients, and on which terms it holds. Each may be given by name.
-    always
-        Terms that every model holds, with a flat prior.
-    groups
-        `{"name": [terms]}`: terms that enter and leave together.
-    heredity
-        Whether `a:b` needs `a` and `b`.
-    max_size
-        The most terms in one model, beyond `always`.
-    drop
-        Columns to ignore.
-    weights, offset, trials
-        A column's name or an array. Weights are precisions, not counts.
-    family
-        "gaussian", "binomial", "poisson" or "negative-binomial". By default an outcome of two
-        labels, or of 0 and 1, is binomial, and any other is Gaussian.
-    method
-        "exact", "mcmc", or "auto", which is exact if that takes no more than some seconds.
-    tolerance
-        Sampling stops when every `inclusion_error` is below this.
-    max_time
-        In seconds. Sampling then returns unconverged, with a warning; an exact search that would
-        take longer is refused. None lifts the limit.
-    seed
-        For sampling.
-    threads, executor
-        Where to run: on every core by default, or on any `concurrent.futures` executor. Neither
-        changes the result.
-    checkpoint
-        A file in which an exact search keeps its progress, and from which it resumes.
-    progress
-        Whether a long run shows a bar. By default it does in a terminal or a notebook.
+    A prior or a family is given by name, or as an object such as `HyperG(4)`.
     """
-    refuse_misspelt(misspelt, select)
-    request = ModelSpec.of(
-        formula_or_X,
-        table_or_y,
-        drop,
-        caller_scope(),
-        weights=weights,
-        offset=offset,
-        trials=trials,
-    )
-    beliefs = Priors(as_prior(prior), as_model_prior(model_prior), max_size)
-    options, workers = SearchOptions(method, tolerance, max_time, seed), Workers(threads, executor)
-    always = as_names(always)
+    return Selection(search_models(spec, options))
 
-    with single_threaded_blas(), progress_bar(progress) as report:
-        centring = beliefs.prior.centring(True, heredity)
-        data, family = prepare(request, family, centring, always, groups, heredity)
-        context = Context(workers, report, _checkpoint(checkpoint, data, (beliefs, family)))
-        record, warnings = fit_selection(data, family, beliefs, options, context)
+
+def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
+    priors = Priors(as_prior(options.prior), as_model_prior(options.model_prior), options.max_size)
+    search = SearchOptions(options.method, options.tolerance, options.max_time, options.seed)
+    workers = Workers(options.threads, options.executor)
+    with single_threaded_blas(), progress_bar(options.progress) as report:
+        centring = priors.prior.centring(True, options.heredity)
+        data, family = prepare(spec, options, centring, options.groups, options.heredity)
+        checkpoint = NoCheckpoint()
+        if options.checkpoint is not None:
+            from bayesift.search.enumeration.checkpoint import Checkpoint
+
+            checkpoint = Checkpoint(options.checkpoint, data, (priors, family))
+        context = Context(workers, report, checkpoint)
+        record, warnings = fit_selection(data, family, priors, search, context)
     for warning in warnings:
         warn(warning)
-    said = {"always": always, "groups": groups, "heredity": heredity, "max_size": max_size}
-    call = _call(request, data, family, beliefs, options, said)
-    return Selection(replace(record, call=call).guarded())
+    return replace(record, call=_printed_call(spec, options, priors)).guarded()
 
 
-def _checkpoint(path: FilePath | None, data: ModelData, settings: object) -> NoCheckpoint:
-    if path is None:
-        return NoCheckpoint()
-    from bayesift.search.enumeration.checkpoint import Checkpoint
-
-    return Checkpoint(path, data, settings)
-
-
-def _call(
-    request: ModelSpec,
-    data: ModelData,
-    family: Family,
-    beliefs: Priors,
-    options: SearchOptions,
-    said: Mapping[str, Any],
-) -> str:
+def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors) -> str:
     """The Python that repeats the fit. The priors are spelled out even if they are the defaults."""
-    if request.formula is not None:
-        words = [repr(request.formula), "table"]
-    else:
-        words = ["X", "y"] if "y" in data.outcome.arrays else ["table", repr(data.outcome.name)]
-    words += [
-        f"prior=bs.{spelled(beliefs.prior)}",
-        f"model_prior=bs.{spelled(beliefs.model_prior)}",
-    ]
-    if data.rows is not None and family != implied_family(data.outcome, data.rows.y)[0]:
-        words.append(f"family=bs.{spelled(family)}")
-    words += [
-        f"{role}={value!r}" if isinstance(value, str) else f"{role}={role}"
-        for role, value in request.companions.items()
-    ]
-    usual = {
-        "always": [],
-        "groups": None,
-        "heredity": True,
-        "max_size": None,
-        "drop": [],
-        **vars(SearchOptions()),
-    }
-    given = {**said, "drop": list(request.drop), **vars(options)}
-    words += [f"{name}={value!r}" for name, value in given.items() if value != usual[name]]
-    return f"bs.select({', '.join(words)})"
+    table = "table" if spec.formula or isinstance(spec.outcome, str) else "X"
+    if isinstance(spec.data, Moments):
+        table = spec.data.origin
+    elif isinstance(spec.data, Table) and spec.data.reading and changed_fields(spec.data.reading):
+        table = as_call("bs.read_table", "path", **changed_fields(spec.data.reading))
+    arguments = [table] if spec.formula is None else [repr(spec.formula), table]
+    if spec.outcome is not None:
+        arguments.append(repr(spec.outcome) if isinstance(spec.outcome, str) else "y")
+    for role, value in spec.companions.items():
+        arguments.append(f"{role}={value!r}" if isinstance(value, str) else f"{role}={role}")
+    spelled = {"prior": priors.prior, "model_prior": priors.model_prior}
+    rest = changed_fields(options, but=[*spelled, *COMPANIONS, *options_of(RunOptions)])
+    if isinstance(options.family, Family) and not changed_fields(options.family):
+        rest["family"] = options.family.name  # Its class need not be in `bs`.
+    return as_call("bs.select", *arguments, **spelled, **rest)

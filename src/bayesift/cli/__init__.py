@@ -1,4 +1,4 @@
-"""The command line. Nothing heavy is imported until a command runs, so that help comes at once."""
+"""The command line. Nothing heavy is imported until a command is named."""
 
 import io
 import os
@@ -8,10 +8,29 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclopts import CycloptsError
+from cyclopts import App, CycloptsError
 
-from bayesift.cli.commands import app
+from bayesift import __version__
 from bayesift.errors import BayesiftError
+
+_COMMANDS = {
+    "select": "Find which terms matter, and average over the models.",
+    "regress": "Fit the one model that holds all the terms.",
+    "screen": "Test each term alone.",
+    "predict": "Predict new rows from a stored fit, as CSV: mean, sd, lower, upper.",
+}
+
+app = App(
+    name="bayesift",
+    help="Bayesian variable selection and model averaging.",
+    version=__version__,
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+for _place, (_name, _help) in enumerate(_COMMANDS.items()):
+    app.command(f"bayesift.cli.commands:{_name}", name=_name, help=_help, sort_key=_place)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,16 +1,18 @@
 """Fit a file: read it whole, or stream it if it is large."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from bayesift.cli.options import Model, Reader, split
-from bayesift.errors import BayesiftError
-
-if TYPE_CHECKING:
-    from bayesift.io import Table
+from bayesift.cli.flags import pop_reading, split_lists
+from bayesift.design.spec import COMPANIONS
+from bayesift.errors import BayesiftError, NeedsRows
+from bayesift.io import Table, read_chunks, read_table
+from bayesift.moments import Moments
+from bayesift.priors import as_model_prior, as_prior
 
 Result = TypeVar("Result")
 
@@ -19,57 +21,47 @@ _FIRST_ROWS = 10_000
 
 
 def fit_file(
-    verb: Callable[..., Result],
+    fit: Callable[..., Result],
     file: str,
-    model: Model,
-    reader: Reader,
-    groups: Mapping[str, list[str]] | None = None,
+    target: Annotated[str | None, "The outcome's column. Every other column is a term."] = None,
+    formula: Annotated[str | None, 'In place of --target, as in R: "y ~ a + log(b) + c*d".'] = None,
+    stream: Annotated[
+        bool | None,
+        "Whether to read the rows in one pass and keep none. By default a large CSV or Parquet "
+        "file is streamed if the model allows.",
+    ] = None,
+    **flags: Any,
 ) -> Result:
-    if (model.target is None) == (model.formula is None):
+    if (target is None) == (formula is None):
         raise BayesiftError('Name the outcome with either --target y or --formula "y ~ a + b".')
-    from bayesift.io import read_chunks, read_table
-    from bayesift.moments import Moments, NeedsRows
+    reading = pop_reading(flags)
+    for name, check in {"prior": as_prior, "model_prior": as_model_prior}.items():
+        if name in flags:
+            check(flags[name])  # A slip should not wait for a large file to be read.
 
-    reading, grouping = reader.reading(), {"groups": groups} if groups else {}
-    roles = {"weights": model.weights, "offset": model.offset}
+    def whole(table: Table) -> Result:
+        data = (table, target) if formula is None else (formula, table)
+        return fit(*data, **split_lists(flags, table.frame.columns))
 
-    def whole(table: "Table") -> Result:
-        columns = table.frame.columns
-        data = (table, model.target) if model.formula is None else (model.formula, table)
-        drop, always = split(model.drop, columns), split(model.always, columns)
-        return verb(
-            *data,
-            drop=drop,
-            always=always,
-            family=model.family,
-            trials=model.trials,
-            **roles,
-            **grouping,
-        )
-
-    def streamed(columns: Any) -> Result:
-        if model.trials is not None:
-            raise NeedsRows("An outcome with trials cannot be streamed.")
-        always = split(model.always, columns)
+    def streamed(columns: Collection[str]) -> Result:
+        options = split_lists(flags, columns)
+        rows = {name: options.pop(name) for name in ("weights", "offset", "drop") if name in flags}
+        for role in options.keys() & COMPANIONS:
+            raise NeedsRows(f"An outcome with {role} cannot be streamed.")
+        keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))
+        family = options.get("family")
         moments = Moments.from_table(
-            file,
-            model.target,
-            formula=model.formula,
-            drop=split(model.drop, columns),
-            keep=[*always, *(term for terms in (groups or {}).values() for term in terms)],
-            family=model.family,
-            reading=reading,
-            **roles,
+            file, target, formula=formula, keep=keep, family=family, reading=reading, **rows
         )
-        return verb(moments, always=always, family=model.family, **grouping)
+        return fit(moments, **options)
 
     path = Path(file).expanduser()
     is_file = file != "-" and os.path.isfile(path)
-    if model.stream and not is_file:
+    if stream and not is_file:
         return streamed(())
-    if model.stream or (model.stream is None and is_file and path.stat().st_size > LARGE):
+    if stream or (stream is None and is_file and path.stat().st_size > LARGE):
         first = next(read_chunks(file, reading, rows=_FIRST_ROWS))
-        if model.stream:
+        if stream:
             return streamed(first.frame.columns)
         # A wide table, or a format that has no chunks, is all there already.
         if len(first.frame) > _FIRST_ROWS:

@@ -5,14 +5,16 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import bayesift as bs
+import pandas as pd
+
 from bayesift.errors import BayesiftError
 from bayesift.files import check_writable
-
-if TYPE_CHECKING:
-    import pandas as pd
+from bayesift.priors import Reference
+from bayesift.results.regression import Regression
+from bayesift.results.selection import Selection
+from bayesift.views import summary, text
 
 
 def check_outputs(inputs: Sequence[str], **outputs: str | None) -> None:
@@ -38,30 +40,20 @@ def _same(*paths: str) -> bool:
     return os.path.samefile(first, second) if exist else first == second
 
 
-def show(result: "bs.Selection | bs.Regression | pd.DataFrame", as_json: bool) -> None:
-    import pandas as pd
-
-    from bayesift.views import summary, text
-
+def show(result: Selection | Regression | pd.DataFrame, as_json: bool) -> None:
     if as_json:
-        content = _of_screen(result) if isinstance(result, pd.DataFrame) else _of_fit(result)
-        print(json.dumps(_finite(content), indent=2, allow_nan=False))
+        print(json.dumps(_finite(_content(result)), indent=2, allow_nan=False))
+    elif isinstance(result, pd.DataFrame):
+        print(text.render(summary.of_screen(result)))
     else:
-        print(
-            text.render(summary.of_screen(result)) if isinstance(result, pd.DataFrame) else result
-        )
+        print(result)
 
 
-def _of_screen(table: "pd.DataFrame") -> dict[str, Any]:
-    return {
-        "n_rows": table.attrs["n_rows"],
-        "terms": table.to_dict("index"),
-        "notes": table.attrs["notes"],
-    }
-
-
-def _of_fit(fit: "bs.Selection | bs.Regression") -> dict[str, Any]:
-    if isinstance(fit, bs.Selection):
+def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
+    if isinstance(fit, pd.DataFrame):
+        terms = fit.to_dict("index")
+        return {"n_rows": fit.attrs["n_rows"], "terms": terms, "notes": fit.attrs["notes"]}
+    if isinstance(fit, Selection):
         own = {
             "method": fit.method,
             "converged": bool(fit.converged),
@@ -71,7 +63,7 @@ def _of_fit(fit: "bs.Selection | bs.Regression") -> dict[str, Any]:
             "top_models": fit.top_models().to_dict("records"),
         }
     else:
-        log_bayes_factor = None if isinstance(fit.prior, bs.Reference) else fit.log_bayes_factor
+        log_bayes_factor = None if isinstance(fit.prior, Reference) else fit.log_bayes_factor
         own = {"r2": fit.r2, "log_bayes_factor": log_bayes_factor}
     return {
         "outcome": fit.outcome,

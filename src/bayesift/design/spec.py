@@ -1,8 +1,6 @@
 """What the caller asked to fit: which columns play which part."""
 
 import os
-import sys
-from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -11,28 +9,14 @@ from typing import Any
 from bayesift.design.formula import Expression, Formula, parse, parse_variable
 from bayesift.design.source import Source
 from bayesift.errors import BayesiftError
-from bayesift.io import find_column
+from bayesift.io.table import as_strings, find_column
 
 Names = str | Iterable[str]
 COMPANIONS = ("weights", "offset", "trials")
 
 
 def as_names(names: Names | None) -> list[str]:
-    if names is None:
-        return []
-    return [str(name) for name in names] if _is_collection(names) else [str(names)]
-
-
-def _is_collection(names: object) -> bool:
-    return isinstance(names, Iterable) and not isinstance(names, str)
-
-
-def caller_scope() -> Mapping[str, Any]:
-    """The variables of whoever called the function that calls this."""
-    frame = sys._getframe(2)
-    if frame.f_globals.get("__name__", "").startswith("bayesift."):
-        return {}  # The command line's variables are not the user's.
-    return ChainMap(dict(frame.f_locals), frame.f_globals)
+    return [] if names is None else list(as_strings(names))
 
 
 @dataclass(frozen=True)
@@ -50,14 +34,14 @@ class ModelSpec:
     ) -> "ModelSpec":
         """Sort out the two ways to call: (formula, table) and (X or table, y or its name)."""
         given = {role: _named(value) for role, value in companions.items() if value is not None}
-        request = cls(first, None, _named(second), tuple(as_names(drop)), given, scope)
+        spec = cls(first, None, _named(second), tuple(as_names(drop)), given, scope)
         if not isinstance(first, str) or os.path.isfile(os.path.expanduser(first)):
-            return request
+            return spec
         if "~" not in first.lstrip("~") and not hasattr(second, "columns"):
-            return request  # A path, about which the reader will complain.
+            return spec  # A path, about which the reader will complain.
         if second is None:
             raise BayesiftError("A formula needs a table as the second argument.")
-        return replace(request, data=second, formula=first, outcome=None)
+        return replace(spec, data=second, formula=first, outcome=None)
 
     def formula_for(self, source: Source) -> Formula:
         columns = list(source.kinds)

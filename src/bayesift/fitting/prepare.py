@@ -15,6 +15,7 @@ from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring
 from bayesift.errors import BayesiftError
 from bayesift.families import Family, as_family, implied_family
+from bayesift.fitting.options import ModelOptions
 from bayesift.moments import Moments
 
 _CENTRED = (
@@ -25,15 +26,14 @@ _CENTRED = (
 
 def prepare(
     spec: ModelSpec,
-    family: Family | str | None,
+    options: ModelOptions,
     centring: Centring,
-    always: Names = (),
     groups: Mapping[str, Names] | None = None,
     heredity: bool = True,
 ) -> tuple[ModelData, Family]:
     if not isinstance(groups, Mapping | None):
         raise BayesiftError(f"groups must look like {{'name': ['a', 'b']}}, not {groups!r}.")
-    family, always = as_family(family), as_names(always)
+    family, always = as_family(options.family), as_names(options.always)
     products: CrossProducts
     if isinstance(spec.data, Moments):
         encoding, outcome, products, family, notes = spec.data.coded(spec, family, centring)

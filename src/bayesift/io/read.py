@@ -82,7 +82,7 @@ def _read(path: FilePath, cleaner: Cleaner, rows: int | None = None) -> Iterator
                 cleaner.fix_kinds(table.frame)
             table.frame.index = pd.RangeIndex(n_read, n_read + len(frame))
             n_read += len(frame)
-            yield table
+            yield replace(table, reading=cleaner.reading)
     if not n_read:
         raise _cannot_read(path, "it has no rows of data.")
 

@@ -4,10 +4,12 @@ import codecs
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import pandas as pd
 
 from bayesift.errors import BayesiftError, check_count, unknown
+from bayesift.signatures import documented
 
 
 @dataclass(frozen=True)
@@ -21,55 +23,32 @@ class Table:
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
     faults: Mapping[str, str] = field(default_factory=dict)
+    reading: "Reading | None" = None  # if it came from a file
 
 
+@documented
 @dataclass(frozen=True)
 class Reading:
-    """How to read a file. What is left unset is decided from the file.
+    """How to read a file. What is left unset is decided from the file."""
 
-    Parameters
-    ----------
-    sheet
-        A workbook's sheet, by name or by number from 1.
-    header
-        The line that holds the column names, counted from 1; 0 if there is none.
-    separator
-        The character between cells, or "tab" or "space".
-    decimal
-        The decimal mark, "." or ",". The other one then separates thousands.
-    encoding
-        The text encoding, such as "cp1251".
-    missing
-        The cells that mean missing, in place of NA, n/a and the like. Empty cells always do.
-    numeric
-        Columns to read as numbers. Any other cell in them is missing.
-    factors
-        Columns to read as factors.
-    dates
-        Columns to read as dates.
-    dayfirst
-        Whether 01/02/2024 is in February.
-    row_names
-        Whether the first column holds row names, to be left out.
-    match_case
-        Keep Yes and yes as two levels.
-    all_rows
-        Keep rows that look like units, totals or comments.
-    """
-
-    sheet: str | int | None = None
-    header: int | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    missing: tuple[str, ...] | None = None
-    numeric: tuple[str, ...] = ()
-    factors: tuple[str, ...] = ()
-    dates: tuple[str, ...] = ()
-    dayfirst: bool | None = None
-    row_names: bool | None = None
-    match_case: bool = False
-    all_rows: bool = False
+    sheet: Annotated[str | int | None, "A workbook's sheet, by name or by number from 1."] = None
+    header: Annotated[int | None, "The line of column names, from 1; 0 if there is none."] = None
+    separator: Annotated[str | None, 'The character between cells, or "tab" or "space".'] = None
+    decimal: Annotated[
+        str | None, 'The decimal mark, "." or ",". The other one then separates thousands.'
+    ] = None
+    encoding: Annotated[str | None, 'The text encoding, such as "cp1251".'] = None
+    missing: Annotated[
+        tuple[str, ...] | None,
+        "The cells that mean missing, in place of NA, n/a and the like. Empty cells always do.",
+    ] = None
+    numeric: Annotated[tuple[str, ...], "Columns to read as numbers. Other cells are missing."] = ()
+    factors: Annotated[tuple[str, ...], "Columns to read as factors."] = ()
+    dates: Annotated[tuple[str, ...], "Columns to read as dates."] = ()
+    dayfirst: Annotated[bool | None, "Whether 01/02/2024 is in February."] = None
+    row_names: Annotated[bool | None, "Whether the first column is row names, to leave out."] = None
+    match_case: Annotated[bool, "Keep Yes and yes as two levels."] = False
+    all_rows: Annotated[bool, "Keep rows that look like units, totals or comments."] = False
 
     def __post_init__(self) -> None:
         for option in ("missing", "numeric", "factors", "dates"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 from bayesift.design.build import Omissions
@@ -20,6 +21,7 @@ from bayesift.moments.recipe import Order
 from bayesift.moments.recoding import recoded, with_centres
 from bayesift.moments.streaming import tally_table
 from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, PartialMoments
+from bayesift.signatures import as_call
 
 __all__ = ["Moments", "NeedsRows"]
 
@@ -33,6 +35,7 @@ class Moments:
 
     _tally: PartialMoments
     standardised: bool = False
+    origin: str = "moments"  # the Python that makes them, for the printed call
 
     @classmethod
     def from_table(
@@ -80,7 +83,12 @@ class Moments:
         request = ModelSpec(None, formula, target, tuple(as_names(drop)), companions)
         match_case = reading is not None and reading.match_case
         order = Order(request, tuple(as_names(keep)), match_case, refuse_binary=family is None)
-        return cls(tally_table(table, order, reading))
+        given: dict[str, Any] = {"target": target, "formula": formula, **companions}
+        given |= {"drop": request.drop, "keep": order.keep}
+        given |= {"reading": None if reading == Reading() else reading}
+        source = "path" if given["reading"] and isinstance(table, str | PathLike) else "table"
+        origin = as_call("bs.Moments.from_table", source, **{k: v for k, v in given.items() if v})
+        return cls(tally_table(table, order, reading), origin=origin)
 
     @classmethod
     def from_correlation(
@@ -127,7 +135,8 @@ class Moments:
             return NotImplemented
         if self.standardised or other.standardised:
             raise BayesiftError("Moments from correlations merge only if they have means and sds.")
-        return Moments(self._tally + other._tally)
+        origin = self.origin if self.origin == other.origin else Moments.origin
+        return Moments(self._tally + other._tally, origin=origin)
 
     def __radd__(self, other: int) -> "Moments":
         return self if other == 0 else NotImplemented  # So that sum() works.

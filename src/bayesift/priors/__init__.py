@@ -1,6 +1,5 @@
 """Priors on coefficients and on models, and the names that the command line gives them."""
 
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 from bayesift.errors import BayesiftError, choose
@@ -20,6 +19,7 @@ from bayesift.priors.g import (
 from bayesift.priors.models import Bernoulli, BetaBinomial, ModelPrior, SizePrior, Tapered, Uniform
 from bayesift.priors.normal import Normal, NormalInverseGamma
 from bayesift.priors.zero_inflated import ZeroInflated
+from bayesift.signatures import as_python
 
 __all__ = [
     "AIC",
@@ -108,8 +108,4 @@ def name_of(prior: Prior | ModelPrior) -> str:
 
 def spelled(record: Any) -> str:
     """As a call, without the arguments that have their default."""
-    if not is_dataclass(record):
-        return repr(record)
-    changed = (f for f in fields(record) if getattr(record, f.name) != f.default)
-    arguments = ", ".join(f"{f.name}={getattr(record, f.name)!r}" for f in changed)
-    return f"{type(record).__name__}({arguments})"
+    return as_python(record).removeprefix("bs.")

@@ -12,10 +12,10 @@ from bayesift.marginal.least_squares import ExactMoments
 
 @dataclass(frozen=True)
 class SearchOptions:
-    method: str = "auto"
-    tolerance: float = 0.005
-    max_time: float | None = 600
-    seed: int = 0
+    method: str
+    tolerance: float
+    max_time: float | None
+    seed: int
 
     def __post_init__(self) -> None:
         choose(self.method, dict.fromkeys(["auto", "exact", "mcmc"]), "method")
