@@ -1,4 +1,6 @@
 import pickle
+import re
+from itertools import pairwise
 
 import dask.dataframe as dd
 import numpy as np
@@ -11,7 +13,11 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayesift as bs
 from bayesift.design.cross_products import QRCrossProducts
-from bayesift.moments import NeedsRows, recipe
+from bayesift.design.spec import ModelSpec
+from bayesift.design.terms import Centring
+from bayesift.fitting.options import ModelOptions
+from bayesift.fitting.prepare import prepare
+from bayesift.moments import NeedsRows, spec, streaming
 
 from_table, from_correlation = bs.Moments.from_table, bs.Moments.from_correlation
 
@@ -101,7 +107,7 @@ def test_plain_numbers_with_and_without_gaps(table, lacking):
 
 
 def test_chunks_are_cut_to_fit_in_memory(table, monkeypatch):
-    monkeypatch.setattr(recipe, "_CELLS", 300)
+    monkeypatch.setattr(spec, "_CELLS", 300)
     assert_same(bs.select(from_table(table, "y")), bs.select(table, "y"))
 
 
@@ -180,7 +186,8 @@ def test_spellings_of_a_level_merge_across_parts(table, tmp_path):
 
 @pytest.mark.parametrize("column", ["x0", "f1", "y", "w"])
 @pytest.mark.parametrize("rows", [slice(0, 69), slice(100, 149), slice(240, 299)])
-def test_a_column_that_is_empty_in_some_chunks(table, column, rows):
+def test_a_column_that_is_empty_in_some_chunks(table, column, rows, monkeypatch):
+    monkeypatch.setattr(streaming, "_FIRST_ROWS", 50)
     table.loc[rows, column] = np.nan
     table["nothing"] = np.nan
     moments = from_table(chunks(table, 50), "y", weights="w")
@@ -199,17 +206,123 @@ def test_odd_columns_get_the_same_notes(table, rows):
     assert_same(bs.select(from_table(chunks(table, rows), "y")), bs.select(table, "y"))
 
 
-def test_twins_share_the_credit(table):
+def test_identical_columns_share_the_credit(table):
     table["twin"] = table["x0"]
     fit, truth = bs.select(from_table(chunks(table, 40), "y")), bs.select(table, "y")
     assert fit.notes == truth.notes
     assert_series_equal(fit.inclusion, truth.inclusion, rtol=1e-9)
 
 
-def test_keep_overrules_the_look_of_the_first_chunk(table):
+@pytest.mark.parametrize("rows", [1, 30, 300])
+def test_the_first_rows_decide_on_identifiers_unless_keep_does(table, monkeypatch, rows):
     table["site"] = [f"s{i % 30}" for i in range(300)]
-    assert "site" not in bs.select(from_table(chunks(table, 30), "y")).inclusion
-    assert_same(bs.select(from_table(chunks(table, 30), "y", keep="site")), bs.select(table, "y"))
+    truth = bs.select(table, "y")
+    assert_same(bs.select(from_table(chunks(table, rows), "y")), truth)
+    monkeypatch.setattr(streaming, "_FIRST_ROWS", 30)
+    assert "site" not in bs.select(from_table(chunks(table, rows), "y")).inclusion
+    assert_same(bs.select(from_table(chunks(table, rows), "y", keep="site")), truth)
+
+
+def test_added_moments_show_an_identifier_that_no_part_could(table):
+    table = table[::5].assign(id=[f"row {i}" for i in range(60)])
+    fit = bs.select(sum(from_table(part, "y") for part in chunks(table, 10)))
+    assert "id" not in fit.inclusion
+    assert_same(fit, bs.select(table, "y"))
+
+
+def test_the_limit_on_levels_counts_all_pieces():
+    table = pd.DataFrame({"g": np.repeat([f"g{i}" for i in range(2_001)], 2), "y": range(4_002)})
+    for fit in lambda: bs.select(table, "y"), lambda: from_table(chunks(table, 2_002), "y"):
+        with pytest.raises(bs.BayesiftError, match="'g' has 2,001 levels"):
+            fit()
+
+
+def awkward_table(rng):
+    """A table, and the options to fit it with."""
+    n = int(rng.choice([8, 19, 20, 45, 70]))
+    place, split = np.arange(n), rng.integers(1, n)
+
+    def lacking(values, gaps):
+        return pd.Series(values).mask(gaps)
+
+    def text(*levels):
+        return rng.choice(levels, n)
+
+    columns = {
+        "id": [f"row {i}" for i in place],
+        "almost_id": [f"s{i}" for i in place % int(rng.uniform(0.85, 0.95) * n)],
+        "id_with_gaps": lacking([f"row {i}" for i in place], rng.random(n) < 0.1),
+        "empty": np.nan,
+        "constant": 0.1,
+        "one_level": "a",
+        "late": lacking(rng.normal(size=n), place < split // 2),
+        "late_text": lacking(text("u", "v"), place < split // 2),
+        "early": lacking(rng.normal(size=n), place > n - split // 2),
+        "gaps": lacking(rng.normal(size=n), rng.random(n) < 0.1),
+        "rare": np.where(place == split, "A", text("m", "z")),
+        "codes": np.where(place < split, text("10", "9"), text("100", "9")),
+        "ordered": pd.Categorical(text("low", "high"), ["low", "unused", "high"]),
+        "counter": place + 5,
+        "restarts": place % split,
+        "day": lacking(pd.Timestamp("2020") + pd.to_timedelta(rng.permutation(n), "D"), place < 2),
+        "flag": rng.random(n) < 0.3,
+    }
+    chosen = rng.choice(list(columns), 4, replace=False).tolist()
+    table = pd.DataFrame({"x": rng.normal(size=n), "g": text("b", "c", "d")})
+    table = table.assign(**{name: columns[name] for name in chosen})
+    binary, score = rng.integers(0, 2, n), rng.integers(0, 11, n)
+    outcomes = [binary, np.where(place < split, binary, score), np.where(place < split, score, 1)]
+    outcomes += [np.where(place == split, 2, binary), rng.normal(size=n), rng.normal(size=n)]
+    table["y"] = lacking(outcomes[rng.integers(6)], rng.random(n) < 0.05)
+    formulas = ["y ~ .", "y ~ . - 1", "y ~ . + x:g", "y ~ . - g + relevel(g, 'd')"]
+    formulas += ["y ~ . + poly(x, 2, raw=TRUE) - x", "y ~ . - g + I(g == 'c')"]
+    options = {"formula": str(rng.choice(formulas)), "drop": chosen[: rng.integers(2)]}
+    options["weights"] = None
+    if rng.random() < 0.4:
+        table["w"] = rng.choice([0, 0.5, 1, 3], n)
+        options["weights"] = "w"
+    return table, options
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_no_decision_depends_on_where_the_rows_are_cut(seed):
+    rng = np.random.default_rng(seed)
+    table, options = awkward_table(rng)
+    n = len(table)
+    cuts = rng.integers(0, n + 1, rng.integers(1, 6)) if seed % 10 else range(n)
+    edges = sorted([0, *cuts, *rng.choice([1, n - 1], 2), n])
+    pieces = [table.iloc[start:stop] for start, stop in pairwise(edges)]
+    centring = Centring(*rng.random(4) < 0.3)
+
+    def streamed():
+        moments = from_table(pieces, family=None, **options)
+        return prepare(ModelSpec(moments), ModelOptions(), centring)[0]
+
+    spec = ModelSpec.of(options["formula"], table, options["drop"], {}, weights=options["weights"])
+    try:
+        truth, family = prepare(spec, ModelOptions(), centring)
+    except bs.BayesiftError as error:
+        with pytest.raises(bs.BayesiftError, match=f"{re.escape(str(error))}|only the gaussian"):
+            streamed()
+        return
+    if family.needs_rows:
+        with pytest.raises(NeedsRows):
+            streamed()
+        return
+    data = streamed()
+    assert (data.n_rows, data.notes) == (truth.n_rows, truth.notes)
+    assert data.encoding.coefficients == truth.encoding.coefficients
+    assert data.layout.names == truth.layout.names
+    assert np.array_equal(data.layout.columns, truth.layout.columns)
+    ours, theirs = data.products, truth.products
+    assert np.allclose(ours.mean, theirs.mean, 1e-9, 1e-9)
+    assert np.allclose(ours.root.T @ ours.root, theirs.root.T @ theirs.root, 1e-9, 1e-7)
+
+
+def test_a_score_may_be_0_or_1_in_a_whole_piece(table):
+    table["y"] = np.r_[np.arange(200) % 2, np.arange(99) % 11, 1]
+    moments = from_table([table[:200], table[200:299], table[299:]], "y", family=None)
+    assert_same(bs.select(moments), bs.select(table, "y"))
 
 
 def test_a_fit_may_use_some_of_the_terms(table):
@@ -249,7 +362,7 @@ def test_an_ill_conditioned_cubic_survives_merging():
 
 
 @pytest.mark.parametrize("collinear", [False, True])
-def test_root_holds_the_cross_products(collinear):
+def test_the_triangular_factor_holds_the_cross_products(collinear):
     rng = np.random.default_rng(0)
     X, weights = rng.standard_normal((40_000, 6)) + 1e6, rng.uniform(0.1, 2, 40_000)
     X[:, 0] = X[:, 1] if collinear else 7

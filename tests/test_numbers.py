@@ -64,7 +64,7 @@ def precise_inclusion(X, y):
     return softmax(logs) @ models
 
 
-def fragile(kind, n=60):
+def ill_conditioned(kind, n=60):
     rng = np.random.default_rng(3)
     X, noise = rng.standard_normal((n, 7)), rng.standard_normal(n)
     if kind == "cubic":
@@ -77,9 +77,9 @@ def fragile(kind, n=60):
     return X, 1e6 * (X[:, 3] - X[:, 2]) * 0.5 + 0.3 * X[:, 0] + noise
 
 
-@pytest.mark.parametrize("kind", ["close fit", "twins", "cubic"])
-def test_fragile_designs_match_high_precision(kind):
-    X, y = fragile(kind)
+@pytest.mark.parametrize("kind", ["close fit", "collinear", "cubic"])
+def test_ill_conditioned_designs_match_high_precision(kind):
+    X, y = ill_conditioned(kind)
     truth, fit = precise_inclusion(X, y), bs.select(X, y)
     assert_allclose(fit.inclusion, truth, 0, 1e-6)
     assert_allclose(bs.select(X, y, method="mcmc").inclusion, truth, 0, 0.02)
@@ -91,7 +91,7 @@ def test_fragile_designs_match_high_precision(kind):
 
 
 @pytest.mark.parametrize("method", ["exact", "mcmc"])
-def test_dependent_columns_share_the_credit(method):
+def test_collinear_columns_share_the_credit(method):
     table = random_table(2, n=50, numbers=4, factors=(3,), strength=1).drop(columns="w")
     table = pd.get_dummies(table, dtype=float).assign(
         copy=table["x1"] * 2, total=table["x0"] + table["x2"]
@@ -104,7 +104,7 @@ def test_dependent_columns_share_the_credit(method):
     assert "'x3'" not in note
 
 
-def test_twins_in_a_wide_table_are_noted():
+def test_copies_in_a_wide_table_are_noted():
     rng = np.random.default_rng(4)
     X = rng.standard_normal((40, 600))
     X[:, 500] = 1 - 3 * X[:, 2]
@@ -114,7 +114,7 @@ def test_twins_in_a_wide_table_are_noted():
     assert "'x2' and 'x500' are copies" in fit.notes[0]
 
 
-def test_columns_that_hold_nothing_are_left_out(cement):
+def test_constant_empty_and_collinear_columns_are_left_out(cement):
     table = cement.assign(flat=0.1 + 0.2, one="a", empty=np.nan, twice=2 * cement["x1"])
     table.loc[::2, "flat"] = 0.3
     fit, plain = (bs.select("y ~ .", t, always="x1") for t in (table, cement))

@@ -47,6 +47,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return f"{', '.join(quoted[:-1])} and {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
 
 
+def notes_on(sentence: str, names: Collection[object]) -> list[str]:
+    """The sentence with the names in place of {}, or nothing if there are none."""
+    return [sentence.format(listing(names))] if len(names) else []
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -43,17 +43,17 @@ def fit_file(
         data = (table, target) if formula is None else (formula, table)
         return fit(*data, **split_lists(flags, table.frame.columns))
 
-    def streamed(columns: Collection[str]) -> Result:
+    def streamed(columns: Collection[str], first: Table | None = None) -> Result:
         options = split_lists(flags, columns)
         rows = {name: options.pop(name) for name in ("weights", "offset", "drop") if name in flags}
         for role in options.keys() & COMPANIONS:
             raise NeedsRows(f"An outcome with {role} cannot be streamed.")
         keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))
         family = options.get("family")
-        moments = Moments.from_table(
-            file, target, formula=formula, keep=keep, family=family, reading=reading, **rows
-        )
-        return fit(moments, **options)
+        given: Any = dict(formula=formula, keep=keep, family=family, reading=reading, **rows)
+        if first is not None:  # A file that starts as binary is read whole, which is never wrong.
+            Moments.from_table(first, target, **given)
+        return fit(Moments.from_table(file, target, **given), **options)
 
     path = Path(file).expanduser()
     is_file = file != "-" and os.path.isfile(path)
@@ -68,6 +68,6 @@ def fit_file(
             return whole(first)
         if len(first.frame) == _FIRST_ROWS:
             with suppress(NeedsRows):
-                return streamed(first.frame.columns)
+                return streamed(first.frame.columns, first)
         del first
     return whole(read_table(file, reading))

@@ -12,21 +12,22 @@ from bayesift.design.partialling import (
     independent,
     project_out,
 )
-from bayesift.errors import BayesiftError, count, listing
+from bayesift.errors import BayesiftError, count, notes_on
 
-_NEARLY_DEPENDENT = 1e-10
+_NEARLY_COLLINEAR = 1e-10
 EXACT_FIT = 1e-12  # of the residual sum of squares
+_EXACTLY = (
+    "{} are copies or exact combinations of one another. No model holds a whole such set, and "
+    "they share the credit."
+)
+_NEARLY = "{} are nearly combinations of one another, so each coefficient alone means little."
 
 
 def prune(roles: Roles, encoding: Encoding, columns: CentredDesign) -> tuple[TermLayout, list[str]]:
     """Keep the columns that add to the base, to their term's parents, and to their own term."""
-    edges = (encoding.edges + encoding.intercept).tolist()
-    own = {
-        name: [column for t in terms for column in range(edges[t], edges[t + 1])]
-        for name, terms in roles.members.items()
-    }
-    base = np.array([0] * encoding.intercept + [c for n in roles.always for c in own[n]], dtype=int)
-    if columns.n <= len(base) - (columns.n == 1):
+    forced = [column for name in roles.always for column in roles.columns[name]]
+    base = np.array([0, *forced] if encoding.intercept else forced, dtype=int)
+    if len(base) >= max(columns.n, 2):
         raise BayesiftError(
             f"With {count(columns.n, 'usable row')} and {count(len(base), 'coefficient')} in every "
             "model, nothing is left to learn from. More rows are needed."
@@ -34,9 +35,10 @@ def prune(roles: Roles, encoding: Encoding, columns: CentredDesign) -> tuple[Ter
     base = base[independent(columns[base], columns.squares[base])]
     partialled = PartialledDesign(columns, base)
     varies = (partialled.squares > 0).tolist()
-    kept = {n: [c for c in cs if varies[c]] for n, cs in own.items() if n not in roles.always}
-    crowded = [n for n, cs in kept.items() if len(cs) > 1 and n not in roles.parents]
-    for name in [*crowded, *filter(roles.parents.__contains__, roles.descent)]:
+    candidates = (name for name in roles.columns if name not in roles.always)
+    kept = {name: [c for c in roles.columns[name] if varies[c]] for name in candidates}
+    wide = [name for name in kept if len(kept[name]) > 1 and name not in roles.parents]
+    for name in [*wide, *roles.parents]:
         before = [c for parent in roles.parents.get(name, ()) for c in kept.get(parent, ())]
         both = np.array(before + kept.get(name, []), dtype=int)
         if name in kept and len(both) < partialled.df:
@@ -47,14 +49,11 @@ def prune(roles: Roles, encoding: Encoding, columns: CentredDesign) -> tuple[Ter
     lost = np.ones(len(varies), dtype=bool)
     lost[base] = lost[layout.columns] = False
     names, flat = encoding.coefficients, columns.squares[:-1] == 0
-    single = [t.name for t in encoding.terms if not t.plain and t.parts and not t.labels]
-    remarks = {
-        "Left out as constant: {}.": single + [names[c] for c in np.flatnonzero(lost & flat)],
-        "Left out, since the terms that would be in with it already hold it: {}.": [
-            names[c] for c in np.flatnonzero(lost & ~flat)
-        ],
-    }
-    return layout, [text.format(listing(found)) for text, found in remarks.items() if found]
+    constant = [t.name for t in encoding.terms if t.parts and not t.width]  # factors of one level
+    constant += [names[c] for c in np.flatnonzero(lost & flat)]
+    collinear = [names[c] for c in np.flatnonzero(lost & ~flat)]
+    note = "Left out, since the terms that would be in with it already hold it: {}."
+    return layout, notes_on("Left out as constant: {}.", constant) + notes_on(note, collinear)
 
 
 def untested_notes(layout: TermLayout, most_columns: int) -> list[str]:
@@ -62,9 +61,7 @@ def untested_notes(layout: TermLayout, most_columns: int) -> list[str]:
     for child in layout.parents:
         needed[child] = layout.widths[list(layout.with_parents([child]))].sum()
     wide = [layout.names[t] for t in np.flatnonzero(needed > most_columns)]
-    if not wide:
-        return []
-    return [f"Never in a model, since the rows are too few for it: {listing(wide)}."]
+    return notes_on("Never in a model, since the rows are too few for it: {}.", wide)
 
 
 def unit_columns(partialled: PartialledDesign, indices: Ints) -> Floats:
@@ -81,7 +78,7 @@ def least_squares(unit: Floats, y: Floats) -> tuple[Floats, Floats, float]:
         return inverse @ triangle[:-1, -1], (inverse**2).sum(axis=1), float(triangle[-1, -1] ** 2)
     left, values, right = np.linalg.svd(triangle[:-1, :-1])
     along, full = left.T @ triangle[:-1, -1], values > 1e-13
-    # With the floor, a column's rounding-level share in a dependence does not make it a party.
+    # With the floor, a column's rounding-level share in a collinear set does not count.
     inflation = (right**2).T @ np.maximum(values, 1e-11) ** -2
     r = triangle[-1, -1] ** 2 + (along[~full] ** 2).sum()
     return right[full].T @ (along[full] / values[full]), inflation, float(r)
@@ -89,20 +86,22 @@ def least_squares(unit: Floats, y: Floats) -> tuple[Floats, Floats, float]:
 
 def forward_path(partialled: PartialledDesign, among: Ints, steps: int) -> tuple[Ints, Floats]:
     """Add the column that fits best, again and again. Return the columns, and r after each."""
-    y, whole = partialled.y / np.sqrt(partialled.rss), partialled.squares[among]
-    left, covariance = whole.copy(), partialled.inner(y[:, None])[0, among]
-    basis, path = np.empty((len(y), 0)), []
-    fits: list[float] = []
-    for _ in range(min(steps, len(among))):
-        usable = left > 1e-13 * whole
-        if not usable.any() or (fits and fits[-1] < EXACT_FIT):
-            break
+    y, squares = partialled.y / np.sqrt(partialled.rss), partialled.squares[among]
+    left = squares.copy()  # of each column, once the path is projected out
+    covariance = partialled.inner(y[:, None])[0, among]
+    basis = np.empty((len(y), 0))
+    path: list[int] = []
+    fits = []
+    while (usable := left > 1e-13 * squares).any() and len(path) < steps and y @ y >= EXACT_FIT:
         best = int(np.argmax(np.where(usable, covariance**2 / np.where(usable, left, 1), -1)))
         direction = project_out(basis, partialled[among[[best]]])
         direction /= np.linalg.norm(direction)
+        basis = np.hstack([basis, direction])
         along, step = partialled.inner(direction)[0, among], float(direction[:, 0] @ y)
-        left, covariance, y = left - along**2, covariance - along * step, y - step * direction[:, 0]
-        left[best], basis = 0, np.hstack([basis, direction])
+        y -= step * direction[:, 0]
+        covariance -= along * step
+        left -= along**2
+        left[best] = 0
         path.append(among[best])
         fits.append(float(y @ y))
     return np.array(path, dtype=np.int64), np.array(fits)
@@ -111,18 +110,12 @@ def forward_path(partialled: PartialledDesign, among: Ints, steps: int) -> tuple
 def collinearity_notes(partialled: PartialledDesign, among: Ints, names: list[str]) -> list[str]:
     if partialled.columns.in_full and len(among) <= partialled.df:
         _, inflation, _ = least_squares(unit_columns(partialled, among), partialled.y)
-        exact, near = among[inflation > 1 / DEPENDENT], among[inflation > 1 / _NEARLY_DEPENDENT]
-        near = np.setdiff1d(near, exact)
+        exact = among[inflation > 1 / DEPENDENT]
+        near = np.setdiff1d(among[inflation > 1 / _NEARLY_COLLINEAR], exact)
     else:
         exact, near = _copies(partialled, among), among[:0]
-    remarks = {
-        "{} are copies or exact combinations of one another. No model holds a whole such set, and "
-        "they share the credit.": exact,
-        "{} are nearly combinations of one another, so each coefficient alone means little.": near,
-    }
-    return [
-        text.format(listing(names[c] for c in set_)) for text, set_ in remarks.items() if len(set_)
-    ]
+    notes = notes_on(_EXACTLY, [names[c] for c in exact])
+    return notes + notes_on(_NEARLY, [names[c] for c in near])
 
 
 def _copies(partialled: PartialledDesign, among: Ints) -> Ints:

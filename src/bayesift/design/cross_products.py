@@ -6,7 +6,7 @@ as B, and copies nothing.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -32,10 +32,10 @@ class QRCrossProducts:
         X = X.tocsr() if is_sparse(X) else X
         n, width = len(y), (len(X) if isinstance(X, list) else X.shape[1]) + 2
         step = min(n, max(_CELLS // width, 4 * width))
-        room = np.empty(step * width)
+        buffer = np.empty(step * width)
 
         def fill(rows: slice) -> Floats:
-            block = room[: len(y[rows]) * width].reshape(width, -1)
+            block = buffer[: len(y[rows]) * width].reshape(width, -1)
             block[0], block[-1] = 1, y[rows]
             if isinstance(X, list):
                 np.concatenate([column[rows] for column in X], out=block[1:-1].reshape(-1))
@@ -58,7 +58,7 @@ class QRCrossProducts:
         if root is None:
             root = np.empty((0, width))
             for block in blocks():
-                root = _triangle(root, block)
+                root = triangular_factor(np.vstack([root, block]))
         log_weights = 0.0 if weights is None else float(np.log(weights).sum())
         total = float(n if weights is None else weights.sum())
         return cls(n, total, log_weights, shift[1:] + root[0, 1:] / root[0, 0], root[1:, 1:])
@@ -71,13 +71,12 @@ class QRCrossProducts:
             weight,
             self.log_weights + other.log_weights,
             self.mean + gap * (other.weight / weight),
-            _triangle(self.root, other.root, between),
+            triangular_factor(np.vstack([self.root, other.root, between])),
         )
 
     def __matmul__(self, recoding: Floats) -> "QRCrossProducts":
         """The cross-products of (X, y) @ recoding."""
-        root = self.root @ recoding
-        return QRCrossProducts(self.n, self.weight, self.log_weights, self.mean @ recoding, root)
+        return replace(self, mean=self.mean @ recoding, root=self.root @ recoding)
 
     @property
     def squares(self) -> Floats:
@@ -90,12 +89,8 @@ class QRCrossProducts:
         return vectors.T @ self.root
 
 
-def _triangle(*rows: Floats) -> Floats:
-    return np.asarray(triangular_factor(np.vstack(rows)))
-
-
 def _cholesky(blocks: Iterator[Floats]) -> Floats | None:
-    """Several times quicker than a QR factor, and as good if no column is nearly dependent."""
+    """Several times quicker than a QR factor, and as good if no column is nearly collinear."""
     with np.errstate(over="ignore", invalid="ignore"):
         gram = reduce(np.add, (block.T @ block for block in blocks))
     if not np.isfinite(gram).all():

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Ints
-from bayesift.design.encoding import Encoding
+from bayesift.design.encoding import Encoding, Term
 from bayesift.design.formula import Expression
 from bayesift.design.spec import Names, as_names
 from bayesift.design.terms import find_term
-from bayesift.errors import BayesiftError, listing
+from bayesift.errors import BayesiftError, listing, notes_on
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,8 @@ class TermLayout:
     def places(self) -> tuple[pd.Index, Ints, Ints]:
         """Every term's name, and where the candidates and the `always` terms are among those."""
         index = pd.Index(self.reported, name="term")
-        return (
-            index,
-            index.get_indexer(pd.Index(self.names)),
-            index.get_indexer(pd.Index(self.always)),
-        )
+        candidates, always = pd.Index(self.names), pd.Index(self.always)
+        return index, index.get_indexer(candidates), index.get_indexer(always)
 
     def with_always(self, names: Iterable[str]) -> list[str]:
         """These terms and those that are always in, in the order given."""
@@ -78,107 +75,94 @@ class TermLayout:
 
 @dataclass(frozen=True)
 class Roles:
-    """The same by name, before any column has been looked at."""
+    """The same by name, before constant and collinear columns are left out."""
 
-    members: dict[str, list[int]]  # term or group -> terms of the encoding
+    columns: dict[str, list[int]]  # of each term or group
     always: list[str]
-    parents: dict[str, list[str]]
-    order: dict[str, int]  # of the terms with parents
+    parents: dict[str, list[str]]  # each term comes after its own parents
+    degree: dict[str, int]  # of the terms with parents: 2 for a:b
     notes: list[str]
 
-    def layout(self, base: Ints, columns: Mapping[str, list[int]]) -> TermLayout:
-        """`columns` has the candidates that are left, and their columns."""
-        number = {name: t for t, name in enumerate(columns)}
+    def layout(self, base: Ints, kept: Mapping[str, list[int]]) -> TermLayout:
+        """`kept` has the candidates that are left, and their columns."""
+        number = {name: t for t, name in enumerate(kept)}
         stage = np.zeros(len(number), dtype=np.int64)
         parents = {}
-        for name in filter(self.parents.__contains__, filter(number.__contains__, self.descent)):
-            own = tuple(number[parent] for parent in self.parents[name] if parent in number)
-            stage[number[name]] = max([self.order[name] - 1, *(stage[p] + 1 for p in own)])
+        for name in (name for name in self.parents if name in kept):
+            own = tuple(number[parent] for parent in self.parents[name] if parent in kept)
+            stage[number[name]] = max([self.degree[name] - 1, *(stage[p] + 1 for p in own)])
             if own:
                 parents[number[name]] = own
-        edges = np.cumsum([0, *map(len, columns.values())])
-        flat = np.array([column for own in columns.values() for column in own], dtype=np.int64)
-        return TermLayout(
-            tuple(self.members),
-            tuple(self.always),
-            base,
-            tuple(number),
-            edges,
-            flat,
-            parents,
-            stage,
-        )
-
-    @cached_property
-    def descent(self) -> list[str]:
-        """The terms that have or are parents, parents first."""
-        try:
-            return list(TopologicalSorter(self.parents).static_order())
-        except CycleError as error:
-            raise BayesiftError(
-                f"Under heredity, {listing(error.args[1][1:])} each need the other to be in first. "
-                "Join them in one group, or set heredity=False."
-            ) from error
+        edges = np.cumsum([0, *map(len, kept.values())])
+        columns = np.array([column for own in kept.values() for column in own], dtype=np.int64)
+        every, always = tuple(self.columns), tuple(self.always)
+        return TermLayout(every, always, base, tuple(kept), edges, columns, parents, stage)
 
 
 def assign_roles(
     encoding: Encoding, always: Names, groups: Mapping[str, Names] | None, heredity: bool
 ) -> Roles:
-    number = {term.name: t for t, term in enumerate(encoding.terms)}
-    for names in [term.name for term in encoding.terms], encoding.coefficients:
-        if len({*names}) < len(names):
+    terms = [term.name for term in encoding.terms]
+    for names in terms, encoding.coefficients:
+        if len(set(names)) < len(names):
             twice = listing(name for name, times in Counter(names).items() if times > 1)
             raise BayesiftError(f"Two coefficients would be called {twice}. Rename a column.")
-    owner = _owners(number, groups or {})
-    members: dict[str, list[int]] = {}
-    for name, t in number.items():
-        members.setdefault(owner.get(name, name), []).append(t)
+    group = _groups(terms, groups or {})
+    edges = (encoding.edges + encoding.intercept).tolist()
+    columns: dict[str, list[int]] = {}
+    for t, name in enumerate(terms):
+        columns.setdefault(group[name], []).extend(range(edges[t], edges[t + 1]))
 
     parents: dict[str, list[str]] = {}
-    order: dict[str, int] = {}
-    for child, parent in _lineage(encoding) if heredity else ():
-        size = len(encoding.terms[number[child]].parts)
-        child, parent = owner.get(child, child), owner.get(parent, parent)
+    degree: dict[str, int] = {}
+    for term, lower in _lower_terms(encoding) if heredity else ():
+        child, parent = group[term.name], group[lower]
         if child != parent and parent not in parents.setdefault(child, []):
             parents[child].append(parent)
-            order[child] = max(size, order.get(child, 0))
+            degree[child] = max(len(term.parts), degree.get(child, 0))
+    try:
+        parents = {n: parents[n] for n in TopologicalSorter(parents).static_order() if n in parents}
+    except CycleError as error:
+        raise BayesiftError(
+            f"Under heredity, {listing(error.args[1][1:])} each need the other to be in first. "
+            "Join them in one group, or set heredity=False."
+        ) from error
 
-    asked = [find_term(name, {**members, **number}) for name in as_names(always)]
-    forced = list(dict.fromkeys(owner.get(name, name) for name in asked))
-    count = len(forced)
+    asked = [find_term(name, columns | group) for name in as_names(always)]
+    forced = list(dict.fromkeys(group.get(name, name) for name in asked))
+    named = len(forced)
     for name in forced:
         forced += [parent for parent in parents.get(name, ()) if parent not in forced]
-    notes = [f"Also in every model, by heredity: {listing(forced[count:])}."] * (
-        len(forced) > count
-    )
-    return Roles(members, [name for name in members if name in forced], parents, order, notes)
+    notes = notes_on("Also in every model, by heredity: {}.", forced[named:])
+    return Roles(columns, [name for name in columns if name in forced], parents, degree, notes)
 
 
-def _owners(terms: Mapping[str, int], groups: Mapping[str, Names]) -> dict[str, str]:
+def _groups(terms: list[str], groups: Mapping[str, Names]) -> dict[str, str]:
+    """Each term's group, which is the term itself if it is in none."""
+    alone = {name: name for name in terms}
     owner: dict[str, str] = {}
     for group, names in groups.items():
-        own = [find_term(name, terms) for name in as_names(names)]
+        own = [find_term(name, alone) for name in as_names(names)]
         if not own:
             raise BayesiftError(f"The group {group!r} is empty.")
-        if group in terms and group not in own:
+        if group in alone and group not in own:
             raise BayesiftError(f"The group {group!r} has the name of another term. Rename it.")
         for name in own:
             if owner.setdefault(name, str(group)) != str(group):
                 raise BayesiftError(f"{name!r} is in two groups, {owner[name]!r} and {group!r}.")
-    return owner
+    return alone | owner
 
 
-def _lineage(encoding: Encoding) -> Iterable[tuple[str, str]]:
+def _lower_terms(encoding: Encoding) -> Iterable[tuple[Term, str]]:
     """Each interaction, with each of the formula's terms that it contains."""
     crossed = [term for term in encoding.terms if len(term.parts) > 1]
-    known = {
-        frozenset(part.expression for part in term.parts): term.name
-        for term in (encoding.terms if crossed else ())
-    }
+    if not crossed:
+        return
+    known = {frozenset(p.expression for p in term.parts): term.name for term in encoding.terms}
     for term in crossed:
         own = [part.expression for part in term.parts]
         if 2 ** len(own) > len(known):
             subsets: Iterable[frozenset[Expression]] = (k for k in known if k and k < {*own})
         else:
             subsets = (frozenset(c) for n in range(1, len(own)) for c in combinations(own, n))
-        yield from ((term.name, known[subset]) for subset in subsets if subset in known)
+        yield from ((term, known[subset]) for subset in subsets if subset in known)

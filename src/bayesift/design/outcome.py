@@ -12,8 +12,6 @@ from bayesift.design.formula import Expression, Factor
 from bayesift.design.source import Source, refuse, values_of
 from bayesift.errors import BayesiftError
 
-Values = Floats | Factor
-
 
 @dataclass(frozen=True)
 class Outcome:
@@ -32,24 +30,24 @@ class Outcome:
         expressions = (e for role in roles or self.sources for e in self.sources.get(role, ()))
         return [name for expression in expressions for name in expression.columns]
 
-    def pieces(
+    def summands(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
-    ) -> list[Values]:
+    ) -> list[Floats | Factor]:
         given = [values_of(source.arrays[role])] if role in self.arrays else []
         return [*given, *(evaluator(e, source, scope) for e in self.sources.get(role, ()))]
 
     def numbers(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
     ) -> Floats:
-        """The sum of the pieces: one checked number for each row."""
+        """The sum: one checked number for each row."""
         total = np.zeros(len(source.frame))
         name = self.name if role == "y" else role
-        for piece in self.pieces(role, source, evaluator, scope):
+        for values in self.summands(role, source, evaluator, scope):
             if role == "y" and self.levels is not None:
-                piece = level_codes(name, self.levels, piece).astype(float)
-            if isinstance(piece, Factor) or piece.size != len(total):
+                values = level_codes(name, self.levels, values).astype(float)
+            if isinstance(values, Factor) or values.size != len(total):
                 raise BayesiftError(f"{name!r} must be one column of numbers.")
-            total += piece.ravel()
+            total += values.ravel()
         refuse(~np.isfinite(total), name, total, source.frame.index)
         if role in ("weights", "trials"):
             refuse(total < 0, name, total, source.frame.index, "0 or more")

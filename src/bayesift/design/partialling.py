@@ -1,6 +1,5 @@
 """The design's columns as vectors, numbered like the coefficients, with or without the base."""
 
-from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +8,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts
 
 DEPENDENT = 1e-14
-"""A column is dependent on others if they leave less than this share of its sum of squares."""
+"""A column is collinear with others if they leave less than this share of its sum of squares."""
 
 
 class CentredDesign:
@@ -24,14 +23,13 @@ class CentredDesign:
         mean = np.r_[1.0, products.mean] if intercept else products.mean
         centre = np.r_[0.0, mean[1:]] if intercept and centred else np.zeros(len(mean))
         self.centre, self.y_centre = centre[:-1], float(centre[-1])
+        self._centred = centred
         self._leading = (mean - centre)[None] * np.sqrt(products.weight)
 
     def with_row(self, row: Floats) -> "CentredDesign":
         """With one more observation, given as its columns and then y."""
-        longer = copy(self)
+        longer = CentredDesign(self.products, self.intercept, self._centred)
         longer._leading = np.vstack([self._leading, row])
-        vars(longer).pop("y", None)
-        vars(longer).pop("squares", None)
         return longer
 
     @property
@@ -61,8 +59,9 @@ class CentredDesign:
         """Sums of squares of the columns and then y; exactly 0 where there is only rounding."""
         squares, mean = self.products.squares, self.products.mean
         rounding = (32 * np.finfo(float).eps * mean) ** 2 * self.products.weight
-        squares = np.where(squares <= rounding, 0, squares)
-        return np.asarray(np.r_[[0.0] * self.intercept, squares] + (self._leading**2).sum(axis=0))
+        total = (self._leading**2).sum(axis=0)
+        total[int(self.intercept) :] += np.where(squares <= rounding, 0, squares)
+        return np.asarray(total)
 
     def orthogonal_to(self, base: Ints) -> bool:
         """Is every other column orthogonal to these already?"""

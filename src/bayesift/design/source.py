@@ -84,12 +84,11 @@ class Source:
 
     def block(self, names: Sequence[str]) -> Matrix:
         """Columns of numbers, without a copy where the storage allows."""
+        places = [self._places[name] for name in names]
         if self.sparse is not None:
-            places = [self._places[name] for name in names]
             return self.sparse if places == list(range(len(self.kinds))) else self.sparse[:, places]
         if not names:
             return np.empty((len(self.frame), 0))
-        places = [self._places[name] for name in names]
         run = range(places[0], places[0] + len(places))
         part = self.frame.iloc[:, slice(run.start, run.stop) if places == list(run) else places]
         return part.to_numpy(dtype=np.result_type(*set(part.dtypes.tolist())))
@@ -129,11 +128,14 @@ class Source:
         table = replace(self.table, frame=self.frame[rows])
         return replace(self, table=table, sparse=sparse, arrays=arrays)
 
+    def slice(self, start: int, stop: int) -> "Source":
+        """Some rows of a table, without a copy."""
+        return replace(self, table=replace(self.table, frame=self.frame.iloc[start:stop]))
+
     def with_arrays(self, arrays: Mapping[str, Any]) -> "Source":
-        beside = {role: self.beside(values, role) for role, values in arrays.items()}
-        source = replace(self, arrays=beside)
-        vars(source).update(kinds=self.kinds)
-        return source
+        if not arrays:
+            return self
+        return replace(self, arrays={role: self.beside(v, role) for role, v in arrays.items()})
 
     def beside(self, values: Any, role: str) -> pd.Series:
         """An outcome, weights or the like, given as an array with one value for each row."""

@@ -48,9 +48,7 @@ class ModelSpec:
         dropped = {find_column(name, source.kinds) for name in self.drop}
         spare = dropped.union(*(e.columns for e in self.companion_columns(source).values()))
         if self.formula is not None:
-            formula = parse(self.formula, columns, spare)
-            kept = [p for p in formula.terms if all(dropped.isdisjoint(e.columns) for e in p)]
-            return replace(formula, terms=kept)
+            return parse(self.formula, columns, spare).without(dropped)
         if self.outcome is None:
             raise BayesiftError("Give a formula and a table, or X and y, or a table and y's name.")
         outcome = None

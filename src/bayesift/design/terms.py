@@ -1,12 +1,14 @@
 """Choose how each term of a formula is coded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from bayesift.design.encoding import Part, Term
-from bayesift.design.formula import Expression, Product
-from bayesift.errors import BayesiftError, unknown
+from bayesift.design.formula import Expression, Factor, Formula
+from bayesift.errors import BayesiftError, NeedsRows, unknown
 
+MOST_LEVELS = 2_000
+MOST_STREAMED_COLUMNS = 5_000
 MOST_CROSSED_COLUMNS = 100_000
 
 
@@ -20,16 +22,21 @@ class Centring(NamedTuple):
     every_level: bool = False  # a column for each, from which any coding can be had later
 
 
+def factor_variable(expression: Expression, factor: Factor, all_rows: bool) -> Part:
+    if all_rows:  # Otherwise later rows may yet bring the reference level.
+        factor.check(expression.name)
+    coding = "sum" if factor.sum_to_zero else "treatment"
+    return Part(expression, tuple(factor.levels), coding=coding)
+
+
 def code_terms(
-    products: Sequence[Product],
-    parts: Mapping[Expression, Part],
-    intercept: bool,
-    centring: Centring,
+    formula: Formula, parts: Mapping[Expression, Part], centring: Centring
 ) -> tuple[Term, ...]:
     """As in R, a factor gets a column for every level unless the term without it is there too.
 
     `parts` describes each variable, with its mean as the centre. An empty column has no entry.
     """
+    products, intercept = formula.terms, formula.intercept
     crossed = any(len(product) > 1 for product in products)
     present = {frozenset(product) for product in products} if crossed else set()
     centre_all = centring.factors if intercept else centring.factors_without_intercept
@@ -53,13 +60,24 @@ def code_terms(
                     part = part._replace(centre=None)
             elif centring.every_level or not (rest_is_there if len(product) > 1 else intercept):
                 part = part._replace(coding="full")
-                intercept |= len(product) == 1
+                if len(product) == 1:
+                    intercept = True  # Its columns sum to one.
             elif part.coding == "treatment" and (
                 centre_all or (centring.crossed_factors and len(product) > 1)
             ):
                 part = part._replace(coding="centred")
+            if len(part.levels or ()) > MOST_LEVELS:
+                raise BayesiftError(
+                    f"The factor {expression.name!r} has {len(part.levels or ()):,} levels, and "
+                    f"the limit is {MOST_LEVELS:,}. Drop it, or merge its rare levels."
+                )
             coded.append(part)
         terms.append(Term(name, tuple(coded)))
+    if centring.every_level and (width := sum(t.width for t in terms)) > MOST_STREAMED_COLUMNS:
+        raise NeedsRows(
+            f"Moments hold at most {MOST_STREAMED_COLUMNS:,} columns, each level of a factor "
+            f"counted, and these have {width:,}. Drop some, or fit the table itself."
+        )
     if (width := sum(term.width for term in terms if len(term.parts) > 1)) > MOST_CROSSED_COLUMNS:
         raise BayesiftError(
             f"The interactions would have {width:,} columns, and the limit is "

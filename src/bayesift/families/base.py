@@ -32,7 +32,10 @@ class Family(ABC):
 
     @classmethod
     def implied_by(cls, outcome: Outcome, y: Floats) -> list[str] | None:
-        """Notes for the user if such an outcome calls for this family, and otherwise None."""
+        """Notes for the user if such an outcome calls for this family, and otherwise None.
+
+        Of a stream, y is only the first 20 distinct values.
+        """
         return None
 
     def check_response(self, outcome: Outcome, rows: Rows) -> None:

@@ -2,25 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
-from bayesift.design.build import Omissions
+import numpy as np
+
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Part
 from bayesift.design.formula import Expression, Formula, parse
 from bayesift.design.outcome import Outcome
+from bayesift.design.profile import ColumnProfile, RowCounts
 from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, code_terms
 from bayesift.errors import BayesiftError, NeedsRows, count, listing
-from bayesift.families import Family, Gaussian, as_family
+from bayesift.families import Family, as_family, implied_family
 from bayesift.io import Reading, find_column
 from bayesift.moments.correlations import check_precision, read_correlations
-from bayesift.moments.levels import check_reference
-from bayesift.moments.recipe import Order
+from bayesift.moments.partial_moments import ONLY_GAUSSIAN, PartialMoments
 from bayesift.moments.recoding import recoded, with_centres
-from bayesift.moments.streaming import tally_table
-from bayesift.moments.tally import EVERY_LEVEL, ONLY_GAUSSIAN, PartialMoments
+from bayesift.moments.spec import StreamingSpec
+from bayesift.moments.streaming import accumulate
 from bayesift.signatures import as_call
 
 __all__ = ["Moments", "NeedsRows"]
@@ -33,7 +35,7 @@ class Moments:
     Those of two sets of rows merge with `+`, even if their factors have different levels.
     """
 
-    _tally: PartialMoments
+    _held: PartialMoments
     standardised: bool = False
     origin: str = "moments"  # the Python that makes them, for the printed call
 
@@ -68,7 +70,7 @@ class Moments:
             Text columns to keep even if they look like identifiers.
         family
             Only "gaussian" can be served. With None, as in `select`, a 0/1 outcome is binomial,
-            and is refused as soon as it is seen.
+            and so is refused.
         reading
             How to read a file.
         """
@@ -80,15 +82,19 @@ class Moments:
             raise NeedsRows(ONLY_GAUSSIAN)
         roles = {"weights": weights, "offset": offset}
         companions = {role: name for role, name in roles.items() if name is not None}
-        request = ModelSpec(None, formula, target, tuple(as_names(drop)), companions)
+        model = ModelSpec(None, formula, target, tuple(as_names(drop)), companions)
         match_case = reading is not None and reading.match_case
-        order = Order(request, tuple(as_names(keep)), match_case, refuse_binary=family is None)
+        keep = tuple(as_names(keep))
         given: dict[str, Any] = {"target": target, "formula": formula, **companions}
-        given |= {"drop": request.drop, "keep": order.keep}
+        given |= {"drop": model.drop, "keep": keep}
         given |= {"reading": None if reading == Reading() else reading}
         source = "path" if given["reading"] and isinstance(table, str | PathLike) else "table"
         origin = as_call("bs.Moments.from_table", source, **{k: v for k, v in given.items() if v})
-        return cls(tally_table(table, order, reading), origin=origin)
+        decide = partial(StreamingSpec.of, model, keep, match_case)
+        moments = cls(accumulate(table, decide, reading), origin=origin)
+        if moments.n_rows:
+            moments._served(named)
+        return moments
 
     @classmethod
     def from_correlation(
@@ -106,29 +112,27 @@ class Moments:
         One triangle may be missing. An array needs `names`. Without `means` and `sds`,
         coefficients are standardised and nothing can be predicted.
         """
-        names, root, rounding = read_correlations(correlation, n, target, means, sds, names)
+        names, products, rounding = read_correlations(correlation, n, target, means, sds, names)
         formula = Formula.of_columns(names[-1], names)
         outcome = Outcome(names[-1], None, {"y": (Expression.column(names[-1]),)})
-        parts = {e: Part(e, plain=True) for (e,) in formula.terms}
-        encoding = Encoding(code_terms(formula.terms, parts, True, EVERY_LEVEL), True, {})
-        notes = ("The coefficients are standardised: no means and sds were given.",) * (sds is None)
-        tally = PartialMoments(
-            formula, outcome, Omissions(n), encoding, root, rounding=rounding, notes=notes
-        )
-        return cls(tally, standardised=sds is None)
+        variables = {e: Part(e, plain=True) for (e,) in formula.terms}
+        encoding = Encoding(code_terms(formula, variables, Centring()), True, {})
+        unseen = RowCounts(n), ColumnProfile(n), np.array([np.nan])
+        held = PartialMoments(formula, outcome, encoding, products, *unseen, rounding=rounding)
+        return cls(held, standardised=sds is None)
 
     @property
     def n_rows(self) -> int:
         """The rows that were usable."""
-        return 0 if self._tally.root is None else self._tally.root.n
+        return 0 if self._held.products is None else self._held.products.n
 
     def __repr__(self) -> str:
         return f"<Moments of {count(self.n_rows, 'row')}: {self._content}>"
 
     @property
     def _content(self) -> str:
-        terms = (":".join(e.name for e in product) for product in self._tally.formula.terms)
-        return f"{self._tally.outcome.name!r} on {listing(terms) or 'no terms'}"
+        terms = (":".join(e.name for e in product) for product in self._held.formula.terms)
+        return f"{self._held.outcome.name!r} on {listing(terms) or 'no terms'}"
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
@@ -136,67 +140,54 @@ class Moments:
         if self.standardised or other.standardised:
             raise BayesiftError("Moments from correlations merge only if they have means and sds.")
         origin = self.origin if self.origin == other.origin else Moments.origin
-        return Moments(self._tally + other._tally, origin=origin)
+        return Moments(self._held + other._held, origin=origin)
 
     def __radd__(self, other: int) -> "Moments":
         return self if other == 0 else NotImplemented  # So that sum() works.
 
     def coded(
-        self, request: ModelSpec, family: Family | None, centring: Centring
+        self, spec: ModelSpec, family: Family | None, centring: Centring
     ) -> tuple[Encoding, Outcome, QRCrossProducts, Family, list[str]]:
         """Recode for a fit, which may use only some of the terms."""
-        tally = self._tally
-        omitted, parts = tally.omissions.notes(), tally.parts
-        if tally.root is None:
-            raise BayesiftError("No row has both a positive weight and all its values.")
-        if family.needs_rows if family else tally.binary:
-            raise NeedsRows(ONLY_GAUSSIAN)
-        formula, notes = _without_blanks(self._formula_for(request), tally, parts)
-        for expression, specimen in tally.specimens.items():
-            check_reference(expression, specimen)
-        parts = with_centres(parts, tally.encoding, tally.root)
-        terms = code_terms(formula.terms, parts, formula.intercept, centring)
-        encoding = replace(tally.encoding, terms=terms, intercept=formula.intercept)
-        root = recoded(tally.root, tally.encoding, encoding)
-        notes = [*tally.notes, *notes, *omitted, *check_precision(root, tally.rounding)]
-        return encoding, tally.outcome, root, family or Gaussian(), notes
+        held = self._held
+        left_out = held.counts.notes()
+        assert held.products is not None
+        family = self._served(family)
+        # Moments that were added up may each have had too few rows to show an identifier.
+        formula, notes = held.profile.without_identifiers(
+            self._formula_for(spec), held.formula.named
+        )
+        variables = with_centres(held.variables(all_rows=True), held.encoding, held.products)
+        terms = code_terms(formula, variables, centring)
+        encoding = replace(held.encoding, terms=terms, intercept=formula.intercept)
+        products = recoded(held.products, held.encoding, encoding)
+        notes = [*held.notes, *notes, *held.profile.notes(formula.columns), *left_out]
+        if self.standardised:
+            notes.append("The coefficients are standardised: no means and sds were given.")
+        notes += check_precision(products, held.rounding)
+        return encoding, held.outcome, products, family, notes
 
-    def _formula_for(self, request: ModelSpec) -> Formula:
-        held, outcome = self._tally.formula, self._tally.outcome
-        target = outcome.name if request.outcome is None else request.outcome
-        if request.companions or not isinstance(target, str) or target != outcome.name:
+    def _served(self, family: Family | None) -> Family:
+        """This family, or else the one that the outcome implies, unless it needs the rows."""
+        family = family or implied_family(self._held.outcome, self._held.outcome_values)[0]
+        if family.needs_rows:
+            raise NeedsRows(ONLY_GAUSSIAN)
+        return family
+
+    def _formula_for(self, spec: ModelSpec) -> Formula:
+        held, outcome = self._held.formula, self._held.outcome
+        target = outcome.name if spec.outcome is None else spec.outcome
+        if spec.companions or not isinstance(target, str) or target != outcome.name:
             raise BayesiftError("Give the outcome, weights and offset when the Moments are made.")
         formula = held
-        if request.formula is not None:
-            spare = {*outcome.columns("offset")} - {*held.columns}
+        if spec.formula is not None:
+            spare = set(outcome.columns("offset")) - set(held.columns)
             columns = dict.fromkeys([*outcome.columns("y"), *held.columns, *spare])
-            formula = parse(request.formula, list(columns), spare)
+            formula = parse(spec.formula, list(columns), spare)
             if (
                 (formula.outcome, formula.trials) != (held.outcome, None)
                 or formula.offsets not in ((), held.offsets)
-                or not {*map(frozenset, formula.terms)} <= {*map(frozenset, held.terms)}
+                or not set(map(frozenset, formula.terms)) <= set(map(frozenset, held.terms))
             ):
                 raise NeedsRows(f"These Moments hold only {self._content}.")
-        dropped = {find_column(name, held.columns) for name in request.drop}
-        terms = [p for p in formula.terms if not any(dropped & {*e.columns} for e in p)]
-        return replace(formula, terms=terms, named=formula.named | held.named)
-
-
-def _without_blanks(
-    formula: Formula, tally: PartialMoments, parts: Mapping[Expression, Part]
-) -> tuple[Formula, list[str]]:
-    """Note the empty columns, and drop identifiers that the first rows were too few to show."""
-    rows = 0 if tally.root is None else tally.root.n
-    swept = {Expression.column(name) for name in formula.columns if name not in formula.named}
-    identifiers = [
-        e for e in parts if e in swept and rows >= 20 and len(parts[e].levels or ()) > 0.9 * rows
-    ]
-    remarks = {
-        "Left out as an identifier, since nearly every value differs: {}.": [
-            e.name for e in identifiers
-        ],
-        "Left out as empty: {}.": sorted(tally.empty & {*formula.columns}),
-    }
-    terms = [product for product in formula.terms if {*product}.isdisjoint(identifiers)]
-    notes = [text.format(listing(names)) for text, names in remarks.items() if names]
-    return replace(formula, terms=terms), notes
+        return formula.without(find_column(name, held.columns) for name in spec.drop)

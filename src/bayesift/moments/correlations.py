@@ -97,27 +97,27 @@ def _rounding(matrix: Floats) -> float:
     return 3e-8 if single else _EXACT
 
 
-def check_precision(root: QRCrossProducts, rounding: float) -> list[str]:
+def check_precision(products: QRCrossProducts, rounding: float) -> list[str]:
     """Refuse if rounding rivals sampling error for a term whose inclusion is in doubt.
 
     Errors E in the correlations move the coefficients by R⁻¹ (E_y − E β). `slip` is the standard
     deviation of that, in standard errors. A log Bayes factor is about t² / 2, and moves by t slip.
     """
-    if not rounding or root.root.shape[1] == 1:
+    if not rounding or products.root.shape[1] == 1:
         return []
-    unit = root.root / np.sqrt(root.squares)
+    unit = products.root / np.sqrt(products.squares)
     half = np.linalg.pinv(unit[:, :-1], rtol=1e-8)
     inverse, beta = half @ half.T, half @ unit[:, -1]
     r, size = ((unit[:, -1] - unit[:, :-1] @ beta) ** 2).sum(), 1 + beta @ beta
     if rounding == _EXACT and r < _ZERO:
         return []  # A leak, or more columns than rows: as for the table itself.
-    error = np.sqrt(np.diag(inverse) * max(r, _ZERO) / root.n)
+    error = np.sqrt(np.diag(inverse) * max(r, _ZERO) / products.n)
     slip = rounding * np.sqrt(size * (inverse**2).sum(axis=1) / 3) / error
     t = np.abs(beta) / error
-    doubtful = t - 3 * slip < np.sqrt(np.log(root.n)) + 2
+    doubtful = t - 3 * slip < np.sqrt(np.log(products.n)) + 2
     if r < 4 * rounding * size or (slip[doubtful] > _WORST_SLIP).any():
         raise BayesiftError(
-            f"The correlations are too imprecise for an answer: with n = {root.n:,} and R² = "
+            f"The correlations are too imprecise for an answer: with n = {products.n:,} and R² = "
             f"{1 - r:.6g}, errors of {rounding:.1g} in them could decide which terms matter. Use "
             "more digits, fewer overlapping terms, or the rows themselves."
         )

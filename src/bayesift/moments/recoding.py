@@ -21,11 +21,11 @@ _LACKING = (
 
 
 def with_centres(
-    parts: dict[Expression, Part], held: Encoding, root: QRCrossProducts
+    parts: dict[Expression, Part], held: Encoding, products: QRCrossProducts
 ) -> dict[Expression, Part]:
     """Give each number its mean, which is NaN if it is held only within interactions."""
     means = {
-        term.parts[0].expression: tuple(root.mean[slice(*held.edges[t : t + 2])].tolist())
+        term.parts[0].expression: tuple(products.mean[slice(*held.edges[t : t + 2])].tolist())
         for t, term in enumerate(held.terms)
         if len(term.parts) == 1
     }
@@ -35,7 +35,7 @@ def with_centres(
     }
 
 
-def recoded(root: QRCrossProducts, source: Encoding, target: Encoding) -> QRCrossProducts:
+def recoded(products: QRCrossProducts, source: Encoding, target: Encoding) -> QRCrossProducts:
     # The rows are the source's columns, y, and a constant.
     matrix = np.zeros((len(source.labels) + 2, len(target.labels) + 1))
     matrix[-2, -1] = 1
@@ -45,17 +45,18 @@ def recoded(root: QRCrossProducts, source: Encoding, target: Encoding) -> QRCros
     }
     held[frozenset()] = (), slice(-1, None)
     for t, term in enumerate(target.terms):
+        if not term.labels:
+            continue
         new = {part.expression: part for part in term.parts}
         # Multiply out (x - centre): each centred number is either kept or replaced by -centre.
-        choices = ([True, False][: 1 + (part.centre is not None)] for part in term.parts)
-        for kept in product(*choices) if term.labels else ():
+        choices = ([True] if part.centre is None else [True, False] for part in term.parts)
+        for kept in product(*choices):
             lower = frozenset(e for e, keep in zip(new, kept, strict=True) if keep)
             if lower not in held:
                 raise NeedsRows(_LACKING)
             old, rows = held[lower]
-            blocks: dict[Expression, Any] = {
-                p.expression: _block(p, new[p.expression]) for p in old
-            }
+            blocks: dict[Expression, Any]
+            blocks = {p.expression: _block(p, new[p.expression]) for p in old}
             blocks |= {e: -np.array([new[e].centre]) for e in new if e not in lower}
             # The target may spell a:b as b:a.
             axes = [1 + list(blocks).index(expression) for expression in new]
@@ -64,8 +65,8 @@ def recoded(root: QRCrossProducts, source: Encoding, target: Encoding) -> QRCros
             matrix[rows, slice(*target.edges[t : t + 2])] = whole.reshape(len(whole), -1)
     if np.isnan(matrix).any():
         raise NeedsRows(_LACKING)
-    root = root @ matrix[:-1]
-    return replace(root, mean=root.mean + matrix[-1])
+    products = products @ matrix[:-1]
+    return replace(products, mean=products.mean + matrix[-1])
 
 
 def _block(old: Part, new: Part) -> Floats:

@@ -1,7 +1,7 @@
-"""One pass over a table, in pieces that are tallied apart and merged in order."""
+"""One pass over a table, in pieces whose moments are found apart and merged in order."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
@@ -9,56 +9,74 @@ from operator import add
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from bayesift.design.source import Source
 from bayesift.errors import BayesiftError
 from bayesift.io import Reading, Table, read_chunks
-from bayesift.moments.recipe import Order, StreamingSpec
-from bayesift.moments.tally import PartialMoments
+from bayesift.moments.partial_moments import PartialMoments
+from bayesift.moments.spec import StreamingSpec
 from bayesift.parallel import Workers, single_threaded_blas
 
 _THREADS = 2  # enough to keep up with the reader; more would only hold more pieces
-_FAN_IN = 16  # tallies that one Dask task merges
+_FAN_IN = 16  # partitions that one Dask task merges
+_FIRST_ROWS, _FIRST_CELLS = 100_000, 10_000_000
+
+Decide = Callable[[list[Source]], StreamingSpec]
 
 
-def tally_table(table: Any, order: Order, reading: Reading | None) -> PartialMoments:
+def accumulate(table: Any, decide: Decide, reading: Reading | None) -> PartialMoments:
+    """`decide` is shown the first rows, which are the same however the table is cut."""
     if type(table).__module__.startswith("dask"):
-        return _tally_partitions(table.to_delayed(), order)
-    chunks = _chunks(table, reading)
-    recipe, chunks = _first_look(chunks, order)
-    pieces = chain.from_iterable(map(recipe.pieces, chunks))
-    workers = Workers(min(_THREADS, Workers().count))
-    with workers.sharing(recipe) as run:
-        return recipe.noted(reduce(add, run(StreamingSpec.tally, pieces)))
+        spec, moments = _accumulate_partitions(table, decide)
+    else:
+        chunks = _chunks(table, reading)
+        read, first = _read_ahead(chunks)
+        spec = decide(first)
+        pieces = chain.from_iterable(map(spec.pieces, chain(iter(read), chunks)))
+        del read, first  # Their memory is free once they have been passed.
+        with Workers(min(_THREADS, Workers().count)).sharing(spec) as run:
+            moments = reduce(add, run(StreamingSpec.moments, pieces))
+    return replace(moments, notes=(*moments.notes, *spec.notes))
 
 
-def _first_look(chunks: Iterator[Any], order: Order) -> tuple[StreamingSpec, Iterator[Any]]:
+def _first_rows(columns: int) -> int:
+    return min(_FIRST_ROWS, _FIRST_CELLS // max(columns, 1))
+
+
+def _read_ahead(chunks: Iterable[Any]) -> tuple[list[Any], list[Source]]:
+    """The chunks that hold the first rows, and those rows."""
+    read, first, rows = [], [], 0
     for chunk in chunks:
-        if recipe := StreamingSpec.of(order, chunk):
-            return recipe, chain(iter([chunk]), chunks)
-    raise BayesiftError("The table has no rows.")
+        read.append(chunk)
+        source = Source.of(chunk)
+        if len(source.frame):
+            wanted = _first_rows(len(source.kinds))
+            first.append(source.slice(0, wanted - rows))
+            rows += len(source.frame)
+            if rows >= wanted:
+                break
+    return read, first
 
 
-def _tally_partitions(partitions: list[Any], order: Order) -> PartialMoments:
-    """Each partition is tallied where it lies, and only the tallies travel."""
+def _accumulate_partitions(table: Any, decide: Decide) -> tuple[StreamingSpec, PartialMoments]:
+    """Each partition is reduced where it lies, and only its moments travel."""
     from dask.delayed import delayed
 
-    looks = (
-        delayed(StreamingSpec.of)(delayed(order, traverse=False), p).compute() for p in partitions
-    )
-    if (recipe := next(filter(None, looks), None)) is None:
-        raise BayesiftError("The table has no rows.")
-    shared = delayed(recipe, traverse=False)
-    tallies = [delayed(_tally_partition)(shared, partition) for partition in partitions]
-    while len(tallies) > 1:
-        groups = (tallies[at : at + _FAN_IN] for at in range(0, len(tallies), _FAN_IN))
-        tallies = [delayed(reduce)(add, group) for group in groups]
-    return recipe.noted(tallies[0].compute())  # type: ignore[no-any-return]
+    partitions, rows, ahead = table.to_delayed(), 0, 0
+    while ahead < len(partitions) and rows < _first_rows(len(table.columns)):
+        rows += delayed(len)(partitions[ahead]).compute()
+        ahead += 1
+    spec = delayed(decide)(delayed(_read_ahead)(partitions[:ahead])[1]).compute()
+    shared = delayed(spec, traverse=False)
+    parts = [delayed(_partition_moments)(shared, partition) for partition in partitions]
+    while len(parts) > 1:
+        groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
+        parts = [delayed(reduce)(add, group) for group in groups]
+    return spec, parts[0].compute()
 
 
-def _tally_partition(recipe: StreamingSpec, partition: pd.DataFrame) -> PartialMoments:
+def _partition_moments(spec: StreamingSpec, partition: Any) -> PartialMoments:
     with single_threaded_blas():
-        return reduce(add, map(recipe.tally, recipe.pieces(partition)))
+        return reduce(add, map(spec.moments, spec.pieces(partition)))
 
 
 def _chunks(table: Any, reading: Reading | None) -> Iterator[Any]:

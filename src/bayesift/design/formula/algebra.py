@@ -1,7 +1,7 @@
 """Expand a formula's tree into terms."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bayesift.design.formula.functions import CONSTANTS, FUNCTIONS
@@ -30,6 +30,13 @@ class Formula:
     def columns(self) -> list[str]:
         """Those that the terms are made from."""
         return list(dict.fromkeys(n for product in self.terms for e in product for n in e.columns))
+
+    def without(self, columns: Iterable[str]) -> "Formula":
+        """Without the terms that use any of these columns."""
+        if not (gone := set(columns)):
+            return self
+        kept = [term for term in self.terms if all(gone.isdisjoint(e.columns) for e in term)]
+        return replace(self, terms=kept)
 
     @classmethod
     def of_columns(cls, outcome: str | None, columns: Iterable[str]) -> "Formula":

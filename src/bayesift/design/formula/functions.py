@@ -24,11 +24,15 @@ class Factor(NamedTuple):
     sum_to_zero: bool = False
     reference: str | None = None  # the level that was asked to be first; some rows may lack it
 
+    @property
+    def levels(self) -> list[str]:
+        """Those that occur."""
+        return [label(level) for level in self.values.remove_unused_categories().categories]
+
     def check(self, name: str) -> None:
         """Call this once all the fitted rows have been seen."""
-        levels = [label(level) for level in self.values.remove_unused_categories().categories]
-        if self.reference is not None and self.reference not in levels:
-            raise BayesiftError(f"In {name!r}: {unknown(self.reference, levels, 'level')}")
+        if self.reference is not None and self.reference not in self.levels:
+            raise BayesiftError(f"In {name!r}: {unknown(self.reference, self.levels, 'level')}")
 
 
 def label(level: object) -> str:

@@ -1,0 +1,119 @@
+"""The rules on unusable rows and odd columns. Their facts merge, so they serve streams too."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.design.formula import Formula
+from bayesift.design.source import Source
+from bayesift.errors import BayesiftError, count, notes_on
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """What the columns hold, in all rows, usable or not."""
+
+    rows: int
+    empty: frozenset[str] = frozenset()
+    dates: frozenset[str] = frozenset()
+    filled: Counter[str] = field(default_factory=Counter)  # cells of each text column
+    levels: dict[str, Any] = field(default_factory=dict)  # the distinct ones among those
+    counters: dict[str, Any] = field(default_factory=dict)  # the ends of columns that rise by 1
+
+    @classmethod
+    def of(cls, source: Source, names: list[str]) -> "ColumnProfile":
+        source.check(set(names))
+        frame, kinds = source.frame, source.kinds
+        if source.sparse is not None or not len(frame):
+            return cls(len(frame))
+        start_blank = set(frame.columns[np.flatnonzero(frame.iloc[:1].isna())])
+        empty = frozenset(n for n in start_blank.intersection(names) if not frame[n].count())
+        dates = frozenset(name for name in names if kinds[name] == "date")
+        text = {name: frame[name].dropna() for name in names if kinds[name] == "factor"}
+        filled = Counter({name: len(cells) for name, cells in text.items()})
+        levels = {name: np.asarray(cells.unique(), object) for name, cells in text.items()}
+        numbers = [name for name in names if kinds[name] == "number"]
+        start = frame.iloc[:10][numbers].to_numpy(dtype=float)
+        counters = {}
+        for j in np.flatnonzero((np.diff(start, axis=0) == 1).all(axis=0)):
+            values = frame[numbers[j]].to_numpy(dtype=float)
+            if (np.diff(values) == 1).all():
+                counters[numbers[j]] = values[[0, -1]]
+        return cls(len(frame), empty, dates, filled, levels, counters)
+
+    def __add__(self, later: "ColumnProfile") -> "ColumnProfile":
+        if not self.rows or not later.rows:
+            return self if self.rows else later
+        levels = self.levels | later.levels
+        for name in self.levels.keys() & later.levels.keys():
+            levels[name] = pd.unique(np.r_[self.levels[name], later.levels[name]])
+        counters = {
+            name: (first, later.counters[name][1])
+            for name, (first, last) in self.counters.items()
+            if name in later.counters and later.counters[name][0] - last == 1
+        }
+        empty, dates = self.empty & later.empty, self.dates | later.dates
+        rows, filled = self.rows + later.rows, self.filled + later.filled
+        return ColumnProfile(rows, empty, dates, filled, levels, counters)
+
+    def without_identifiers(
+        self, formula: Formula, keep: Collection[str]
+    ) -> tuple[Formula, list[str]]:
+        found = [
+            name
+            for name in formula.columns
+            if name in self.levels and name not in formula.named and name not in keep
+            if self.filled[name] >= 20 and len(self.levels[name]) > 0.9 * self.filled[name]
+        ]
+        note = "Left out as an identifier, since nearly every value differs: {}."
+        return formula.without(found), notes_on(note, found)
+
+    def notes(self, names: list[str]) -> list[str]:
+        dates = [name for name in names if name in self.dates and name not in self.empty]
+        counters = [name for name in names if name in self.counters and self.rows >= 10]
+        return [
+            *notes_on("Left out as empty: {}.", sorted(self.empty.intersection(names))),
+            *notes_on("Dates count as days since 1970-01-01: {}.", dates),
+            *notes_on("Kept, but looks like a row counter (drop it if it is one): {}.", counters),
+        ]
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    total: int
+    incomplete: int = 0
+    missing: Counter[str] = field(default_factory=Counter)  # cells of each column
+    weightless: int = 0
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
+            self.total + other.total,
+            self.incomplete + other.incomplete,
+            self.missing + other.missing,
+            self.weightless + other.weightless,
+        )
+
+    def notes(self) -> list[str]:
+        """Say which rows were left out, or refuse if too few are left."""
+        if self.total == 0:
+            raise BayesiftError("The table has no rows.")
+        ranked = sorted(self.missing, key=lambda name: (-self.missing[name], name))
+        worst = ", ".join(f"{name!r} ({self.missing[name]:,})" for name in ranked[:8])
+        where = f"missing values in {worst}{', ...' if len(ranked) > 8 else ''}"
+        if self.incomplete > self.total / 2:
+            raise BayesiftError(
+                f"{self.incomplete:,} of {self.total:,} rows, more than half, have {where}. Drop "
+                "those columns, fill the cells, or remove the rows yourself."
+            )
+        if self.incomplete + self.weightless == self.total:
+            raise BayesiftError("No row has a positive weight and a positive number of trials.")
+        notes = []
+        if self.incomplete:
+            notes.append(f"Left out {self.incomplete:,} of {self.total:,} rows for {where}.")
+        if self.weightless:
+            notes.append(f"Left out {count(self.weightless, 'row')} with no weight or no trials.")
+        return notes
