@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.arrays import Bools, Floats
-from bayesift.design.encoding import Encoding, Evaluator, Part
+from bayesift.design.encoding import Encoding, Evaluator, Variable
 from bayesift.design.formula import Expression, Factor, Formula
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile, RowCounts
@@ -70,20 +70,20 @@ def encode(
     crossed = {e for term in formula.terms if len(term) > 1 for e in term}
     variables = {}
     for e in expressions:
-        plain = e.tree is None and source.kinds[e.name] == "number"
+        plain = e.tree is None and source.column_types[e.name] == "number"
         if plain and e not in crossed:
-            variables[e] = Part(e, plain=True)
+            variables[e] = Variable(e, plain=True)
         elif isinstance(value := evaluator(e, usable, spec.scope), Factor):
             variables[e] = factor_variable(e, value, all_rows=not centring.every_level)
         else:
             mean = np.average(value, axis=0, weights=numbers.get("weights")).tolist()
-            variables[e] = Part(e, width=len(mean), centre=tuple(mean), plain=plain)
+            variables[e] = Variable(e, width=len(mean), centre=tuple(mean), plain=plain)
     encoding = Encoding(
         code_terms(formula, variables, centring),
         formula.intercept,
-        {name: source.kinds[name] for name in used if source.kinds[name] != "number"},
+        {name: source.column_types[name] for name in used if source.column_types[name] != "number"},
         evaluator,
-        len(source.kinds) if source.positional else None,
+        len(source.column_types) if source.positional else None,
     )
     left_out = int((np.flatnonzero(~kept) + 1).sum())
     rows = Rows.of(encoding.matrix(usable), index, left_out, **numbers)

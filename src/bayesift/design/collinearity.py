@@ -4,9 +4,9 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.design.encoding import Encoding
-from bayesift.design.layout import Roles, TermLayout
+from bayesift.design.layout import TermHierarchy, TermLayout
 from bayesift.design.partialling import (
-    DEPENDENT,
+    COLLINEAR,
     CentredDesign,
     PartialledDesign,
     independent,
@@ -23,9 +23,11 @@ _EXACTLY = (
 _NEARLY = "{} are nearly combinations of one another, so each coefficient alone means little."
 
 
-def prune(roles: Roles, encoding: Encoding, columns: CentredDesign) -> tuple[TermLayout, list[str]]:
+def prune(
+    hierarchy: TermHierarchy, encoding: Encoding, columns: CentredDesign
+) -> tuple[TermLayout, list[str]]:
     """Keep the columns that add to the base, to their term's parents, and to their own term."""
-    forced = [column for name in roles.always for column in roles.columns[name]]
+    forced = [column for name in hierarchy.always for column in hierarchy.columns[name]]
     base = np.array([0, *forced] if encoding.intercept else forced, dtype=int)
     if len(base) >= max(columns.n, 2):
         raise BayesiftError(
@@ -35,21 +37,21 @@ def prune(roles: Roles, encoding: Encoding, columns: CentredDesign) -> tuple[Ter
     base = base[independent(columns[base], columns.squares[base])]
     partialled = PartialledDesign(columns, base)
     varies = (partialled.squares > 0).tolist()
-    candidates = (name for name in roles.columns if name not in roles.always)
-    kept = {name: [c for c in roles.columns[name] if varies[c]] for name in candidates}
-    wide = [name for name in kept if len(kept[name]) > 1 and name not in roles.parents]
-    for name in [*wide, *roles.parents]:
-        before = [c for parent in roles.parents.get(name, ()) for c in kept.get(parent, ())]
+    candidates = (name for name in hierarchy.columns if name not in hierarchy.always)
+    kept = {name: [c for c in hierarchy.columns[name] if varies[c]] for name in candidates}
+    wide = [name for name in kept if len(kept[name]) > 1 and name not in hierarchy.parents]
+    for name in [*wide, *hierarchy.parents]:
+        before = [c for parent in hierarchy.parents.get(name, ()) for c in kept.get(parent, ())]
         both = np.array(before + kept.get(name, []), dtype=int)
         if name in kept and len(both) < partialled.df:
             adds = independent(partialled[both], partialled.squares[both])
             kept[name] = both[adds[adds >= len(before)]].tolist()
-    layout = roles.layout(base, {name: own for name, own in kept.items() if own})
+    layout = hierarchy.layout(base, {name: own for name, own in kept.items() if own})
 
     lost = np.ones(len(varies), dtype=bool)
     lost[base] = lost[layout.columns] = False
     names, flat = encoding.coefficients, columns.squares[:-1] == 0
-    constant = [t.name for t in encoding.terms if t.parts and not t.width]  # factors of one level
+    constant = [t.name for t in encoding.terms if t.variables and not t.width]  # of one level
     constant += [names[c] for c in np.flatnonzero(lost & flat)]
     collinear = [names[c] for c in np.flatnonzero(lost & ~flat)]
     note = "Left out, since the terms that would be in with it already hold it: {}."
@@ -108,9 +110,9 @@ def forward_path(partialled: PartialledDesign, among: Ints, steps: int) -> tuple
 
 
 def collinearity_notes(partialled: PartialledDesign, among: Ints, names: list[str]) -> list[str]:
-    if partialled.columns.in_full and len(among) <= partialled.df:
+    if partialled.columns.has_gram_matrix and len(among) <= partialled.df:
         _, inflation, _ = least_squares(unit_columns(partialled, among), partialled.y)
-        exact = among[inflation > 1 / DEPENDENT]
+        exact = among[inflation > 1 / COLLINEAR]
         near = np.setdiff1d(among[inflation > 1 / _NEARLY_COLLINEAR], exact)
     else:
         exact, near = _copies(partialled, among), among[:0]

@@ -24,7 +24,7 @@ from bayesift.io.limits import check_fits
 NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
 
 
-class Part(NamedTuple):
+class Variable(NamedTuple):
     """One variable of a term, and its coding there."""
 
     expression: Expression
@@ -55,27 +55,31 @@ class Part(NamedTuple):
 
 class Term(NamedTuple):
     name: str
-    parts: tuple[Part, ...]  # none if the term's column is empty
+    variables: tuple[Variable, ...]  # none if the term's column is empty
     plain: bool = False  # a column of numbers, used as it stands
 
     @property
     def width(self) -> int:
-        return 1 if self.plain else prod(len(p.labels) for p in self.parts) * bool(self.parts)
+        return (
+            1 if self.plain else prod(len(p.labels) for p in self.variables) * bool(self.variables)
+        )
 
     @property
     def labels(self) -> list[str]:
         if self.plain:
             return [self.name]
-        combinations = product(*(part.labels for part in self.parts)) if self.parts else ()
+        combinations = (
+            product(*(variable.labels for variable in self.variables)) if self.variables else ()
+        )
         return [":".join(combination) for combination in combinations]
 
     @property
     def level_precision(self) -> Floats:
         """The coefficients' precision under independent N(0, 1) on orthonormal contrasts."""
         blocks: list[Any] = []
-        for part in self.parts:
-            contrasts = part.contrasts
-            if part.levels is not None and part.coding != "full":
+        for variable in self.variables:
+            contrasts = variable.contrasts
+            if variable.levels is not None and variable.coding != "full":
                 contrasts = contrasts - contrasts.mean(axis=0)
             blocks.append(contrasts.T @ contrasts)
         return np.asarray(reduce(np.kron, blocks), dtype=float)
@@ -94,7 +98,9 @@ class Evaluator:
         """A factor, or finite numbers of shape (rows, width)."""
         rows = len(source.frame)
         columns = {name: source.column(name) for name in expression.columns}
-        interpreter = Interpreter(self.states, self.borrowed, scope, source.kinds, columns, rows)
+        interpreter = Interpreter(
+            self.states, self.borrowed, scope, source.column_types, columns, rows
+        )
         value = interpreter(expression)
         if isinstance(value, np.ndarray) and value.dtype.kind in "OUS" and value.ndim == 1:
             value = Factor(pd.Categorical(value))
@@ -117,7 +123,7 @@ class Evaluator:
 class Encoding:
     terms: tuple[Term, ...]
     intercept: bool
-    kinds: dict[str, str]  # of the table's columns that are not plain numbers
+    column_types: dict[str, str]  # of the table's columns that are not plain numbers
     evaluator: Evaluator = field(default_factory=Evaluator)
     array_width: int | None = None  # if the rows came as an array, whose columns go by position
 
@@ -135,6 +141,9 @@ class Encoding:
     def coefficients(self) -> list[str]:
         return ["Intercept"] * self.intercept + self.labels
 
+    def span(self, t: int) -> slice:
+        return slice(self.edges[t], self.edges[t + 1])
+
     def terms_without(self, coefficients: Ints) -> frozenset[str]:
         """The terms that have none of these coefficients."""
         held = np.diff(np.searchsorted(np.sort(coefficients) - self.intercept, self.edges))
@@ -142,12 +151,16 @@ class Encoding:
 
     def columns(self, skip: Collection[str] = ()) -> list[str]:
         """The table's columns that the terms are made from."""
-        parts = (part for term in self.terms if term.name not in skip for part in term.parts)
-        return list(dict.fromkeys(name for part in parts for name in part.expression.columns))
+        variables = (
+            variable for term in self.terms if term.name not in skip for variable in term.variables
+        )
+        return list(
+            dict.fromkeys(name for variable in variables for name in variable.expression.columns)
+        )
 
     def matrix(self, source: Source, skip: Collection[str] = ()) -> Matrix:
         """Encode complete rows. The terms in `skip` get zeros."""
-        kept = [t for t, term in enumerate(self.terms) if term.parts and term.name not in skip]
+        kept = [t for t, term in enumerate(self.terms) if term.variables and term.name not in skip]
         plain = [t for t in kept if self.terms[t].plain]
         block = source.block([self.terms[t].name for t in plain])
         shape = len(source.frame), int(self.edges[-1])
@@ -160,23 +173,23 @@ class Encoding:
         check_fits(8 * shape[0] * shape[1], f"The {shape[1]:,} columns of the terms")
         matrix = np.zeros(shape, order="F")
         matrix[:, self.edges[plain]] = dense(block) if is_sparse(block) else block
-        coded: dict[Part, Floats] = {}
+        coded: dict[Variable, Floats] = {}
         for t in sorted({*kept} - {*plain}):
             columns = np.ones((shape[0], 1))
-            for part in self.terms[t].parts:
-                if part not in coded:
-                    coded[part] = _code(part, self.evaluator(part.expression, source))
-                columns = (columns[:, :, None] * coded[part][:, None, :]).reshape(shape[0], -1)
-            matrix[:, self.edges[t] : self.edges[t + 1]] = columns
+            for variable in self.terms[t].variables:
+                if variable not in coded:
+                    coded[variable] = _code(variable, self.evaluator(variable.expression, source))
+                columns = (columns[:, :, None] * coded[variable][:, None, :]).reshape(shape[0], -1)
+            matrix[:, self.span(t)] = columns
         return matrix
 
 
-def _code(part: Part, value: Floats | Factor) -> Floats:
-    if part.levels is None:
+def _code(variable: Variable, value: Floats | Factor) -> Floats:
+    if variable.levels is None:
         if isinstance(value, Factor):
-            raise BayesiftError(f"{part.expression.name!r} must give numbers, but gives text.")
-        return value if part.centre is None else value - part.centre
-    return part.contrasts[level_codes(part.expression.name, part.levels, value)]
+            raise BayesiftError(f"{variable.expression.name!r} must give numbers, but gives text.")
+        return value if variable.centre is None else value - variable.centre
+    return variable.contrasts[level_codes(variable.expression.name, variable.levels, value)]
 
 
 def level_codes(name: str, levels: tuple[str, ...], value: Floats | Factor) -> Ints:

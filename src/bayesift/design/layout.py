@@ -74,7 +74,7 @@ class TermLayout:
 
 
 @dataclass(frozen=True)
-class Roles:
+class TermHierarchy:
     """The same by name, before constant and collinear columns are left out."""
 
     columns: dict[str, list[int]]  # of each term or group
@@ -99,9 +99,9 @@ class Roles:
         return TermLayout(every, always, base, tuple(kept), edges, columns, parents, stage)
 
 
-def assign_roles(
+def term_hierarchy(
     encoding: Encoding, always: Names, groups: Mapping[str, Names] | None, heredity: bool
-) -> Roles:
+) -> TermHierarchy:
     terms = [term.name for term in encoding.terms]
     for names in terms, encoding.coefficients:
         if len(set(names)) < len(names):
@@ -119,7 +119,7 @@ def assign_roles(
         child, parent = group[term.name], group[lower]
         if child != parent and parent not in parents.setdefault(child, []):
             parents[child].append(parent)
-            degree[child] = max(len(term.parts), degree.get(child, 0))
+            degree[child] = max(len(term.variables), degree.get(child, 0))
     try:
         parents = {n: parents[n] for n in TopologicalSorter(parents).static_order() if n in parents}
     except CycleError as error:
@@ -134,7 +134,9 @@ def assign_roles(
     for name in forced:
         forced += [parent for parent in parents.get(name, ()) if parent not in forced]
     notes = notes_on("Also in every model, by heredity: {}.", forced[named:])
-    return Roles(columns, [name for name in columns if name in forced], parents, degree, notes)
+    return TermHierarchy(
+        columns, [name for name in columns if name in forced], parents, degree, notes
+    )
 
 
 def _groups(terms: list[str], groups: Mapping[str, Names]) -> dict[str, str]:
@@ -155,12 +157,12 @@ def _groups(terms: list[str], groups: Mapping[str, Names]) -> dict[str, str]:
 
 def _lower_terms(encoding: Encoding) -> Iterable[tuple[Term, str]]:
     """Each interaction, with each of the formula's terms that it contains."""
-    crossed = [term for term in encoding.terms if len(term.parts) > 1]
+    crossed = [term for term in encoding.terms if len(term.variables) > 1]
     if not crossed:
         return
-    known = {frozenset(p.expression for p in term.parts): term.name for term in encoding.terms}
+    known = {frozenset(v.expression for v in term.variables): term.name for term in encoding.terms}
     for term in crossed:
-        own = [part.expression for part in term.parts]
+        own = [v.expression for v in term.variables]
         if 2 ** len(own) > len(known):
             subsets: Iterable[frozenset[Expression]] = (k for k in known if k and k < {*own})
         else:

@@ -50,12 +50,12 @@ def _leaked(data: ModelData, leak: Ints) -> Noiseless:
 def _find_leak(partialled: PartialledDesign, among: Ints) -> Ints:
     """The few columns of which the outcome is an exact function, if there are such."""
     y, most = partialled.y / np.sqrt(partialled.rss), partialled.df // 2
-    if partialled.columns.in_full and len(among) < partialled.df:
+    if partialled.columns.has_gram_matrix and len(among) < partialled.df:
         if least_squares(unit_columns(partialled, among), y)[2] >= EXACT_FIT:
             return among[:0]
         steps = len(among)
     else:
-        steps = min(partialled.df - 1, _LONGEST_LEAK if partialled.columns.in_full else 12)
+        steps = min(partialled.df - 1, _LONGEST_LEAK if partialled.columns.has_gram_matrix else 12)
     path, fits = forward_path(partialled, among, steps)
     if not len(fits) or fits[-1] >= EXACT_FIT:
         return among[:0]

@@ -19,7 +19,7 @@ from bayesift.errors import BayesiftError, count, listing
 from bayesift.io import Table
 from bayesift.io.table import matching_columns
 
-_KINDS = {"number": "numbers", "factor": "text", "date": "dates"}
+_TYPES = {"number": "numbers", "factor": "text", "date": "dates"}
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ def _is_row(values: pd.Series, columns: list[str]) -> bool:
 def text_columns(data: ModelData) -> dict[str, tuple[str, ...]]:
     """The columns that were factors in the fit, with their levels where those are known."""
     encoding = data.encoding
-    text = [name for name, kind in encoding.kinds.items() if kind == "factor"]
-    parts = (part for term in encoding.terms if not term.plain for part in term.parts)
-    levels = {p.expression.columns[0]: p.levels for p in parts if p.levels}
+    text = [name for name, kind in encoding.column_types.items() if kind == "factor"]
+    variables = (v for term in encoding.terms if not term.plain for v in term.variables)
+    levels = {v.expression.columns[0]: v.levels for v in variables if v.levels}
     return {name: levels.get(name, ()) for name in text}
 
 
@@ -80,7 +80,7 @@ def encode_new(
     usable, index = source.take(complete), source.frame.index
     if not complete.any():
         return NewRows(Rows.of(np.empty((0, len(encoding.labels))), index[:0]), complete, index)
-    _check_kinds(source, encoding, needed)
+    _check_types(source, encoding, needed)
     roles = {r: outcome.numbers(r, usable, encoding.evaluator) for r in given if outcome.has(r)}
     rows = Rows.of(encoding.matrix(usable, skip), index[complete], 0, **roles)
     refuse(rows.weights <= 0, "weights", rows.weights, rows.index, "above 0")
@@ -93,7 +93,9 @@ def _outcome(fitted: Outcome, source: Source, given: Mapping[str, Any]) -> Outco
     for role, value in given.items():
         own = fitted.sources.get(role, ())
         if role == "weights" and value is None:
-            there = all(matching_columns(name, source.kinds) for name in fitted.columns(role))
+            there = all(
+                matching_columns(name, source.column_types) for name in fitted.columns(role)
+            )
             own = own if there else ()
         elif value is None and role in fitted.arrays:
             raise BayesiftError(
@@ -103,7 +105,7 @@ def _outcome(fitted: Outcome, source: Source, given: Mapping[str, Any]) -> Outco
             # Beside an array, the fit may have had an offset in its formula. That one stays.
             own = own if role in fitted.arrays else ()
             if isinstance(value, str):
-                own = (*own, parse_variable(value, list(source.kinds)))
+                own = (*own, parse_variable(value, list(source.column_types)))
             else:
                 arrays.append(role)
         if own:
@@ -113,24 +115,24 @@ def _outcome(fitted: Outcome, source: Source, given: Mapping[str, Any]) -> Outco
 
 def _by_position(source: Source, encoding: Encoding) -> Source:
     """An array has the columns of the array that was fitted, or else one for each term."""
-    width, names = len(source.kinds), [term.name for term in encoding.terms]
-    if width == encoding.array_width or list(source.kinds) == names:
+    width, names = len(source.column_types), [term.name for term in encoding.terms]
+    if width == encoding.array_width or list(source.column_types) == names:
         return source
-    parts = (part for term in encoding.terms for part in term.parts)
-    if width != len(names) or not {*names} >= {n for p in parts for n in p.expression.columns}:
+    variables = (v for term in encoding.terms for v in term.variables)
+    if width != len(names) or not {*names} >= {n for v in variables for n in v.expression.columns}:
         raise BayesiftError(
             f"The new rows are an array of {count(width, 'column')}, but the fit needs "
             f"{listing(names)}. Pass a table, or a two-dimensional array with just those columns."
         )
     frame = source.frame if source.sparse is None else pd.DataFrame(dense(source.sparse))
-    renamed = dict(zip(source.kinds, names, strict=True))
+    renamed = dict(zip(source.column_types, names, strict=True))
     return _renamed(replace(source.table, frame=frame.set_axis(list(renamed), axis=1)), renamed)
 
 
 def _with_columns(source: Source, names: list[str], outcome: Outcome) -> Source:
     """A name may have changed its letter case or padding since the fit."""
-    renamed, missing = {}, [name for name in names if name not in source.kinds]
-    spare = source.kinds.keys() - names
+    renamed, missing = {}, [name for name in names if name not in source.column_types]
+    spare = source.column_types.keys() - names
     for name in missing:
         if len(matches := matching_columns(name, spare)) != 1:
             near = get_close_matches(name, spare, n=1, cutoff=0.8)
@@ -147,11 +149,11 @@ def _renamed(table: Table, names: dict[str, str]) -> Source:
     return Source(Table(table.frame.rename(columns=names), faults=faults))
 
 
-def _check_kinds(source: Source, encoding: Encoding, names: list[str]) -> None:
+def _check_types(source: Source, encoding: Encoding, names: list[str]) -> None:
     """A factor may arrive as numbers, which are then matched with its levels."""
     for name in names:
-        was, now = encoding.kinds.get(name, "number"), source.kinds[name]
+        was, now = encoding.column_types.get(name, "number"), source.column_types[name]
         if was not in (now, "factor"):
             raise BayesiftError(
-                f"{name!r} held {_KINDS[was]} in the fit, but now holds {_KINDS[now]}."
+                f"{name!r} held {_TYPES[was]} in the fit, but now holds {_TYPES[now]}."
             )

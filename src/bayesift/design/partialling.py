@@ -7,7 +7,7 @@ import numpy as np
 from bayesift.arrays import Floats, Ints
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts
 
-DEPENDENT = 1e-14
+COLLINEAR = 1e-14
 """A column is collinear with others if they leave less than this share of its sum of squares."""
 
 
@@ -33,7 +33,7 @@ class CentredDesign:
         return longer
 
     @property
-    def in_full(self) -> bool:
+    def has_gram_matrix(self) -> bool:
         """Is it cheap to handle all columns at once?"""
         return isinstance(self.products, QRCrossProducts)
 
@@ -97,7 +97,7 @@ class PartialledDesign:
         squares = whole - (self.columns.inner(self.basis) ** 2).sum(axis=0)
         cancelled = np.flatnonzero(squares < 1e-3 * whole)
         squares[cancelled] = (self[cancelled] ** 2).sum(axis=0)
-        return np.where((whole > 0) & (squares > DEPENDENT * whole), squares, 0)
+        return np.where((whole > 0) & (squares > COLLINEAR * whole), squares, 0)
 
 
 def project_out(basis: Floats, vectors: Floats) -> Floats:
@@ -112,7 +112,7 @@ def independent(block: Floats, squares: Floats) -> Ints:
     kept: list[int] = []
     for j in np.flatnonzero(squares).tolist():
         rest = project_out(basis[:, : len(kept)], block[:, j])
-        if rest @ rest > DEPENDENT * squares[j] and len(kept) < basis.shape[1]:
+        if rest @ rest > COLLINEAR * squares[j] and len(kept) < basis.shape[1]:
             basis[:, len(kept)] = rest / np.linalg.norm(rest)
             kept.append(j)
     return np.array(kept, dtype=np.int64)

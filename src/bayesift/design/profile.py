@@ -27,16 +27,16 @@ class ColumnProfile:
     @classmethod
     def of(cls, source: Source, names: list[str]) -> "ColumnProfile":
         source.check(set(names))
-        frame, kinds = source.frame, source.kinds
+        frame, types = source.frame, source.column_types
         if source.sparse is not None or not len(frame):
             return cls(len(frame))
         start_blank = set(frame.columns[np.flatnonzero(frame.iloc[:1].isna())])
         empty = frozenset(n for n in start_blank.intersection(names) if not frame[n].count())
-        dates = frozenset(name for name in names if kinds[name] == "date")
-        text = {name: frame[name].dropna() for name in names if kinds[name] == "factor"}
+        dates = frozenset(name for name in names if types[name] == "date")
+        text = {name: frame[name].dropna() for name in names if types[name] == "factor"}
         filled = Counter({name: len(cells) for name, cells in text.items()})
         levels = {name: np.asarray(cells.unique(), object) for name, cells in text.items()}
-        numbers = [name for name in names if kinds[name] == "number"]
+        numbers = [name for name in names if types[name] == "number"]
         start = frame.iloc[:10][numbers].to_numpy(dtype=float)
         counters = {}
         for j in np.flatnonzero((np.diff(start, axis=0) == 1).all(axis=0)):

@@ -19,7 +19,7 @@ from bayesift.io.columns import Factors
 Matrix = Any
 """A two-dimensional NumPy array of any real type, or a SciPy CSC matrix."""
 
-_KINDS = {"O": "factor", "M": "date"}
+_TYPES = {"O": "factor", "M": "date"}
 
 
 def is_sparse(data: object) -> bool:
@@ -39,10 +39,8 @@ class Source:
 
     @classmethod
     def of(cls, data: Any, factors: Factors = ()) -> "Source":
-        if isinstance(data, pd.Series):
-            data = data.to_frame("x0" if data.name is None else data.name)
-        elif type(data).__name__ == "Series":  # of polars
-            data = data.to_frame(data.name or "x0")
+        if isinstance(data, pd.Series) or type(data).__name__ == "Series":  # or one of polars
+            data = data.to_frame("x0" if data.name in (None, "") else data.name)
         if is_sparse(data):
             return cls(Table(pd.DataFrame(index=range(data.shape[0]))), data.tocsc(), True)
         if isinstance(data, list) and data and isinstance(data[0], dict):
@@ -64,12 +62,12 @@ class Source:
         return self.table.frame
 
     @cached_property
-    def kinds(self) -> dict[str, str]:
-        """Each column's kind: "number", "factor" or "date"."""
+    def column_types(self) -> dict[str, str]:
+        """Each is "number", "factor" or "date"."""
         if self.sparse is not None:
             return dict.fromkeys(_positions(self.sparse.shape[1]), "number")
-        kinds = [_KINDS.get(dtype.kind, "number") for dtype in self.frame.dtypes.tolist()]
-        return dict(zip(self.frame.columns.tolist(), kinds, strict=True))
+        types = [_TYPES.get(dtype.kind, "number") for dtype in self.frame.dtypes.tolist()]
+        return dict(zip(self.frame.columns.tolist(), types, strict=True))
 
     def check(self, names: Collection[str]) -> None:
         """Raise the reader's complaint about any of these columns."""
@@ -86,7 +84,11 @@ class Source:
         """Columns of numbers, without a copy where the storage allows."""
         places = [self._places[name] for name in names]
         if self.sparse is not None:
-            return self.sparse if places == list(range(len(self.kinds))) else self.sparse[:, places]
+            return (
+                self.sparse
+                if places == list(range(len(self.column_types)))
+                else self.sparse[:, places]
+            )
         if not names:
             return np.empty((len(self.frame), 0))
         run = range(places[0], places[0] + len(places))
@@ -95,7 +97,7 @@ class Source:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.kinds)}
+        return {name: place for place, name in enumerate(self.column_types)}
 
     def complete(self, names: Sequence[str]) -> tuple[Bools, Counter[str]]:
         """The rows that have these columns and the arrays; and how many rows lack each."""
@@ -107,13 +109,15 @@ class Source:
 
     def gaps(self, names: Sequence[str]) -> dict[str, Bools]:
         """The missing cells of those columns that have any. Infinity is an error."""
-        numbers = [name for name in names if self.kinds[name] == "number"]
+        numbers = [name for name in names if self.column_types[name] == "number"]
         with np.errstate(all="ignore"):
             if self.sparse is not None or len(numbers) > len(self.frame) // 100:
                 sums = np.asarray(self.block(numbers).sum(axis=0)).ravel()
             else:
                 sums = np.array([self.frame[name].to_numpy().sum() for name in numbers])
-        gaps = {n: self.frame[n].isna().to_numpy() for n in names if self.kinds[n] != "number"}
+        gaps = {
+            n: self.frame[n].isna().to_numpy() for n in names if self.column_types[n] != "number"
+        }
         for place in np.flatnonzero(~np.isfinite(sums)):
             values = np.asarray(self.column(numbers[place]))
             refuse(np.isinf(values), numbers[place], values, self.frame.index)

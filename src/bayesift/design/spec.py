@@ -44,8 +44,8 @@ class ModelSpec:
         return replace(spec, data=second, formula=first, outcome=None)
 
     def formula_for(self, source: Source) -> Formula:
-        columns = list(source.kinds)
-        dropped = {find_column(name, source.kinds) for name in self.drop}
+        columns = list(source.column_types)
+        dropped = {find_column(name, source.column_types) for name in self.drop}
         spare = dropped.union(*(e.columns for e in self.companion_columns(source).values()))
         if self.formula is not None:
             return parse(self.formula, columns, spare).without(dropped)
@@ -53,14 +53,14 @@ class ModelSpec:
             raise BayesiftError("Give a formula and a table, or X and y, or a table and y's name.")
         outcome = None
         if isinstance(self.outcome, str):
-            if "~" in self.outcome and self.outcome not in source.kinds:
+            if "~" in self.outcome and self.outcome not in source.column_types:
                 raise BayesiftError("Give the formula first, and then the table.")
             outcome = find_column(self.outcome, columns)
         return Formula.of_columns(outcome, (name for name in columns if name not in spare))
 
     def companion_columns(self, source: Source) -> dict[str, Expression]:
         return {
-            role: parse_variable(value, list(source.kinds))
+            role: parse_variable(value, list(source.column_types))
             for role, value in self.companions.items()
             if isinstance(value, str)
         }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bayesift.design.encoding import Part, Term
+from bayesift.design.encoding import Term, Variable
 from bayesift.design.formula import Expression, Factor, Formula
 from bayesift.errors import BayesiftError, NeedsRows, unknown
 
@@ -22,19 +22,25 @@ class Centring(NamedTuple):
     every_level: bool = False  # a column for each, from which any coding can be had later
 
 
-def factor_variable(expression: Expression, factor: Factor, all_rows: bool) -> Part:
+def factor_variable(expression: Expression, factor: Factor, all_rows: bool) -> Variable:
     if all_rows:  # Otherwise later rows may yet bring the reference level.
         factor.check(expression.name)
+    if len(levels := tuple(factor.levels)) > MOST_LEVELS:
+        error = BayesiftError if all_rows else NeedsRows  # All rows may show an identifier.
+        raise error(
+            f"The factor {expression.name!r} has {len(levels):,} levels, and the limit is "
+            f"{MOST_LEVELS:,}. Drop it, or merge its rare levels."
+        )
     coding = "sum" if factor.sum_to_zero else "treatment"
-    return Part(expression, tuple(factor.levels), coding=coding)
+    return Variable(expression, levels, coding=coding)
 
 
 def code_terms(
-    formula: Formula, parts: Mapping[Expression, Part], centring: Centring
+    formula: Formula, variables: Mapping[Expression, Variable], centring: Centring
 ) -> tuple[Term, ...]:
     """As in R, a factor gets a column for every level unless the term without it is there too.
 
-    `parts` describes each variable, with its mean as the centre. An empty column has no entry.
+    Each of the `variables` has its mean as the centre. An empty column has no entry.
     """
     products, intercept = formula.terms, formula.intercept
     crossed = any(len(product) > 1 for product in products)
@@ -42,43 +48,39 @@ def code_terms(
     centre_all = centring.factors if intercept else centring.factors_without_intercept
     terms = []
     for product in products:
-        alone = parts.get(product[0]) if len(product) == 1 else None
+        alone = variables.get(product[0]) if len(product) == 1 else None
         if alone is not None and alone.plain:
             alone = alone if alone.centre is None else alone._replace(centre=None)
             terms.append(Term(product[0].name, (alone,), True))
             continue
         name = ":".join(expression.name for expression in product)
-        if not all(expression in parts for expression in product):
+        if not all(expression in variables for expression in product):
             terms.append(Term(name, ()))
             continue
         coded = []
         for expression in product:
-            part = parts[expression]
+            variable = variables[expression]
             rest_is_there = frozenset(product) - {expression} in present
-            if part.levels is None:
-                if part.centre is not None and not (centring.crossed_numbers and rest_is_there):
-                    part = part._replace(centre=None)
+            if variable.levels is None:
+                if variable.centre is not None and not (centring.crossed_numbers and rest_is_there):
+                    variable = variable._replace(centre=None)
             elif centring.every_level or not (rest_is_there if len(product) > 1 else intercept):
-                part = part._replace(coding="full")
+                variable = variable._replace(coding="full")
                 if len(product) == 1:
                     intercept = True  # Its columns sum to one.
-            elif part.coding == "treatment" and (
+            elif variable.coding == "treatment" and (
                 centre_all or (centring.crossed_factors and len(product) > 1)
             ):
-                part = part._replace(coding="centred")
-            if len(part.levels or ()) > MOST_LEVELS:
-                raise BayesiftError(
-                    f"The factor {expression.name!r} has {len(part.levels or ()):,} levels, and "
-                    f"the limit is {MOST_LEVELS:,}. Drop it, or merge its rare levels."
-                )
-            coded.append(part)
+                variable = variable._replace(coding="centred")
+            coded.append(variable)
         terms.append(Term(name, tuple(coded)))
-    if centring.every_level and (width := sum(t.width for t in terms)) > MOST_STREAMED_COLUMNS:
+    width = sum(term.width for term in terms if centring.every_level or len(term.variables) > 1)
+    if centring.every_level and width > MOST_STREAMED_COLUMNS:
         raise NeedsRows(
             f"Moments hold at most {MOST_STREAMED_COLUMNS:,} columns, each level of a factor "
             f"counted, and these have {width:,}. Drop some, or fit the table itself."
         )
-    if (width := sum(term.width for term in terms if len(term.parts) > 1)) > MOST_CROSSED_COLUMNS:
+    if width > MOST_CROSSED_COLUMNS:
         raise BayesiftError(
             f"The interactions would have {width:,} columns, and the limit is "
             f"{MOST_CROSSED_COLUMNS:,}. Cross fewer factors, or merge their rare levels."

@@ -30,7 +30,7 @@ class Gaussian(Family):
     needs_rows = False
 
     def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
-        if not data.partialled.columns.in_full:
+        if not data.partialled.columns.has_gram_matrix:
             data.require_rows()
         if not prior.has_proper_noise:
             check_varies(data)

@@ -9,7 +9,7 @@ from bayesift.design.collinearity import prune
 from bayesift.design.cross_products import CrossProducts, cross_products
 from bayesift.design.data import ModelData
 from bayesift.design.fingerprint import Fingerprint
-from bayesift.design.layout import assign_roles
+from bayesift.design.layout import term_hierarchy
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring
@@ -50,12 +50,12 @@ def prepare(
         products = cross_products(*rows.regression)
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
-    roles = assign_roles(encoding, always, groups, heredity)
-    layout, pruned = prune(roles, encoding, CentredDesign(products, encoding.intercept))
-    parts = (part for term in encoding.terms for part in term.parts)
-    if any(part.coding == "centred" or part.centre for part in parts):
+    hierarchy = term_hierarchy(encoding, always, groups, heredity)
+    layout, pruned = prune(hierarchy, encoding, CentredDesign(products, encoding.intercept))
+    variables = (variable for term in encoding.terms for variable in term.variables)
+    if any(variable.coding == "centred" or variable.centre for variable in variables):
         notes.append(_CENTRED)
-    notes += [*roles.notes, *pruned]
+    notes += [*hierarchy.notes, *pruned]
     fingerprint = Fingerprint.of(products, rows)
     data = ModelData(
         encoding,

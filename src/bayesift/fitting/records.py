@@ -154,7 +154,7 @@ class SelectionRecord(FitRecord):
     def guarded(self) -> Self:
         """Work out now whatever would later read an array that the caller may have changed."""
         data, averages = self.data.guarded(), self.averages
-        reads_rows = self.family.needs_rows or not self.data.partialled.columns.in_full
+        reads_rows = self.family.needs_rows or not self.data.partialled.columns.has_gram_matrix
         if reads_rows and data.checksum is not None:
             averages = averages.settled()
         return replace(self, data=data, averages=averages)

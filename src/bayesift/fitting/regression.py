@@ -7,7 +7,7 @@ import numpy as np
 from bayesift.arrays import Ints
 from bayesift.design.collinearity import least_squares, unit_columns
 from bayesift.design.data import ModelData
-from bayesift.design.partialling import DEPENDENT
+from bayesift.design.partialling import COLLINEAR
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.families import Family
 from bayesift.fitting.records import LogMarginals, RegressionRecord
@@ -59,7 +59,7 @@ def _cannot_fit(data: ModelData, columns: Ints, most_columns: int) -> BayesiftEr
             "coefficients. Drop terms, or let select choose among them."
         )
     _, inflation, _ = least_squares(unit_columns(data.partialled, columns), data.partialled.y)
-    collinear = columns[inflation >= min(1 / DEPENDENT, inflation.max() / 100)]
+    collinear = columns[inflation >= min(1 / COLLINEAR, inflation.max() / 100)]
     return BayesiftError(
         f"{listing(data.encoding.coefficients[c] for c in collinear)} are copies or exact "
         "combinations of one another, so their coefficients cannot be told apart. Drop one of them."

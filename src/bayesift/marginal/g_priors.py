@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from bayesift.arrays import Bools, Floats, Ints, inverse_of
 from bayesift.design.collinearity import least_squares, unit_columns
 from bayesift.design.layout import TermLayout
-from bayesift.design.partialling import DEPENDENT, PartialledDesign
+from bayesift.design.partialling import COLLINEAR, PartialledDesign
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify, triangles
 from bayesift.marginal.curves import Curve, CurveBuilder
 from bayesift.marginal.global_g import GlobalG
@@ -84,7 +84,7 @@ class GPriorMarginal(MarginalLikelihood):
     def _problem(self) -> LeastSquaresProblem:
         partialled, among = self.partialled, self.layout.columns
         y_scale, least_r = np.sqrt(partialled.rss), _LEAST_GRAM_R
-        if self.columns.in_full and len(among) < partialled.df:
+        if self.columns.has_gram_matrix and len(among) < partialled.df:
             r = least_squares(unit_columns(partialled, among), partialled.y / y_scale)[2]
             least_r = max(r / 2, _LEAST_R)
         scale = np.where(partialled.squares > 0, partialled.squares, 1) ** -0.5
@@ -108,11 +108,11 @@ def has_full_rank(factor: Floats) -> Bools:
     """By the largest variance inflation factor of each triangular factor in a stack."""
     unit = factor / np.sqrt((factor**2).sum(axis=1, keepdims=True) + 1e-300)
     pivots = np.diagonal(unit, axis1=1, axis2=2) ** 2
-    full = (pivots > DEPENDENT).all(axis=1)
+    full = (pivots > COLLINEAR).all(axis=1)
     # The determinant bounds the inflation, and spares nearly all models the inverse.
-    unsure = full & (pivots.prod(axis=1) < DEPENDENT)
+    unsure = full & (pivots.prod(axis=1) < COLLINEAR)
     inflation = (inverse_of(unit[unsure]) ** 2).sum(axis=2)
-    full[unsure] = inflation.max(axis=1, initial=1) <= 1 / DEPENDENT
+    full[unsure] = inflation.max(axis=1, initial=1) <= 1 / COLLINEAR
     return np.asarray(full)
 
 

@@ -84,7 +84,9 @@ class LeastSquaresProblem:
         """Judge each term by the full model, or by forward selection if that cannot be fitted."""
         layout, df = self.layout, self.partialled.df
         terms = np.arange(len(layout))
-        if not self.partialled.columns.in_full or (len(layout.owner) >= df and self.slab is None):
+        if not self.partialled.columns.has_gram_matrix or (
+            len(layout.owner) >= df and self.slab is None
+        ):
             path, _ = forward_path(self.partialled, layout.columns, min(df // 2, 12))
             terms = np.unique(layout.owner[np.isin(layout.columns, path)])
             terms = terms[np.cumsum(layout.widths[terms]) < df]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesift.design.cross_products import QRCrossProducts
-from bayesift.design.encoding import Encoding, Part
+from bayesift.design.encoding import Encoding, Variable
 from bayesift.design.formula import Expression, Formula, parse
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile, RowCounts
@@ -115,7 +115,7 @@ class Moments:
         names, products, rounding = read_correlations(correlation, n, target, means, sds, names)
         formula = Formula.of_columns(names[-1], names)
         outcome = Outcome(names[-1], None, {"y": (Expression.column(names[-1]),)})
-        variables = {e: Part(e, plain=True) for (e,) in formula.terms}
+        variables = {e: Variable(e, plain=True) for (e,) in formula.terms}
         encoding = Encoding(code_terms(formula, variables, Centring()), True, {})
         unseen = RowCounts(n), ColumnProfile(n), np.array([np.nan])
         held = PartialMoments(formula, outcome, encoding, products, *unseen, rounding=rounding)
@@ -124,7 +124,7 @@ class Moments:
     @property
     def n_rows(self) -> int:
         """The rows that were usable."""
-        return 0 if self._held.products is None else self._held.products.n
+        return self._held.products.n if self._held.products else 0
 
     def __repr__(self) -> str:
         return f"<Moments of {count(self.n_rows, 'row')}: {self._content}>"

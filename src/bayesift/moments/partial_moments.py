@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import QRCrossProducts
-from bayesift.design.encoding import Encoding, Part
+from bayesift.design.encoding import Encoding, Variable
 from bayesift.design.formula import Expression, Formula
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile, RowCounts
@@ -45,9 +45,9 @@ class PartialMoments:
     rounding: float = 0  # of published correlations
     notes: tuple[str, ...] = ()
 
-    def variables(self, all_rows: bool) -> dict[Expression, Part]:
+    def variables(self, all_rows: bool) -> dict[Expression, Variable]:
         """As a table of these rows would describe them."""
-        variables = {part.expression: part for term in self.encoding.terms for part in term.parts}
+        variables = {v.expression: v for term in self.encoding.terms for v in term.variables}
         for e, rows in self.level_rows.items():
             variables[e] = factor_variable(e, factor_of(e, rows), all_rows)
         return variables
@@ -79,7 +79,10 @@ class PartialMoments:
     def _with_rows_of(self, other: "PartialMoments") -> "PartialMoments":
         if self.products is None or other.products is None:
             return other if self.products is None else self
-        if odd := {name for name, _ in self.encoding.kinds.items() ^ other.encoding.kinds.items()}:
+        if odd := {
+            name
+            for name, _ in self.encoding.column_types.items() ^ other.encoding.column_types.items()
+        }:
             raise NeedsRows(
                 f"{listing(sorted(odd))} is not of one type (numbers, text or dates) in all parts "
                 "of the table. Convert it, or drop it."

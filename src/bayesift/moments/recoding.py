@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import QRCrossProducts
-from bayesift.design.encoding import Encoding, Part, level_codes
+from bayesift.design.encoding import Encoding, Variable, level_codes
 from bayesift.design.formula import Expression, Factor
 from bayesift.errors import NeedsRows
 
@@ -21,17 +21,17 @@ _LACKING = (
 
 
 def with_centres(
-    parts: dict[Expression, Part], held: Encoding, products: QRCrossProducts
-) -> dict[Expression, Part]:
+    variables: dict[Expression, Variable], held: Encoding, products: QRCrossProducts
+) -> dict[Expression, Variable]:
     """Give each number its mean, which is NaN if it is held only within interactions."""
     means = {
-        term.parts[0].expression: tuple(products.mean[slice(*held.edges[t : t + 2])].tolist())
+        term.variables[0].expression: tuple(products.mean[held.span(t)].tolist())
         for t, term in enumerate(held.terms)
-        if len(term.parts) == 1
+        if len(term.variables) == 1
     }
     return {
-        e: part if part.levels else part._replace(centre=means.get(e, (np.nan,) * part.width))
-        for e, part in parts.items()
+        e: v if v.levels else v._replace(centre=means.get(e, (np.nan,) * v.width))
+        for e, v in variables.items()
     }
 
 
@@ -39,37 +39,34 @@ def recoded(products: QRCrossProducts, source: Encoding, target: Encoding) -> QR
     # The rows are the source's columns, y, and a constant.
     matrix = np.zeros((len(source.labels) + 2, len(target.labels) + 1))
     matrix[-2, -1] = 1
-    held: dict[frozenset[Expression], tuple[tuple[Part, ...], slice]] = {
-        frozenset(p.expression for p in term.parts): (term.parts, slice(*source.edges[s : s + 2]))
-        for s, term in enumerate(source.terms)
-    }
-    held[frozenset()] = (), slice(-1, None)
+    held = {frozenset(v.expression for v in t.variables): s for s, t in enumerate(source.terms)}
     for t, term in enumerate(target.terms):
         if not term.labels:
             continue
-        new = {part.expression: part for part in term.parts}
+        new = {v.expression: v for v in term.variables}
         # Multiply out (x - centre): each centred number is either kept or replaced by -centre.
-        choices = ([True] if part.centre is None else [True, False] for part in term.parts)
+        choices = ([True] if v.centre is None else [True, False] for v in term.variables)
         for kept in product(*choices):
             lower = frozenset(e for e, keep in zip(new, kept, strict=True) if keep)
-            if lower not in held:
+            if lower and lower not in held:
                 raise NeedsRows(_LACKING)
-            old, rows = held[lower]
-            blocks: dict[Expression, Any]
-            blocks = {p.expression: _block(p, new[p.expression]) for p in old}
+            old = source.terms[held[lower]].variables if lower else ()
+            rows = source.span(held[lower]) if lower else slice(-1, None)
+            blocks: dict[Expression, Any] = {v.expression: _block(v, new) for v in old}
             blocks |= {e: -np.array([new[e].centre]) for e in new if e not in lower}
             # The target may spell a:b as b:a.
             axes = [1 + list(blocks).index(expression) for expression in new]
             whole = reduce(np.kron, blocks.values())
             whole = whole.reshape(-1, *(b.shape[1] for b in blocks.values())).transpose(0, *axes)
-            matrix[rows, slice(*target.edges[t : t + 2])] = whole.reshape(len(whole), -1)
+            matrix[rows, target.span(t)] = whole.reshape(len(whole), -1)
     if np.isnan(matrix).any():
         raise NeedsRows(_LACKING)
     products = products @ matrix[:-1]
     return replace(products, mean=products.mean + matrix[-1])
 
 
-def _block(old: Part, new: Part) -> Floats:
+def _block(old: Variable, codings: dict[Expression, Variable]) -> Floats:
+    new = codings[old.expression]
     if old.levels is None or new.levels is None:
         return new.contrasts
     levels = Factor(pd.Categorical(old.levels))

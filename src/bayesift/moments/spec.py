@@ -42,7 +42,7 @@ class StreamingSpec:
     maybe_empty: frozenset[str]  # without a value in the first rows
     match_case: bool
     notes: list[str]
-    template: PartialMoments | None = None  # of one row, if the columns need no coding
+    template: PartialMoments | None = None
 
     @classmethod
     def of(
@@ -73,10 +73,11 @@ class StreamingSpec:
         expressions = list(chain(*outcome.sources.values(), *formula.terms))
         for expression in expressions:
             _check_stateless(expression, row)
+        # If the terms and the outcome are all bare columns of numbers, one row shows their coding.
         bare = all(e.tree is None for e in expressions) and not model.companions
         if bare and not empty and len(expressions) == len(formula.terms) + 1 > 1:
             template = spec.moments(row)
-            if template.products and not template.encoding.kinds:
+            if template.products and not template.encoding.column_types:
                 return replace(spec, template=template)
         return spec
 
@@ -85,7 +86,7 @@ class StreamingSpec:
         source = Source.of(chunk, self.factors)
         _check_columns(source, self.columns)
         frame = source.frame
-        levels = {n: frame[n].nunique() for n in self.columns if source.kinds[n] == "factor"}
+        levels = {n: frame[n].nunique() for n in self.columns if source.column_types[n] == "factor"}
         width = sum(
             prod(levels.get(name, 1) for e in term for name in e.columns)
             for term in self.formula.terms
@@ -101,23 +102,21 @@ class StreamingSpec:
 
     def _uncoded(self, piece: Source) -> PartialMoments | None:
         """Complete columns of numbers need no coding, which would double the time."""
-        if self.template is None or any(piece.kinds[name] != "number" for name in self.columns):
+        types = {piece.column_types[name] for name in self.columns}
+        if self.template is None or types != {"number"}:
             return None
         *X, y = columns = [piece.frame[name].to_numpy(dtype=float) for name in self.columns]
         with np.errstate(all="ignore"):
             if not len(y) or not np.isfinite([column @ column for column in columns]).all():
                 return None
-        products, values = QRCrossProducts.of(X, y, None), first_distinct(y)
-        return replace(
-            self.template, products=products, counts=RowCounts(len(y)), outcome_values=values
-        )
+        moments = replace(self.template, products=QRCrossProducts.of(X, y, None))
+        return replace(moments, counts=RowCounts(len(y)), outcome_values=first_distinct(y))
 
     def _coded(self, piece: Source, profile: ColumnProfile) -> PartialMoments:
         design = encode(self.model, self.formula, piece, EVERY_LEVEL, profile.empty)
         if design.outcome.levels is not None:
             raise NeedsRows(f"The outcome {design.outcome.name!r} is text. {ONLY_GAUSSIAN}")
-        factors = {p.expression for term in design.encoding.terms for p in term.parts if p.levels}
-        frame = piece.frame
+        factors = {v.expression for t in design.encoding.terms for v in t.variables if v.levels}
         return PartialMoments(
             self.formula,
             design.outcome,
@@ -126,7 +125,7 @@ class StreamingSpec:
             design.counts,
             profile,
             first_distinct(design.rows.y),
-            {e: row_for_each_level(e, frame[list(e.columns)][design.kept]) for e in factors},
+            {e: row_for_each_level(e, piece.frame[list(e.columns)][design.kept]) for e in factors},
             self.match_case,
         )
 
@@ -135,7 +134,7 @@ def _check_columns(source: Source, names: list[str]) -> None:
     if source.sparse is not None:
         raise NeedsRows("Moments cannot be made of a sparse matrix. Fit the matrix itself.")
     for name in names:
-        if (found := find_column(name, source.kinds)) != name:
+        if (found := find_column(name, source.column_types)) != name:
             raise BayesiftError(f"The column {name!r} is called {found!r} in later rows.")
 
 

@@ -49,7 +49,7 @@ def _read_ahead(chunks: Iterable[Any]) -> tuple[list[Any], list[Source]]:
         read.append(chunk)
         source = Source.of(chunk)
         if len(source.frame):
-            wanted = _first_rows(len(source.kinds))
+            wanted = _first_rows(len(source.column_types))
             first.append(source.slice(0, wanted - rows))
             rows += len(source.frame)
             if rows >= wanted:

@@ -53,7 +53,7 @@ def _best_exact(
     marginal: MarginalLikelihood, space: ModelSpace
 ) -> ListSearch | TreeSearch | LatticeSearch:
     listing = ListSearch(marginal, space)
-    if not (0 < len(space) <= MOST_TERMS and marginal.columns.in_full):
+    if not (0 < len(space) <= MOST_TERMS and marginal.columns.has_gram_matrix):
         return listing
     tree: TreeSearch | LatticeSearch
     if (problem := marginal.least_squares()) is not None:

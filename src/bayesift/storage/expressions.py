@@ -41,7 +41,7 @@ _KEYWORDS = {"boundary": "Boundary.knots", "contrasts": "contr", "text": "x", "a
 
 
 def foreign_calls(data: ModelData) -> list[str]:
-    expressions = [part.expression for term in data.encoding.terms for part in term.parts]
+    expressions = [part.expression for term in data.encoding.terms for part in term.variables]
     expressions += [e for own in data.outcome.sources.values() for e in own]
     calls = [name for e in expressions for name in e.calls if name not in FUNCTIONS]
     calls += [name for name, value in data.encoding.evaluator.borrowed.items() if callable(value)]

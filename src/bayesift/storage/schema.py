@@ -10,7 +10,7 @@ from typing import Any
 from bayesift.archive import PLAIN, Codec, mapping, optional, plain, record, sequence
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.data import ModelData
-from bayesift.design.encoding import Encoding, Part, Term
+from bayesift.design.encoding import Encoding, Term, Variable
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import TermLayout
 from bayesift.design.outcome import Outcome
@@ -64,7 +64,7 @@ _PRIOR = _public("prior", prior_classes)
 _FAMILY = _public("family", lambda: FAMILIES)
 
 _PART = record(
-    Part,
+    Variable,
     {"expression": EXPRESSION, "levels": optional(_TUPLE), **plain("width", "coding")}
     | {"centre": optional(_TUPLE), "plain": PLAIN},
 )

@@ -30,7 +30,7 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
     skip, given = set(fit.unused_terms), dict.fromkeys(["offset", "trials"])
     if on_link_scale:  # Terms of which nothing is said cancel, and so does such an offset.
         for term in data.encoding.terms:
-            if not any(stated.intersection(part.expression.columns) for part in term.parts):
+            if not any(stated.intersection(part.expression.columns) for part in term.variables):
                 skip.add(term.name)
         given = dict.fromkeys(["offset"] if stated & {*data.outcome.columns("offset")} else [])
     pair = [encode_new(data, row, skip, given).rows for row in (a, b)]

@@ -85,9 +85,9 @@ def _effects(fit: SelectionRecord) -> Iterator[tuple[str, str]]:
 
 def _step(fit: SelectionRecord, term: Term) -> str | None:
     """What the term's one coefficient is the effect of, if no other term moves with it."""
-    if not len(term.parts) == len(term.labels) == 1:
+    if not len(term.variables) == len(term.labels) == 1:
         return None
-    [part], others = term.parts, fit.data.encoding.columns(fit.unused_terms | {term.name})
+    [part], others = term.variables, fit.data.encoding.columns(fit.unused_terms | {term.name})
     if part.coding not in ("treatment", "centred") or {*part.expression.columns} & {*others}:
         return None
     return f"{part.levels[1]} rather than {part.levels[0]}" if part.levels else "one unit more"

@@ -185,10 +185,12 @@ class RegressionPlots(FitPlots[RegressionRecord]):
     def _moving_with(self, column: int) -> Ints:
         """The columns of X that are made from the same variable as this one, such as its square."""
         encoding, skip = self._fit.data.encoding, self._fit.unused_terms
-        sources = [{c for part in t.parts for c in part.expression.columns} for t in encoding.terms]
+        sources = [
+            {c for part in t.variables for c in part.expression.columns} for t in encoding.terms
+        ]
         owner = np.repeat(np.arange(len(sources)), np.diff(encoding.edges))
         own = owner[column - encoding.intercept] if column >= encoding.intercept else None
-        if own is None or any(p.levels or p.width > 1 for p in encoding.terms[own].parts):
+        if own is None or any(p.levels or p.width > 1 for p in encoding.terms[own].variables):
             raise BayesiftError(
                 f"A line needs a term that is one number, which {encoding.coefficients[column]!r} "
                 "is not. Name another, or draw predict_interval on rows of your own."
