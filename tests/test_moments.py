@@ -12,6 +12,7 @@ from conftest import random_table
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayesift as bs
+from bayesift.cli import fitting
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.spec import ModelSpec
 from bayesift.design.terms import Centring
@@ -323,6 +324,14 @@ def test_a_score_may_be_0_or_1_in_a_whole_piece(table):
     table["y"] = np.r_[np.arange(200) % 2, np.arange(99) % 11, 1]
     moments = from_table([table[:200], table[200:299], table[299:]], "y", family=None)
     assert_same(bs.select(moments), bs.select(table, "y"))
+
+
+def test_a_large_file_that_starts_as_binary_is_not_streamed_first(tmp_path, monkeypatch):
+    path, rng = tmp_path / "t.csv", np.random.default_rng(0)
+    pd.DataFrame({"x": rng.random(10_050), "y": rng.integers(0, 2, 10_050)}).to_csv(path)
+    monkeypatch.setattr(fitting, "LARGE", 0)
+    monkeypatch.setattr(streaming, "read_chunks", lambda *_: pytest.fail("It was streamed."))
+    assert fitting.fit_file(bs.regress, str(path), "y").family.name == "binomial"
 
 
 def test_a_fit_may_use_some_of_the_terms(table):

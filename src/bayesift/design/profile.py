@@ -28,7 +28,7 @@ class ColumnProfile:
     def of(cls, source: Source, names: list[str]) -> "ColumnProfile":
         source.check(set(names))
         frame, types = source.frame, source.column_types
-        if source.sparse is not None or not len(frame):
+        if source.sparse is not None or not names or not len(frame):
             return cls(len(frame))
         start_blank = set(frame.columns[np.flatnonzero(frame.iloc[:1].isna())])
         empty = frozenset(n for n in start_blank.intersection(names) if not frame[n].count())

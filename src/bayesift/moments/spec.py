@@ -39,6 +39,7 @@ class StreamingSpec:
     formula: Formula
     columns: list[str]  # of the terms, and then of the outcome, weights and offset
     factors: dict[str, list[str]]
+    watched: list[str]  # the columns that did not begin as ordinary numbers
     maybe_empty: frozenset[str]  # without a value in the first rows
     match_case: bool
     notes: list[str]
@@ -64,11 +65,14 @@ class StreamingSpec:
         factors = {n: list(map(str, profile.levels[n])) for n in columns if n in profile.levels}
         for levels in filter(na_is_a_code, factors.values()):
             levels.append("NA")
-        empty = profile.empty.intersection(formula.columns)
-        spec = cls(model, formula, columns, factors, empty, match_case, notes)
+        odd = profile.empty.union(profile.dates, profile.levels, profile.counters)
+        watched = [name for name in formula.columns if name in odd]
+        empty = profile.empty.intersection(watched)
+        spec = cls(model, formula, columns, factors, watched, empty, match_case, notes)
 
         filled = [name for name in columns if name not in empty]
-        complete = (source.take(source.complete(filled)[0]) for source in first)
+        quickest_first = [first[0].slice(0, 100), *first]
+        complete = (source.take(source.complete(filled)[0]) for source in quickest_first)
         row = next((rows for rows in complete if len(rows.frame)), first[0]).slice(0, 1)
         expressions = list(chain(*outcome.sources.values(), *formula.terms))
         for expression in expressions:
@@ -95,7 +99,7 @@ class StreamingSpec:
         return [source.slice(start, start + step) for start in range(0, len(frame) or 1, step)]
 
     def moments(self, piece: Source) -> PartialMoments:
-        profile = ColumnProfile.of(piece, self.formula.columns)
+        profile = ColumnProfile.of(piece, self.watched)
         profile = replace(profile, empty=profile.empty & self.maybe_empty)
         moments = self._uncoded(piece) or self._coded(piece, profile)
         return replace(moments, profile=profile, notes=piece.table.notes)
