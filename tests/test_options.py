@@ -116,6 +116,16 @@ def test_the_printed_call_has_the_family(formula, options):
         assert_repeats(bs.select(formula, TABLE, **options))
 
 
+@pytest.mark.parametrize(
+    ("prior", "spelled"),
+    [(bs.Normal(sd=2), "Normal(sd=2.0)"), (bs.GPrior(10), "GPrior(g=10.0)")],
+)
+def test_a_prior_is_printed_without_its_defaults(prior, spelled):
+    fit = bs.select(FORMULA, TABLE, prior=prior)
+    assert spelled in str(fit)
+    assert f"prior=bs.{spelled}," in fit._record.call
+
+
 def test_the_printed_call_has_the_data_as_they_were_given():
     X, y, w = TABLE[["x0", "x1"]].to_numpy(), TABLE.y, TABLE.w.to_numpy()
     assert_repeats(bs.select(X, y, weights=w, offset=w), X=X, y=y, weights=w, offset=w)

@@ -108,3 +108,40 @@ def test_compare_takes_the_same_outcome_however_it_was_given(uscrime):
     assert_allclose(compare(*fits)["probability"], 0.25)
     shuffled = bs.regress("y ~ Po1", uscrime.sample(frac=1, random_state=0), prior="unit")
     assert compare(fits[0], shuffled)["probability"][1] > 0.99
+
+
+def test_compare_takes_other_columns_under_one_label(uscrime):
+    def regress(data, *y, prior="unit"):
+        return bs.regress(data, *y, prior=prior)
+
+    def streamed(table):
+        return regress(bs.Moments.from_table(table, formula="y ~ Ed"))
+
+    expected = compare(regress("y ~ Ed", uscrime), regress("y ~ exp(Ed)", uscrime))
+    assert_allclose(
+        compare(streamed(uscrime), streamed(uscrime.assign(Ed=np.exp(uscrime.Ed)))), expected
+    )
+    # The normal prior centres crossed columns, and the g-prior does not.
+    centred = regress("y ~ Ed * Po1", uscrime, prior="normal")
+    expected = compare(centred, regress("y ~ Ed * Po1", uscrime))
+    assert_allclose(compare(centred, regress("y ~ Ed * Po1", uscrime[::-1])), expected)
+
+
+def test_compare_refuses_unnamed_outcomes_in_another_order(uscrime):
+    first, second = (
+        bs.regress(uscrime[[x]], (y > y.median()).to_numpy(), prior="unit")
+        for x, y in (("Ed", uscrime.y), ("Po1", uscrime.GDP))
+    )
+    with pytest.raises(bs.BayesiftError, match="differ in their outcome"):
+        compare(first, second)
+
+
+def test_compare_refuses_a_base_of_other_columns_or_units(uscrime):
+    def regress(table):
+        return bs.regress("y ~ Ed + Po1", table, always="Ed", prior="unit")
+
+    for other in 1000 * uscrime.Ed, uscrime.Ineq:
+        with pytest.raises(bs.BayesiftError, match="differ in their base"):
+            compare(regress(uscrime), regress(uscrime.assign(Ed=other)))
+    shifted = regress(uscrime.assign(Ed=uscrime.Ed + 100))
+    assert_allclose(compare(regress(uscrime), shifted)["probability"], 0.5)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from inspect import Parameter, Signature, getdoc, signature
+from numbers import Real
 from textwrap import fill, indent
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
@@ -43,7 +44,13 @@ def documented(owner: Function, options: Callable[..., Any] | None = None) -> Fu
 def changed_fields(record: Any, but: Collection[str] = ()) -> dict[str, Any]:
     """Those fields of a dataclass that do not have their default."""
     values = {f: getattr(record, f.name) for f in fields(record) if f.name not in but}
-    return {f.name: v for f, v in values.items() if as_python(v) != as_python(f.default)}
+    return {f.name: v for f, v in values.items() if not _is_default(v, f.default)}
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, Real):  # 0.0 is 0, though it is spelled otherwise.
+        return bool(value == default)
+    return as_python(value) == as_python(default)
 
 
 def as_call(function: str, *arguments: str, **keywords: Any) -> str:

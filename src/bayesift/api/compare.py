@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
+from bayesift.arrays import Floats
 from bayesift.design.data import ModelData
 from bayesift.errors import BayesiftError
 from bayesift.fitting.records import RegressionRecord
@@ -48,7 +49,7 @@ def _difference(a: RegressionRecord, b: RegressionRecord) -> str | None:
         return "their outcome"
     if len({(fit.family.is_discrete, fit.prior.has_proper_noise) for fit in (a, b)}) > 1:
         return "whether the outcome is continuous, or its noise has a proper prior"
-    if _flat_coefficients(a) != _flat_coefficients(b):
+    if not _same_base(a, b):
         return (
             "their base: the intercept and `always` terms, whose flat prior must be the same in "
             "both"
@@ -69,20 +70,46 @@ def _same_outcome(a: ModelData, b: ModelData) -> bool:
         return False
     if _agree(mine.order, theirs.order):
         return True
-    first, second = _correlations(a), _correlations(b)
-    if shared := first.keys() & second.keys():
-        return all(_agree(first[name], second[name]) for name in shared)
+    if alike := _correlations_agree(a, b):
+        return all(alike)
+    if mine.order is not None and theirs.order is not None and (_is_unnamed(a) or _is_unnamed(b)):
+        return False
     return a.outcome.name == b.outcome.name
 
 
-def _correlations(data: ModelData) -> dict[str, float]:
-    """Of each column with the outcome, where the cross-products are those of the outcome itself."""
+def _is_unnamed(data: ModelData) -> bool:
+    return data.outcome.name == "y" and "y" in data.outcome.arrays
+
+
+def _correlations_agree(a: ModelData, b: ModelData) -> list[bool]:
+    """For each column that both have. One label, such as x0, may stand for two columns."""
+    first, second = _column_sums(a), _column_sums(b)
+    pairs = ((first[name], second[name]) for name in first.keys() & second.keys())
+    return [_agree(mine[2], theirs[2]) for mine, theirs in pairs if _agree(mine[:2], theirs[:2])]
+
+
+def _column_sums(data: ModelData) -> dict[str, Floats]:
+    """Each column's mean, length and correlation with the outcome, unless an offset hides that."""
     if (products := data.products) is None or data.outcome.has("offset"):
         return {}
     y = products.block(np.array([len(products.mean) - 1]))
-    lengths = np.sqrt(products.squares * products.squares[-1])
-    correlations = products.inner(y)[0] / np.where(lengths > 0, lengths, np.inf)
-    return dict(zip(data.encoding.labels, correlations[:-1], strict=True))
+    lengths = np.sqrt(products.squares)
+    scale = lengths * lengths[-1]
+    correlations = products.inner(y)[0] / np.where(scale > 0, scale, np.inf)
+    sums = np.column_stack([products.mean, lengths, correlations])
+    return dict(zip(data.encoding.labels, sums[:-1], strict=True))
+
+
+def _same_base(a: RegressionRecord, b: RegressionRecord) -> bool:
+    """A flat prior's constant depends on the volume that its columns span, so on their units."""
+    if _flat_coefficients(a) != _flat_coefficients(b):
+        return False
+    if not _flat_coefficients(a) or a.data.products is None or b.data.products is None:
+        return True
+    if len(a.data.layout.base) != len(b.data.layout.base):  # by an intercept with a proper prior
+        return True
+    mine, theirs = (np.linalg.slogdet(fit.data.partialled.triangle)[1] for fit in (a, b))
+    return bool(abs(mine - theirs) < 1e-6)
 
 
 def _flat_coefficients(fit: RegressionRecord) -> set[str]:
