@@ -82,7 +82,7 @@ def compare(*fits):
 def test_compare_refuses_other_outcomes_with_the_same_mean_and_sd(uscrime, formulas, tmp_path):
     table = uscrime.assign(
         high=uscrime.y > uscrime.y.median(),
-        rich=uscrime.GDP > uscrime.GDP.median(),
+        rich=uscrime.GDP.median() < uscrime.GDP,
         shuffled=uscrime.y[::-1].to_numpy(),
     )
     first, second = (bs.regress(formula, table, prior="unit") for formula in formulas)

@@ -4,8 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 import bayesift as bs
-from bayesift.views import summary
-from bayesift.views import text
+from bayesift.views import summary, text
 
 
 @pytest.mark.parametrize(
