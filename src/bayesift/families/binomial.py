@@ -27,6 +27,7 @@ class Binomial(GLM):
     models_events = True
     support = "0 or 1, or with trials a whole number up to them"
     derivatives = _logit
+    unit_information = 0.25  # one toss of a fair coin
 
     def link(self, mean: Floats) -> Floats:
         return np.asarray(logit(mean))
@@ -66,9 +67,10 @@ class Binomial(GLM):
     def is_constant(self, rows: Rows) -> bool:
         return not rows.y.any() or bool((rows.y == rows.trials).all())
 
-    def effective_n(self, y: Floats, trials: Floats) -> float:
+    def effective_n(self, rows: Rows) -> float:
         # Half as many columns as rows separate any outcome, and fewer do if events are rare.
-        return float(min(trials.sum() / 2, 2 * y.sum(), 2 * (trials - y).sum()))
+        events, trials = rows.weights @ rows.y, rows.weights @ rows.trials
+        return float(min(trials / 2, 2 * events, 2 * (trials - events)))
 
     def overdispersion_remedy(self, trials: Floats) -> str | None:
         return None if trials.max() == 1 else "Give every row the weight 1 / that factor."

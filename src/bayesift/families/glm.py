@@ -11,8 +11,8 @@ from bayesift.errors import BayesiftError
 from bayesift.families.base import Family
 from bayesift.families.glm_predictive import GLMPredictive
 from bayesift.marginal.base import MarginalLikelihood
-from bayesift.marginal.laplace import LaplaceMarginal
-from bayesift.marginal.likelihood import RowDistribution
+from bayesift.marginal.glm.laplace import LaplaceMarginal
+from bayesift.marginal.glm.likelihood import RowDistribution
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import Predictive
 from bayesift.priors.base import Prior

@@ -7,7 +7,7 @@ from scipy.special import logsumexp, ndtr, ndtri, softmax
 
 from bayesift.arrays import Floats
 from bayesift.design.rows import Rows
-from bayesift.marginal.likelihood import RowDistribution
+from bayesift.marginal.glm.likelihood import RowDistribution
 from bayesift.posterior.mixture import Linear, Mixture
 from bayesift.posterior.predictive import COMPONENTS, Predictive
 

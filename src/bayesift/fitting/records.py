@@ -77,6 +77,7 @@ class RegressionRecord(FitRecord):
     mixture: Mixture
     r2: float
     g: float | None
+    shrinkage: float | None
     log_marginals: LogMarginals | None  # None under an improper prior
 
     @property

@@ -47,6 +47,7 @@ def fit_regression(
         Mixture.of(marginal, model, np.ones(1), Workers(1)),
         float(scores.r2[0]),
         g,
+        marginal.shrinkage(np.r_[data.layout.base, columns]),
         None if isinstance(prior, Reference) else log_marginals,
     )
     return record, list(marginal.warnings)

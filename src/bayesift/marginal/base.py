@@ -110,11 +110,16 @@ class MarginalLikelihood(ABC):
             return False
         return parameter.given(parameter.start).least_squares() is not None
 
-    def test(self, r2: Floats, k: Ints) -> tuple[Floats, Floats]:
-        """The classical F statistic against the base model, and its p value."""
+    def classical(self, models: Models, r2: Floats) -> tuple[Floats, Floats, Floats]:
+        """From the r2 of `score`: that of the best fit, its F statistic, and the p value."""
+        k = self.layout.widths_of(models)
         df = self.partialled.df - k
         f = r2 / k / np.maximum(1 - r2, 1e-300) * df
-        return f, np.asarray(fdtrc(k, df, f))
+        return r2, f, np.asarray(fdtrc(k, df, f))
+
+    def shrinkage(self, columns: Ints) -> float | None:
+        """E[g / (1 + g)] in one model, if the prior has a g."""
+        return None
 
     def seconds_per_model(self, k: float) -> float:
         """A rough cost of `score` on one core, from operation counts."""

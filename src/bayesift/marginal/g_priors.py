@@ -57,6 +57,10 @@ class GPriorMarginal(MarginalLikelihood):
         root, theta = inverse_of(factor[:, :-1, :-1]), factor[:, :-1, -1]
         return MixtureBlock(columns, root, theta, fit, weights[fit] * share, 1 - shrunk, noise, df)
 
+    def shrinkage(self, columns: Ints) -> float:
+        block = self.block(columns[None], np.ones(1), np.full(1, 2.0**40))
+        return float(block.weight @ block.shrinkage)
+
     def log_base_marginal(self) -> float:
         half = self.partialled.df / 2
         volume = np.log(np.abs(np.diag(self.partialled.triangle))).sum()

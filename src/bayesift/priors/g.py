@@ -47,6 +47,10 @@ class ZellnerPrior(Prior, ABC):
     def noise_df(self, dimensions: Dimensions, k: int) -> float:
         return dimensions.df
 
+    def quadrature(self, dimensions: Dimensions, k: int) -> tuple[Floats, Floats]:
+        """Values of log g in rising order, and their log weights, for a likelihood of any shape."""
+        raise NotImplementedError("An information criterion has no g.")
+
     def log_bayes_factor(
         self, *, n: ArrayLike, k: ArrayLike, r2: ArrayLike, p: int | None = None
     ) -> Any:
@@ -96,6 +100,13 @@ class MixtureOfG(ZellnerPrior):
     @abstractmethod
     def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
         """log(1 + g) and the log density of t, for a t (log g, as a rule) on the whole line."""
+
+    def quadrature(self, dimensions: Dimensions, k: int) -> tuple[Floats, Floats]:
+        step = 1.4 / np.sqrt(k / 2 + 2)  # good to about 1e-4
+        log1p_g, log_density = self.density(dimensions, k, np.arange(-50, 160, step))
+        kept = log_density > log_density.max() - _NEGLIGIBLE
+        log_g = np.log(np.maximum(np.expm1(log1p_g[kept]), 1e-20))
+        return log_g, log_density[kept] + np.log(step)
 
     def shrinkage(self, dimensions: Dimensions, k: int, x: Floats) -> Shrinkage:
         step = 0.8 / np.sqrt(k / 2 + 10)
@@ -190,6 +201,9 @@ class GPrior(SingleG):
             G_RULES[self.g](dimensions.n, dimensions.p) if isinstance(self.g, str) else self.g
         )
 
+    def quadrature(self, dimensions: Dimensions, k: int) -> tuple[Floats, Floats]:
+        return np.log([self.value(dimensions, k, np.zeros(1))]), np.zeros(1)
+
 
 @dataclass(frozen=True)
 class EmpiricalBayes(SingleG):
@@ -202,6 +216,11 @@ class EmpiricalBayes(SingleG):
 
     def value(self, dimensions: Dimensions, k: int, x: Floats) -> Floats:
         return np.asarray(np.maximum(x * (dimensions.df - k) / k - 1, 0))
+
+    def quadrature(self, dimensions: Dimensions, k: int) -> tuple[Floats, Floats]:
+        """A grid to maximise over. Under separation the best g is endless, so the grid ends."""
+        log_g = np.arange(-10, np.log(1e3 * dimensions.n), 0.2 / np.sqrt(k))
+        return log_g, -1e-9 * np.abs(log_g - np.log(dimensions.n))
 
 
 class Criterion(ZellnerPrior):

@@ -8,7 +8,7 @@ from bayesift.errors import BayesiftError
 from bayesift.fitting.records import RegressionRecord
 from bayesift.posterior.noise import NoiseVariance
 from bayesift.priors.base import Prior
-from bayesift.priors.g import IMPROPER, ZellnerPrior
+from bayesift.priors.g import IMPROPER
 from bayesift.results.fit import Fit
 from bayesift.summaries.coefficients import coefficient_table
 from bayesift.views import summary as view
@@ -60,10 +60,7 @@ class Regression(Fit):
     @property
     def shrinkage(self) -> float | None:
         """E[g / (1 + g)], the factor on the least-squares slopes; None under a normal prior."""
-        [block] = self._record.mixture.blocks
-        if not isinstance(self.prior, ZellnerPrior):
-            return None
-        return float(block.weight @ block.shrinkage)
+        return self._record.shrinkage
 
     @property
     def log_marginal_likelihood(self) -> float:

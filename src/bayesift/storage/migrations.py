@@ -20,6 +20,9 @@ def _from_format_1(content: Any) -> Any:
     if kind == "Regression":
         new |= {key: fit[key] for key in ("prior", "r2", "g")}
         new |= {"terms": fit["_terms"], "mixture": fit["_posterior"]}
+        [block] = new["mixture"]["blocks"]
+        has_g = not new["prior"]["name"].startswith("Normal")
+        new["shrinkage"] = float(block["weight"] @ block["shrinkage"]) if has_g else None
         return {"regression": new | {"log_marginals": fit["_marginals"]}}
     if kind != "Selection":
         raise ValueError(kind)

@@ -112,7 +112,7 @@ _FIT = {"data": _DATA, "family": _FAMILY, "estimates": mapping(), "prior": _PRIO
 _REGRESSION = {
     "terms": PLAIN,
     "mixture": _MIXTURE,
-    **plain("r2", "g"),
+    **plain("r2", "g", "shrinkage"),
     "log_marginals": optional(record(LogMarginals, plain("model", "base"))),
 }
 _SELECTION = {

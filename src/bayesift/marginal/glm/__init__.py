@@ -1,0 +1,1 @@
+"""Generalised linear models: a proper prior, and Laplace's approximation at the posterior mode."""

@@ -1,0 +1,202 @@
+"""The marginal likelihood of a generalised linear model.
+
+The g-priors use the base model's information (Sabanés Bové and Held 2011), which no added column
+can make collapse. So every model has a posterior mode, and separation is no special case.
+"""
+
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.special import chdtrc, softmax
+
+from bayesift.arrays import Floats, Ints, inverse_of
+from bayesift.design.data import ModelData
+from bayesift.design.partialling import CentredDesign
+from bayesift.errors import BayesiftError
+from bayesift.kernels.laplace import (
+    LOG_G,
+    LOG_INTEGRAL,
+    LOG_LIKELIHOOD,
+    LOG_MAXIMUM,
+    PENALTY,
+    GNodes,
+)
+from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify
+from bayesift.marginal.g_priors import GPriorMarginal
+from bayesift.marginal.glm.fitter import Fitter, g_nodes
+from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
+from bayesift.marginal.glm.pilot import (
+    FLAT_VARIANCE,
+    TIGHT,
+    BaseFit,
+    pilot_model,
+    single_g,
+    working_design,
+)
+from bayesift.marginal.global_g import GlobalG
+from bayesift.marginal.least_squares import LeastSquaresProblem
+from bayesift.marginal.slab import Slab
+from bayesift.priors.base import Dimensions
+from bayesift.priors.g import Criterion, EmpiricalBayes, ZellnerPrior, ZellnerSiow
+from bayesift.priors.normal import Normal
+
+TOLERANCE = 0.02  # see `kernels.laplace._error`: the error itself is several times smaller
+_ENDLESS = 1e18  # degrees of freedom: there is no noise variance to estimate
+_WIDEST_OFFSET = 50
+
+
+class LaplaceMarginal(MarginalLikelihood):
+    prior: ZellnerPrior | Normal
+    scores_any_widths = True
+    least_residual_df = 0
+
+    def __init__(
+        self, data: ModelData, family: RowDistribution, prior: ZellnerPrior | Normal
+    ) -> None:
+        layout, rows = data.layout, data.require_rows()
+        if np.ptp(rows.offset) > _WIDEST_OFFSET:
+            raise BayesiftError(
+                f"The offset spans {np.ptp(rows.offset):,.0f} on the link scale. Is it an exposure "
+                "whose log is meant? Write offset='log(name)'."
+            )
+        self.layout, self.partialled, self.prior = layout, data.partialled, prior
+        self.columns, self.slab = data.partialled.columns, None
+        if isinstance(prior, Normal):
+            self.slab = Slab.of(prior, data.encoding, layout, self.columns, 1.0)
+            if self.slab.proper[layout.base].any():  # The intercept's prior is about x = 0.
+                self.columns = CentredDesign(self.columns.products, intercept=True, centred=False)
+        self.likelihood = Likelihood(family, rows, self.columns)
+        self.base = base = BaseFit(self.likelihood, layout.base)
+        self.pilot = pilot_model(base, layout)
+        self.pilot_eta = base.mode(self.pilot, base.n)
+        normal_prior = base.g_prior if self.slab is None else self._slab_prior
+        self.fitter = Fitter(self.likelihood, layout.base, normal_prior, base.beta, self.pilot_eta)
+        n = float(rows.weights @ rows.trials) if isinstance(prior, Criterion) else base.n
+        self.dimensions = Dimensions(n, len(layout.base), len(layout.columns), _ENDLESS)
+        self.most_columns = data.partialled.df
+        self.effective_n = family.effective_n(rows)
+        self._nodes = self._nodes_up_to(0)
+        if prior == EmpiricalBayes("global"):
+            self.hyperparameter = GlobalG(self, partial(LaplaceMarginal, data, family))
+
+    def score_alike(self, columns: Ints) -> Scores:
+        tolerance = TOLERANCE if len(columns) > 1 else TIGHT
+        results = self.fitter.fit(columns, self.nodes(columns.shape[1]), tolerance).results
+        gain = results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD]
+        if isinstance(self.prior, Criterion):
+            k = (columns[:, len(self.layout.base) :] >= 0).sum(axis=1)
+            log_bayes_factor = gain - k * self.prior.cost(self.dimensions)
+        else:
+            which = LOG_MAXIMUM if isinstance(self.prior, EmpiricalBayes) else LOG_INTEGRAL
+            log_bayes_factor = results[:, which] - self._base_results[which]
+        # The Wald statistic that the mode implies, which is what the rules for g know as the fit.
+        g = np.exp(np.maximum(results[:, LOG_G], -30))
+        wald = 2 * np.maximum(results[:, PENALTY], 0) * (1 + g) ** 2 / g
+        return Scores(log_bayes_factor, self._explained(gain), wald / _ENDLESS)
+
+    def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
+        """One normal component for each model and value of g."""
+        model, node, share = stratify(self._g_posterior(columns), atoms)
+        tolerance = TOLERANCE if len(columns) > 1 else TIGHT
+        nodes = self.nodes(columns.shape[1])
+        modes = self.fitter.fit(columns[model], nodes, tolerance, node, keep_modes=True).modes
+        root = inverse_of(modes.factor) / self.likelihood.scale[columns[model]][:, :, None]
+        theta, ones = np.einsum("mij,mj->mi", modes.factor, modes.beta), np.ones(len(model))
+        own = np.arange(len(model))
+        return MixtureBlock(
+            columns[model], root, theta, own, weights[model] * share, ones, ones, np.inf
+        )
+
+    def shrinkage(self, columns: Ints) -> float | None:
+        if self.slab is not None or isinstance(self.prior, Criterion):
+            return None if self.slab is not None else 1.0
+        log_g = self.nodes(len(columns)).log_g[len(columns) - len(self.layout.base)]
+        return float(self._g_posterior(columns[None])[0] @ (1 / (1 + np.exp(-log_g))))
+
+    def log_base_marginal(self) -> float:
+        base, scale = self.layout.base, self.likelihood.scale
+        flat = base if self.slab is None else base[~self.slab.proper[base]]
+        volume = (np.log(2 * np.pi) / 2 - np.log(scale[flat])).sum()
+        if self.slab is not None:
+            proper = np.setdiff1d(base, flat)
+            volume += np.log(self.slab.diagonal[proper] / scale[proper]).sum()
+        return float(self._base_results[LOG_INTEGRAL] + self.likelihood.constant + volume)
+
+    def classical(self, models: Ints, r2: Floats) -> tuple[Floats, Floats, Floats]:
+        """In place of F, the likelihood ratio statistic for each column."""
+        ratio, k = np.zeros(len(models)), self.layout.widths_of(models)
+        for rows, columns in self.by_width(models, padded=True):
+            ratio[rows] = 2 * np.maximum(self.maximum_gain(columns), 0)
+        return self._explained(ratio / 2), ratio / k, np.asarray(chdtrc(k, ratio), dtype=float)
+
+    def maximum_gain(self, columns: Ints) -> Floats:
+        """The largest log likelihood of each model, less the base model's."""
+        nodes = single_g(columns.shape[1], self._flat_g)
+        fits = self._flat_fitter.fit(columns, nodes, 1e-3)
+        return np.asarray(fits.results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD])
+
+    def approximation(self) -> LeastSquaresProblem:
+        layout = self.layout
+        working = working_design(self.likelihood, self.pilot_eta, layout.base)
+        return GPriorMarginal(layout, working, ZellnerSiow(), len(layout.columns)).least_squares()
+
+    def seconds_per_model(self, k: float) -> float:
+        size = k + len(self.layout.base)
+        return 3e-6 + len(self.likelihood.rows) * (3e-9 + 3e-11 * size**2)
+
+    @property
+    def origin(self) -> Floats:
+        return np.zeros(len(self.columns.centre))
+
+    @property
+    def stack_height(self) -> int:
+        return 32
+
+    def nodes(self, size: int) -> GNodes:
+        """For models of up to that many coefficients. A table that is outgrown is made anew."""
+        nodes, k = self._nodes, size - len(self.layout.base)
+        if len(nodes.length) <= k:
+            nodes = self._nodes = self._nodes_up_to(min(2 * k, len(self.layout.columns)))
+        return nodes
+
+    def _nodes_up_to(self, columns: int) -> GNodes:
+        if isinstance(self.prior, Normal):
+            return single_g(columns, 1.0)
+        if isinstance(self.prior, Criterion):
+            return single_g(columns, self._flat_g)
+        rules = [self.prior.quadrature(self.dimensions, k) for k in range(1, columns + 1)]
+        return g_nodes([(np.zeros(1), np.zeros(1)), *rules])
+
+    def _g_posterior(self, columns: Ints) -> Floats:
+        nodes = self.nodes(columns.shape[1])
+        if nodes.length.max() == 1:
+            return np.eye(1, nodes.log_g.shape[1]).repeat(len(columns), axis=0)
+        log_mass = self.fitter.fit(columns, nodes, TOLERANCE, keep_modes=True).modes.log_mass
+        if isinstance(self.prior, EmpiricalBayes):
+            return np.asarray(np.eye(log_mass.shape[1])[log_mass.argmax(axis=1)])
+        return np.asarray(softmax(log_mass, axis=1))
+
+    def _slab_prior(self, coefficients: Ints, X: Floats) -> tuple[Floats, Floats]:
+        assert self.slab is not None
+        scale, k0 = self.likelihood.scale[coefficients], len(self.layout.base)
+        root = self.slab.root(coefficients[None])[0] / scale
+        precision = root.T @ root
+        precision[:k0, :k0] += self.base.flat_precision
+        return precision, self.slab.mean[coefficients] * scale
+
+    @property
+    def _flat_g(self) -> float:
+        return FLAT_VARIANCE * float(self.base.information.sum())
+
+    @cached_property
+    def _flat_fitter(self) -> Fitter:
+        return self.fitter if self.slab is None else self.base.fitter(self.pilot_eta)
+
+    @cached_property
+    def _base_results(self) -> Floats:
+        return np.asarray(self.fitter.fit(self.layout.base[None], self._nodes, TIGHT).results[0])
+
+    def _explained(self, gain: Floats) -> Floats:
+        """The share of the base model's deviance."""
+        most = max(self.likelihood.saturated - self._base_results[LOG_LIKELIHOOD], 1e-300)
+        return np.where(gain > -np.inf, np.minimum(gain / most, 1), np.nan)
