@@ -24,6 +24,9 @@ from bayesift.kernels.lanes import LANES, maximum, scratch, spread, strip, strip
 LOG_INTEGRAL, LOG_MAXIMUM, LOG_LIKELIHOOD, PENALTY, LOG_G = range(5)
 """The columns of the results. The last three are at the mode of g and β."""
 
+TOLERANCE = 0.02
+"""For `_error`, of a mode that need not be exact. The error itself is several times smaller."""
+
 _LOG_MARGINAL, _LOG_DETERMINANT, _DECREMENT, _PENALTY = range(4)
 _FIRST, _NODE = range(2)
 _MOST_STEPS = 200
@@ -227,7 +230,6 @@ def _integrate(
     data: Observations,
     nodes: GNodes,
     model: Ints,
-    tolerance: float,
     work: Workspace,
     log_mass: Floats,
 ) -> tuple[float, float]:
@@ -250,7 +252,7 @@ def _integrate(
                 _step_for_each_g(columns, nodes, model, work)
             share = math.exp(min(_at_node(work, _LOG_MARGINAL) - peak, 0.0))
             for steps in range(_MOST_STEPS):
-                if not math.sqrt(share) * _error(columns, model, work) > tolerance * (1 + steps):
+                if not math.sqrt(share) * _error(columns, model, work) > TOLERANCE * (1 + steps):
                     break
                 distance, before = _at_node(work, _DECREMENT), _at_node(work, _LOG_DETERMINANT)
                 _take_step(columns, data, nodes, model, work, 30)
@@ -327,6 +329,6 @@ def fit_models(
         integral = largest = _at_node(work, _LOG_MARGINAL)
         if not len(fixed_nodes):
             log_mass = modes.log_mass[m] if len(modes.log_mass) else work.move[:0]
-            integral, largest = _integrate(columns, data, nodes, model, tolerance, work, log_mass)
+            integral, largest = _integrate(columns, data, nodes, model, work, log_mass)
         results[m, LOG_INTEGRAL] = integral + log_prior
         results[m, LOG_MAXIMUM] = largest + log_prior

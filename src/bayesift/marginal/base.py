@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +100,11 @@ class MarginalLikelihood(ABC):
     def approximation(self) -> LeastSquaresProblem:
         """A least-squares problem with nearly the same evidence, to guide a search."""
         raise NotImplementedError("This prior is for one model.")
+
+    @cached_property
+    def surrogate(self) -> "MarginalLikelihood | None":
+        """If each score is costly, a least-squares one near enough to propose models from."""
+        return None
 
     def least_squares(self) -> LeastSquaresProblem | None:
         """The least-squares problem with exactly this evidence, if there is one."""

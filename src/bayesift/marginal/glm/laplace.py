@@ -19,10 +19,10 @@ from bayesift.kernels.laplace import (
     LOG_LIKELIHOOD,
     LOG_MAXIMUM,
     PENALTY,
+    TOLERANCE,
     GNodes,
 )
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify
-from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.glm.fitter import Fitter, g_nodes
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.pilot import (
@@ -31,8 +31,8 @@ from bayesift.marginal.glm.pilot import (
     BaseFit,
     pilot_model,
     single_g,
-    working_design,
 )
+from bayesift.marginal.glm.surrogate import ENDLESS, least_squares_surrogate
 from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.marginal.slab import Slab
@@ -40,8 +40,7 @@ from bayesift.priors.base import Dimensions
 from bayesift.priors.g import Criterion, EmpiricalBayes, ZellnerPrior, ZellnerSiow
 from bayesift.priors.normal import Normal
 
-TOLERANCE = 0.02  # see `kernels.laplace._error`: the error itself is several times smaller
-_ENDLESS = 1e18  # degrees of freedom: there is no noise variance to estimate
+_FEW_TERMS = 10  # for which all digits are worth their time
 _WIDEST_OFFSET = 50
 
 
@@ -72,16 +71,16 @@ class LaplaceMarginal(MarginalLikelihood):
         normal_prior = base.g_prior if self.slab is None else self._slab_prior
         self.fitter = Fitter(self.likelihood, layout.base, normal_prior, base.beta, self.pilot_eta)
         n = float(rows.weights @ rows.trials) if isinstance(prior, Criterion) else base.n
-        self.dimensions = Dimensions(n, len(layout.base), len(layout.columns), _ENDLESS)
+        self.dimensions = Dimensions(n, len(layout.base), len(layout.columns), ENDLESS)
         self.most_columns = data.partialled.df
         self.effective_n = family.effective_n(rows)
+        self.tolerance = TOLERANCE if len(layout) > _FEW_TERMS else TIGHT
         self._nodes = self._nodes_up_to(0)
         if prior == EmpiricalBayes("global"):
             self.hyperparameter = GlobalG(self, partial(LaplaceMarginal, data, family))
 
     def score_alike(self, columns: Ints) -> Scores:
-        tolerance = TOLERANCE if len(columns) > 1 else TIGHT
-        results = self.fitter.fit(columns, self.nodes(columns.shape[1]), tolerance).results
+        results = self.fitter.fit(columns, self.nodes(columns.shape[1]), self.tolerance).results
         gain = results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD]
         if isinstance(self.prior, Criterion):
             k = (columns[:, len(self.layout.base) :] >= 0).sum(axis=1)
@@ -92,12 +91,12 @@ class LaplaceMarginal(MarginalLikelihood):
         # The Wald statistic that the mode implies, which is what the rules for g know as the fit.
         g = np.exp(np.maximum(results[:, LOG_G], -30))
         wald = 2 * np.maximum(results[:, PENALTY], 0) * (1 + g) ** 2 / g
-        return Scores(log_bayes_factor, self._explained(gain), wald / _ENDLESS)
+        return Scores(log_bayes_factor, self._explained(gain), wald / ENDLESS)
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
         """One normal component for each model and value of g."""
         model, node, share = stratify(self._g_posterior(columns), atoms)
-        tolerance = TOLERANCE if len(columns) > 1 else TIGHT
+        tolerance = self.tolerance if len(columns) > 1 else TIGHT
         nodes = self.nodes(columns.shape[1])
         modes = self.fitter.fit(columns[model], nodes, tolerance, node, keep_modes=True).modes
         root = inverse_of(modes.factor) / self.likelihood.scale[columns[model]][:, :, None]
@@ -135,10 +134,15 @@ class LaplaceMarginal(MarginalLikelihood):
         fits = self._flat_fitter.fit(columns, nodes, 1e-3)
         return np.asarray(fits.results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD])
 
+    @cached_property
+    def surrogate(self) -> MarginalLikelihood:
+        prior = self.prior if isinstance(self.prior, ZellnerPrior) else ZellnerSiow()
+        return least_squares_surrogate(
+            self.base, self.pilot_eta, self.layout, prior, self.dimensions
+        )
+
     def approximation(self) -> LeastSquaresProblem:
-        layout = self.layout
-        working = working_design(self.likelihood, self.pilot_eta, layout.base)
-        return GPriorMarginal(layout, working, ZellnerSiow(), len(layout.columns)).least_squares()
+        return self.surrogate.approximation()
 
     def seconds_per_model(self, k: float) -> float:
         size = k + len(self.layout.base)
@@ -171,7 +175,7 @@ class LaplaceMarginal(MarginalLikelihood):
         nodes = self.nodes(columns.shape[1])
         if nodes.length.max() == 1:
             return np.eye(1, nodes.log_g.shape[1]).repeat(len(columns), axis=0)
-        log_mass = self.fitter.fit(columns, nodes, TOLERANCE, keep_modes=True).modes.log_mass
+        log_mass = self.fitter.fit(columns, nodes, self.tolerance, keep_modes=True).modes.log_mass
         if isinstance(self.prior, EmpiricalBayes):
             return np.asarray(np.eye(log_mass.shape[1])[log_mass.argmax(axis=1)])
         return np.asarray(softmax(log_mass, axis=1))

@@ -61,22 +61,23 @@ class BaseFit:
         beta = self.fitter().fit(columns[None], nodes, TIGHT, keep_modes=True).modes.beta[0]
         return np.asarray(beta @ self.likelihood.design(columns))
 
+    def working_design(self, eta: Floats) -> PartialledDesign:
+        """The least-squares problem that is a Newton step from η, under the prior with g = n."""
+        likelihood, pull = self.likelihood, self.information / self.n
+        _, score, information = likelihood.derivatives(eta)
+        weights = information + pull + 1e-9 * information.mean()
+        y = eta + (score - pull * (eta - self.eta)) / weights
+        products = cross_products(likelihood.rows.X, y, weights)
+        return PartialledDesign(CentredDesign(products, likelihood.columns.intercept), self.base)
+
 
 def single_g(columns: int, g: float) -> GNodes:
     return g_nodes([(np.log([g]), np.zeros(1))] * (columns + 1))
 
 
-def working_design(likelihood: Likelihood, eta: Floats, base: Ints) -> PartialledDesign:
-    """The least-squares problem that is a Newton step from η."""
-    _, score, information = likelihood.derivatives(eta)
-    weights = np.maximum(information, 1e-3 * information.mean())
-    products = cross_products(likelihood.rows.X, eta + score / weights, weights)
-    return PartialledDesign(CentredDesign(products, likelihood.columns.intercept), base)
-
-
 def pilot_model(base: BaseFit, layout: TermLayout) -> Ints:
     """Forward selection on the base model's working response, cut where noise would begin."""
-    working, p = working_design(base.likelihood, base.eta, layout.base), len(layout.columns)
+    working, p = base.working_design(base.eta), len(layout.columns)
     if not p or not working.rss:
         return layout.base
     steps = int(np.clip(1e9 / len(base.eta) / p, 30, 150))  # Each is a pass over the data.
