@@ -21,14 +21,14 @@ from bayesift.kernels.expansion import BETA, VALUE, Observations, expand, expans
 from bayesift.kernels.jit import helper, inlined, kernel
 from bayesift.kernels.lanes import LANES, maximum, scratch, spread, strip, strip_from, where
 
-LOG_INTEGRAL, LOG_MAXIMUM, LOG_LIKELIHOOD, PENALTY, LOG_G = range(5)
-"""The columns of the results. The last three are at the mode of g and β."""
+LOG_INTEGRAL, LOG_MAXIMUM, LOG_LIKELIHOOD, PENALTY, LOG_G, PASSES = range(6)
+"""The columns of the results. The third to the fifth are at the mode of g and β."""
 
 TOLERANCE = 0.02
 """For `_error`, of a mode that need not be exact. The error itself is several times smaller."""
 
 _LOG_MARGINAL, _LOG_DETERMINANT, _DECREMENT, _PENALTY = range(4)
-_FIRST, _NODE = range(2)
+_FIRST, _NODE, _PASSES = range(3)
 _MOST_STEPS = 200
 _LEAST_PIVOT = 1e-13
 _NEGLIGIBLE = 1e-4  # of the heaviest node's mass
@@ -65,7 +65,7 @@ class Workspace(NamedTuple):
     factor: Floats  # (triangle(K), LANES): A = L D L', with 1 / D on the diagonal
     steps: Floats  # (2 K, LANES): Newton's step, and spare memory
     window: Floats  # (4, LANES): _LOG_MARGINAL ... _PENALTY, for the nodes from _FIRST on
-    place: Ints  # _FIRST, and the current _NODE
+    place: Ints  # _FIRST, the current _NODE, and the _PASSES over the rows so far
     rows: Floats
 
 
@@ -87,7 +87,7 @@ def workspace(size: int) -> Workspace:
         factor=scratch(triangle(size) + 1),
         steps=scratch(2 * size + 1),
         window=scratch(4),
-        place=np.zeros(2, dtype=np.int64),
+        place=np.zeros(3, dtype=np.int64),
         rows=scratch(4 * BLOCK + size + triangle(size)),
     )
 
@@ -183,6 +183,7 @@ def _take_step(
         here[BETA + a] += work.move[a]
     for left in range(tries, -1, -1):
         expand(columns.X, data, model, here, work.rows)
+        work.place[_PASSES] += 1
         _step_for_each_g(columns, nodes, model, work)
         rises = here[VALUE] - _at_node(work, _PENALTY) > before - 1e-12 * abs(before) - 1e-9
         if left == 0 or (rises and _at_node(work, _LOG_DETERMINANT) < -BLOCKED / 2):
@@ -311,6 +312,7 @@ def fit_models(
         if log_prior > -BLOCKED / 4:
             continue
         work.place[_NODE] = fixed_nodes[m] if len(fixed_nodes) else nodes.start[k]
+        work.place[_PASSES] = 0
         _start(columns, model, work)
         _step_for_each_g(columns, nodes, model, work)
         for steps in range(_MOST_STEPS):
@@ -332,3 +334,4 @@ def fit_models(
             integral, largest = _integrate(columns, data, nodes, model, work, log_mass)
         results[m, LOG_INTEGRAL] = integral + log_prior
         results[m, LOG_MAXIMUM] = largest + log_prior
+        results[m, PASSES] = work.place[_PASSES]

@@ -33,7 +33,7 @@ def g_nodes(rules: list[tuple[Floats, Floats]]) -> GNodes:
 
 @dataclass(frozen=True)
 class Fits:
-    results: Floats  # (models, 5): see `kernels.laplace`; -inf for a model that lacks full rank
+    results: Floats  # (models, 6): see `kernels.laplace`; -inf for a model that lacks full rank
     modes: Modes
 
 
@@ -59,7 +59,7 @@ class Fitter:
         kept, size = len(models) if keep_modes else 0, models.shape[1]
         log_mass = np.full((kept, nodes.log_g.shape[1]), -np.inf)
         modes = Modes(log_mass, np.zeros((kept, size)), np.tile(np.eye(size), (kept, 1, 1)))
-        results, work = np.full((len(models), 5), -np.inf), workspace(size)
+        results, work = np.full((len(models), 6), -np.inf), workspace(size)
         fixed = np.empty(0, dtype=np.int64) if fixed_nodes is None else fixed_nodes
         for rows, columns, places in self._batches(models, 0, len(models)):
             own = Modes(*(array[rows] for array in modes))

@@ -18,6 +18,7 @@ from bayesift.kernels.laplace import (
     LOG_INTEGRAL,
     LOG_LIKELIHOOD,
     LOG_MAXIMUM,
+    PASSES,
     PENALTY,
     TOLERANCE,
     GNodes,
@@ -146,7 +147,8 @@ class LaplaceMarginal(MarginalLikelihood):
 
     def seconds_per_model(self, k: float) -> float:
         size = k + len(self.layout.base)
-        return 3e-6 + len(self.likelihood.rows) * (3e-9 + 3e-11 * size**2)
+        one_pass = 5e-7 + len(self.likelihood.rows) * (2e-9 + 3e-11 * size**2) + 3e-10 * size**3
+        return 1e-6 + self._passes * one_pass
 
     @property
     def origin(self) -> Floats:
@@ -195,6 +197,12 @@ class LaplaceMarginal(MarginalLikelihood):
     @cached_property
     def _flat_fitter(self) -> Fitter:
         return self.fitter if self.slab is None else self.base.fitter(self.pilot_eta)
+
+    @cached_property
+    def _passes(self) -> float:
+        """Over the rows, for a likely model: about 2, or several times that near separation."""
+        fits = self.fitter.fit(self.pilot[None], self.nodes(len(self.pilot)), self.tolerance)
+        return max(float(fits.results[0, PASSES]), 1.5)
 
     @cached_property
     def _base_results(self) -> Floats:

@@ -10,6 +10,7 @@ from bayesift.search.sampling.active_set import ActiveSetGram
 from bayesift.search.sampling.metropolis import MetropolisSampler
 from bayesift.search.sampling.modes import ModeFinder
 from bayesift.search.sampling.protocol import ChainSegment, Plan, Sampler, SegmentTask
+from bayesift.search.sampling.surrogate import SurrogateSampler
 from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
 from bayesift.search.space import ModelSpace
 
@@ -22,6 +23,9 @@ def choose_sampler(marginal: MarginalLikelihood, finder: ModeFinder) -> Sampler[
         typical = TemperedGibbsSampler(space, problem, finder.curves, None)
         given = partial(_tempered_gibbs, space, len(finder.curves.by_size) - 2)
         return HyperparameterGibbs(marginal, space, given, typical)
+    if marginal.surrogate is not None and problem.suits_gram_matrix:
+        gibbs = TemperedGibbsSampler(space, problem, finder.curves, finder.whole)
+        return SurrogateSampler(marginal, marginal.surrogate, gibbs)
     return MetropolisSampler(marginal, space)
 
 

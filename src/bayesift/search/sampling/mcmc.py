@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError
-from bayesift.marginal.base import MarginalLikelihood, as_models
+from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
 from bayesift.parallel import Run
 from bayesift.search.context import Context
 from bayesift.search.result import SearchOptions, SearchResult
@@ -18,7 +18,7 @@ from bayesift.search.sampling.chains import CHAINS, Batch, Chains, joined
 from bayesift.search.sampling.choice import choose_sampler
 from bayesift.search.sampling.estimate import Estimate
 from bayesift.search.sampling.modes import ModeFinder
-from bayesift.search.sampling.protocol import Model, Sampler, Tuning
+from bayesift.search.sampling.protocol import Model, Sampler, Tuning, as_sets
 from bayesift.search.space import ModelSpace
 
 _BATCHES = 8  # of each chain; they merge in pairs as the run doubles
@@ -54,7 +54,7 @@ class McmcSearch:
 
     def _sample(self, sampler: Sampler[Any], run: Run, context: Context) -> SearchResult:
         tolerance, modes = self.options.tolerance, list(self.modes)
-        tuning = self._tuning(self.guess)
+        tuning = self._tuning(self.guess, as_models(self._near_modes()))
         plan = sampler.plan(tuning)
         starts = modes[: CHAINS // 2] + modes[-CHAINS // 2 :]
         deadline = context.started + (self.options.max_time or np.inf)
@@ -74,11 +74,14 @@ class McmcSearch:
                 continue
             estimate = Estimate(batches, self.guess)
             worst = max(estimate.error.max(), 1e-300)
+            draws = stack_models(segment.draws for segment in batches[-1])
             if self._found_better(batches) or burning_in:
                 batches, burning_in, passed = [], False, 0
             else:
                 passed = passed + 1 if worst < tolerance and estimate.chains_agree else 0
-            plan = sampler.plan(self._tuning(np.maximum(estimate.inclusion, self.guess / 10)))
+            plan = sampler.plan(
+                self._tuning(np.maximum(estimate.inclusion, self.guess / 10), draws)
+            )
             if len(batches) == _BATCHES and passed < 2:
                 batches = list(map(joined, batches[::2], batches[1::2]))
                 iterations *= 2
@@ -107,7 +110,7 @@ class McmcSearch:
             guess += share * own
         return np.clip(guess, 1e-300, 0.99)
 
-    def _tuning(self, inclusion: Floats) -> Tuning:
+    def _tuning(self, inclusion: Floats, draws: Models) -> Tuning:
         best, *others = list(self.modes)[:40]
         rivals = [a ^ b for a, b in combinations(self._near_modes()[:6], 2)]
         jumps = [j for j in [best ^ other for other in others] + 3 * rivals if len(j) > 1]
@@ -115,13 +118,13 @@ class McmcSearch:
         least = 1.0 if p <= active_set.ALL_ACTIVE_UP_TO else _SCANNED / p
         scan_probability = np.clip(50 * inclusion, least, 1)
         scan_probability[list(self.space.layout.with_parents(best.union(*jumps)))] = 1
-        return Tuning(inclusion, scan_probability, jumps)
+        return Tuning(inclusion, scan_probability, jumps, draws)
 
     def _found_better(self, batches: list[Batch]) -> bool:
         """Has a chain outdone every mode by far? Then what came before it cannot be trusted."""
         segment = max((s for batch in batches for s in batch), key=lambda s: s.log_weights.max())
-        terms = segment.draws[segment.log_weights.argmax()]
-        model, known = frozenset(terms[terms >= 0].tolist()), max(self.modes.values())
+        [model] = as_sets(segment.draws[[segment.log_weights.argmax()]])
+        known = max(self.modes.values())
         if segment.log_weights.max() > known + 1e-3:
             self._add_modes([model, self.finder.climb(model)[0]])
         return max(self.modes.values()) > known + 5

@@ -20,6 +20,7 @@ _PASSES = 8  # over the uncertain terms, for each look at the others
 class Proposals(NamedTuple):
     sets: list[Model]  # of terms to flip at once
     passes: list[Floats]  # in each pass, the chance of proposing each term, and then each set
+    ahead: int  # proposals to score at once, at first
 
 
 class MetropolisSampler:
@@ -34,7 +35,11 @@ class MetropolisSampler:
     def plan(self, tuning: Tuning) -> Proposals:
         jumps, swaps = tuning.jumps, list(self._swaps(tuning.inclusion))
         chances = np.r_[tuning.uncertainty, np.full(len(jumps), 0.25), np.full(len(swaps), 0.5)]
-        return Proposals(jumps + swaps, [tuning.scan_probability] + [chances] * _PASSES)
+        # A batch costs about as much to set up as this many models do to score.
+        ahead = np.clip(
+            _BATCH_SECONDS / self.marginal.seconds_per_model(tuning.inclusion.sum()), 2, 16
+        )
+        return Proposals(jumps + swaps, [tuning.scan_probability] + [chances] * _PASSES, int(ahead))
 
     def iteration_seconds(self, plan: Proposals, size: int) -> float:
         moves = sum(chances.sum() for chances in plan.passes)
@@ -42,10 +47,8 @@ class MetropolisSampler:
 
     def advance(self, task: SegmentTask[Proposals]) -> ChainSegment:
         model, rng, p = task.start, task.rng, len(self.space)
-        mass_in, mass_out, size = [0.0] * p, [0.0] * p, np.zeros(p + 1)
-        # A batch costs about as much to set up as this many models do to score.
-        least = int(np.clip(_BATCH_SECONDS / self.marginal.seconds_per_model(len(model)), 2, 16))
-        here, ahead, visited = self._score([model]), least, []
+        mass_in, mass_out, size = np.zeros(p), np.zeros(p), np.zeros(p + 1)
+        here, ahead, visited = float(self.log_weights([model])[0]), task.plan.ahead, []
         for chances in task.plan.passes * task.iterations:
             picks = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances)).tolist()
             moves = [frozenset([pick]) if pick < p else task.plan.sets[pick - p] for pick in picks]
@@ -54,20 +57,18 @@ class MetropolisSampler:
                 there = self.cache.get(proposed := model ^ moves[i])
                 if there is None:
                     # Most moves fail, so the next ones will likely start from here too.
-                    there = self._score([model ^ move for move in moves[i : i + ahead]])
-                    ahead = min(2 * ahead, 128)
+                    there = float(self.log_weights([model ^ m for m in moves[i : i + ahead]])[0])
+                    ahead = min(2 * ahead, 256)
                 flips, stays = _shares(there - here)
                 if pick < p:
                     mass_in[pick] += stays if pick in model else flips
                     mass_out[pick] += flips if pick in model else stays
                 if uniforms[i] * stays < flips:
-                    model, here, ahead = proposed, there, least
+                    model, here, ahead = proposed, there, task.plan.ahead
             size[len(model)] += 1
             visited.append((model, here))
         models, logs = zip(*visited[:: max(1, len(visited) // task.draws)], strict=True)
-        return ChainSegment(
-            np.array(mass_in), np.array(mass_out), size, as_models(models), np.array(logs), model
-        )
+        return ChainSegment(mass_in, mass_out, size, as_models(models), np.array(logs), model)
 
     def _swaps(self, inclusion: Floats) -> Iterator[Model]:
         """Pairs of likely terms that are correlated, and likely terms with their parents."""
@@ -87,15 +88,17 @@ class MetropolisSampler:
             if term in layout.parents:
                 yield frozenset(layout.with_parents([term]))
 
-    def _score(self, models: list[Model]) -> float:
-        """Cache the models' log weights, and return the first one's."""
-        new = [m for m in dict.fromkeys(models) if m is models[0] or m not in self.cache]
-        # Rounding hides what the batch does to the last digits, so any chain's entry will do.
-        logs = np.round(self.space.log_weights(self.marginal, as_models(new)), 6).tolist()
-        if len(self.cache) > _CACHED_MODELS:
-            self.cache.clear()
-        self.cache.update(zip(new, logs, strict=True))
-        return float(logs[0])
+    def log_weights(self, models: list[Model]) -> Floats:
+        """Through the cache, which all chains share."""
+        known = {model: self.cache.get(model) for model in models}
+        if new := [model for model, log_weight in known.items() if log_weight is None]:
+            # Rounding hides what the batch does to the last digits, so any chain's entry will do.
+            logs = np.round(self.space.log_weights(self.marginal, as_models(new)), 6).tolist()
+            if len(self.cache) > _CACHED_MODELS:
+                self.cache.clear()
+            known.update(fresh := dict(zip(new, logs, strict=True)))
+            self.cache.update(fresh)
+        return np.array([known[model] for model in models])
 
 
 def _shares(log_odds: float) -> tuple[float, float]:

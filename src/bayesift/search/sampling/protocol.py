@@ -12,12 +12,18 @@ Model = frozenset[int]
 Plan = TypeVar("Plan")
 
 
+def as_sets(models: Models) -> list[Model]:
+    sizes = (models >= 0).sum(axis=1).tolist()
+    return [frozenset(row[:size]) for row, size in zip(models.tolist(), sizes, strict=True)]
+
+
 class Tuning(NamedTuple):
     """Where to spend the effort. It may change between segments, and never biases them."""
 
     inclusion: Floats  # as estimated so far
     scan_probability: Floats  # by term: the chance that an iteration looks at it
     jumps: list[Model]  # sets of terms to flip at once
+    draws: Models  # the latest, or at first the modes
 
     @property
     def uncertainty(self) -> Floats:
