@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -101,9 +100,8 @@ class MarginalLikelihood(ABC):
         """A least-squares problem with nearly the same evidence, to guide a search."""
         raise NotImplementedError("This prior is for one model.")
 
-    @cached_property
-    def surrogate(self) -> "MarginalLikelihood | None":
-        """If each score is costly, a least-squares one near enough to propose models from."""
+    def surrogate(self, models: Models) -> "MarginalLikelihood | None":
+        """If scores are costly, a least-squares one that is close to them around these models."""
         return None
 
     def least_squares(self) -> LeastSquaresProblem | None:

@@ -23,7 +23,7 @@ from bayesift.kernels.laplace import (
     TOLERANCE,
     GNodes,
 )
-from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Scores, stratify
+from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Models, Scores, stratify
 from bayesift.marginal.glm.fitter import Fitter, g_nodes
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.pilot import (
@@ -33,7 +33,7 @@ from bayesift.marginal.glm.pilot import (
     pilot_model,
     single_g,
 )
-from bayesift.marginal.glm.surrogate import ENDLESS, least_squares_surrogate
+from bayesift.marginal.glm.surrogate import ENDLESS, known_variance_marginal, plausible_etas
 from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.marginal.slab import Slab
@@ -135,15 +135,20 @@ class LaplaceMarginal(MarginalLikelihood):
         fits = self._flat_fitter.fit(columns, nodes, 1e-3)
         return np.asarray(fits.results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD])
 
-    @cached_property
-    def surrogate(self) -> MarginalLikelihood:
-        prior = self.prior if isinstance(self.prior, ZellnerPrior) else ZellnerSiow()
-        return least_squares_surrogate(
-            self.base, self.pilot_eta, self.layout, prior, self.dimensions
-        )
-
     def approximation(self) -> LeastSquaresProblem:
-        return self.surrogate.approximation()
+        return self._least_squares(self.pilot_eta[None], self.base.n).approximation()
+
+    def surrogate(self, models: Models) -> MarginalLikelihood:
+        [(_, columns)] = self.by_width(models, padded=True)
+        fits = self.fitter.fit(columns, self.nodes(columns.shape[1]), TOLERANCE, keep_modes=True)
+        g = self.base.n if self.slab else np.exp(fits.results[:, LOG_G].mean())
+        etas = plausible_etas(self.likelihood, columns, fits.modes)
+        return self._least_squares(etas, np.clip(g, self.base.n, 100 * self.base.n))
+
+    def _least_squares(self, etas: Floats, g: float) -> MarginalLikelihood:
+        prior = self.prior if isinstance(self.prior, ZellnerPrior) else ZellnerSiow()
+        working = self.base.working_design(etas, g)
+        return known_variance_marginal(working, self.layout, prior, self.dimensions)
 
     def seconds_per_model(self, k: float) -> float:
         size = k + len(self.layout.base)
@@ -156,7 +161,7 @@ class LaplaceMarginal(MarginalLikelihood):
 
     @property
     def stack_height(self) -> int:
-        return 32
+        return 16
 
     def nodes(self, size: int) -> GNodes:
         """For models of up to that many coefficients. A table that is outgrown is made anew."""

@@ -61,10 +61,13 @@ class BaseFit:
         beta = self.fitter().fit(columns[None], nodes, TIGHT, keep_modes=True).modes.beta[0]
         return np.asarray(beta @ self.likelihood.design(columns))
 
-    def working_design(self, eta: Floats) -> PartialledDesign:
-        """The least-squares problem that is a Newton step from η, under the prior with g = n."""
-        likelihood, pull = self.likelihood, self.information / self.n
-        _, score, information = likelihood.derivatives(eta)
+    def working_design(self, etas: Floats, g: float) -> PartialledDesign:
+        """The least-squares problem that is a Newton step under the g-prior.
+
+        The likelihood's derivatives are averaged over some values of η, of shape (values, rows).
+        """
+        likelihood, eta, pull = self.likelihood, etas.mean(axis=0), self.information / g
+        _, score, information = likelihood.derivatives(etas).mean(axis=1)
         weights = information + pull + 1e-9 * information.mean()
         y = eta + (score - pull * (eta - self.eta)) / weights
         products = cross_products(likelihood.rows.X, y, weights)
@@ -77,7 +80,7 @@ def single_g(columns: int, g: float) -> GNodes:
 
 def pilot_model(base: BaseFit, layout: TermLayout) -> Ints:
     """Forward selection on the base model's working response, cut where noise would begin."""
-    working, p = base.working_design(base.eta), len(layout.columns)
+    working, p = base.working_design(base.eta[None], base.n), len(layout.columns)
     if not p or not working.rss:
         return layout.base
     steps = int(np.clip(1e9 / len(base.eta) / p, 30, 150))  # Each is a pass over the data.

@@ -1,19 +1,25 @@
 """A least-squares problem whose Bayes factors are near a generalised linear model's.
 
-It is a Newton step from the pilot fit, with the prior's curvature added to each row's.
+It is a Newton step from likely models, with the prior's curvature added to each row's.
 """
 
 from dataclasses import dataclass
 
-from bayesift.arrays import Floats
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
 from bayesift.design.layout import TermLayout
+from bayesift.design.partialling import PartialledDesign
+from bayesift.kernels.laplace import Modes
 from bayesift.marginal.g_priors import GPriorMarginal
-from bayesift.marginal.glm.pilot import BaseFit
+from bayesift.marginal.glm.likelihood import Likelihood
 from bayesift.priors.base import Dimensions
 from bayesift.priors.g import Shrinkage, ZellnerPrior
 
 ENDLESS = 1e18
 """The degrees of freedom of a family that has no noise variance to estimate."""
+
+_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,24 @@ class _KnownVariance(ZellnerPrior):
         return self.prior.shrinkage(self.dimensions, k, 2 * self.gain(dimensions, x) / ENDLESS)
 
 
-def least_squares_surrogate(
-    base: BaseFit, eta: Floats, layout: TermLayout, prior: ZellnerPrior, dimensions: Dimensions
+def known_variance_marginal(
+    working: PartialledDesign, layout: TermLayout, prior: ZellnerPrior, dimensions: Dimensions
 ) -> GPriorMarginal:
-    working = base.working_design(eta)
     known = _KnownVariance(prior, dimensions, working.rss)
     return GPriorMarginal(layout, working, known, len(layout.columns))
+
+
+def plausible_etas(likelihood: Likelihood, columns: Ints, modes: Modes) -> Floats:
+    """Draws of η from the normal approximations of some models, of shape (draws, rows).
+
+    Near separation the curvature varies much within the posterior, and its average over these
+    gives several times as many good proposals as its value at the mode.
+    """
+    rng, etas = np.random.default_rng(0), []
+    pairs = int(np.clip(_CELLS / len(likelihood.rows), 2, 64) / len(columns)) + 1
+    for own, beta, factor in zip(columns, modes.beta, modes.factor, strict=True):
+        size, X = (own >= 0).sum(), likelihood.design(own[own >= 0])
+        noise = np.linalg.solve(factor[:size, :size], rng.standard_normal((size, pairs))).T @ X
+        noise = noise.clip(-3, 3)  # A normal tail can reach where the likelihood overflows.
+        etas += [beta[:size] @ X + noise, beta[:size] @ X - noise]
+    return np.vstack(etas)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Generic
 
-from bayesift.marginal.base import MarginalLikelihood, as_models
+from bayesift.marginal.base import MarginalLikelihood, Models, as_models
 from bayesift.search.sampling.active_set import ActiveSetGram
 from bayesift.search.sampling.metropolis import MetropolisSampler
 from bayesift.search.sampling.modes import ModeFinder
@@ -15,21 +15,22 @@ from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
 from bayesift.search.space import ModelSpace
 
 
-def choose_sampler(marginal: MarginalLikelihood, finder: ModeFinder) -> Sampler[Any]:
+def choose_sampler(marginal: MarginalLikelihood, finder: ModeFinder, modes: Models) -> Sampler[Any]:
     space, problem = finder.space, finder.problem
+    given = partial(_tempered_gibbs, space, len(finder.curves.by_size) - 2)
     if marginal.least_squares() and problem.suits_gram_matrix:
         return TemperedGibbsSampler(space, problem, finder.curves, finder.whole)
     if marginal.is_least_squares_given_hyperparameter and problem.suits_gram_matrix:
         typical = TemperedGibbsSampler(space, problem, finder.curves, None)
-        given = partial(_tempered_gibbs, space, len(finder.curves.by_size) - 2)
         return HyperparameterGibbs(marginal, space, given, typical)
-    if marginal.surrogate is not None and problem.suits_gram_matrix:
-        gibbs = TemperedGibbsSampler(space, problem, finder.curves, finder.whole)
-        return SurrogateSampler(marginal, marginal.surrogate, gibbs)
+    if (surrogate := marginal.surrogate(modes)) and surrogate.approximation().suits_gram_matrix:
+        return SurrogateSampler(marginal, surrogate, given(surrogate))
     return MetropolisSampler(marginal, space)
 
 
-def _tempered_gibbs(space: ModelSpace, columns: int, given: MarginalLikelihood) -> Sampler[Any]:
+def _tempered_gibbs(
+    space: ModelSpace, columns: int, given: MarginalLikelihood
+) -> TemperedGibbsSampler:
     problem = given.approximation()
     whole = ActiveSetGram.of_all(problem, space)
     return TemperedGibbsSampler(space, problem, problem.curves(columns), whole)

@@ -45,7 +45,7 @@ class McmcSearch:
 
     def run(self, context: Context) -> SearchResult:
         while True:
-            sampler = choose_sampler(self.marginal, self.finder)
+            sampler = choose_sampler(self.marginal, self.finder, as_models(self._near_modes()))
             try:
                 with context.workers.sharing(sampler) as run:
                     return self._sample(sampler, run, context)

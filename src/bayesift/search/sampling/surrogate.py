@@ -18,7 +18,6 @@ from bayesift.search.sampling.metropolis import MetropolisSampler, Proposals
 from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning, as_sets
 from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
 
-A, B = 1, 1
 _RARE = 0.005  # Paths seldom show such a term, so its own odds must give its inclusion.
 _TRAINING_DRAWS = 400
 _TRAINED_TERMS = 200
@@ -54,7 +53,7 @@ class SurrogateSampler:
         log_factors, error = self._calibrate(tuning)
         size = tuning.inclusion.sum()
         costs = self.marginal.seconds_per_model(size) / self.gibbs.seconds_per_time(tuning, size)
-        spacing = float(np.clip(A * costs, 1, 16) / (1 + (error / B) ** 4))
+        spacing = float(np.clip(3 * costs, 1, 16) / (1 + error**4 / 3))
         length = int(np.clip(256 / (1 + error**2), 32, 256))
         rare = np.minimum(tuning.inclusion, 1 - tuning.inclusion) < _RARE
         looks = np.where(rare, tuning.scan_probability, 0.1)
