@@ -104,6 +104,10 @@ class MarginalLikelihood(ABC):
         """If scores are costly, a least-squares one that is close to them around these models."""
         return None
 
+    def bounds_without(self) -> Floats:
+        """By term, a bound on the log Bayes factor of every model that lacks it."""
+        return np.full(len(self.layout), np.inf)
+
     def least_squares(self) -> LeastSquaresProblem | None:
         """The least-squares problem with exactly this evidence, if there is one."""
         return None

@@ -23,7 +23,14 @@ from bayesift.kernels.laplace import (
     TOLERANCE,
     GNodes,
 )
-from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Models, Scores, stratify
+from bayesift.marginal.base import (
+    MarginalLikelihood,
+    MixtureBlock,
+    Models,
+    Scores,
+    as_models,
+    stratify,
+)
 from bayesift.marginal.glm.fitter import Fitter, g_nodes
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.pilot import (
@@ -42,6 +49,7 @@ from bayesift.priors.g import Criterion, EmpiricalBayes, ZellnerPrior, ZellnerSi
 from bayesift.priors.normal import Normal
 
 _FEW_TERMS = 10  # for which all digits are worth their time
+_MOST_BOUNDED = 100  # columns
 _WIDEST_OFFSET = 50
 
 
@@ -134,6 +142,22 @@ class LaplaceMarginal(MarginalLikelihood):
         nodes = single_g(columns.shape[1], self._flat_g)
         fits = self._flat_fitter.fit(columns, nodes, 1e-3)
         return np.asarray(fits.results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD])
+
+    def bounds_without(self) -> Floats:
+        """No such model fits better than that of all the other terms, whatever the prior."""
+        layout, bounds = self.layout, super().bounds_without()
+        if len(layout.columns) > min(self.most_columns, _MOST_BOUNDED):
+            return bounds
+        if self.slab is not None and self.slab.proper[layout.base].any():
+            return bounds  # The base model may pay for its intercept, where others do not.
+        terms = np.arange(len(layout))
+        for rows, columns in self.by_width(
+            as_models(np.delete(terms, t) for t in terms), padded=True
+        ):
+            gain = self.maximum_gain(columns)
+            # A better fit can leave each flat coefficient many times more room.
+            bounds[rows] = np.where(gain > -np.inf, gain + 3 * len(layout.base), np.inf)
+        return bounds
 
     def approximation(self) -> LeastSquaresProblem:
         return self._least_squares(self.pilot_eta[None], self.base.n).approximation()

@@ -1,17 +1,21 @@
 """The exact search for any evidence: list the allowed models, and score each."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from bayesift.arrays import Ints
-from bayesift.marginal.base import MarginalLikelihood, Models
+from bayesift.kernels.elementary import BLOCKED
+from bayesift.marginal.base import MarginalLikelihood, Models, as_models
 from bayesift.search.context import Context
 from bayesift.search.enumeration.sums import ModelSums, add_up, random_shifts
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
 _TASK_SECONDS = 0.05
+_SKIP_FROM = 2048  # models; below, skipping would save little and leave bounds for Bayes factors
+_SKIPPED_MASS = 1e-6  # far below the error of any evidence that is costly enough to be listed
 
 
 class ListSearch:
@@ -22,17 +26,40 @@ class ListSearch:
         typical = min(self.max_size, len(space) / 2) * space.layout.edges[-1] / max(1, len(space))
         self.per_model = marginal.seconds_per_model(typical)
         self.seconds = self.models * self.per_model
+        self.log_skipped = -np.inf
 
     def run(self, context: Context) -> SearchResult:
-        step = int(np.clip(_TASK_SECONDS / self.per_model, 1, 4096))
+        # Short runs too need enough tasks to keep the threads busy.
+        seconds = min(_TASK_SECONDS, max(self.seconds / 24, 0.004))
+        step = int(np.clip(seconds / self.per_model, 1, 4096))
         jobs = (
             models[start : start + step]
-            for models in list_models(self.space, self.max_size)
+            for models in self._worth_scoring()
             for start in range(0, len(models), step)
         )
-        self.space.log_priors(np.full((1, 1), -1))  # Compile here, where Ctrl-C can reach.
-        data = self.marginal, self.space
-        return add_up(_sum_models, data, jobs, self.models, step, context).result()
+        self.space.log_priors(as_models([[]]))  # Compile here, where Ctrl-C can reach.
+        sums = add_up(_sum_models, (self.marginal, self.space), jobs, self.models, step, context)
+        return replace(sums, log_unseen=self.log_skipped).result()
+
+    def _worth_scoring(self) -> Iterator[Models]:
+        """All models, but for those that a bound shows to be negligible."""
+        marginal, space = self.marginal, self.space
+        bounds = marginal.bounds_without() if self.models >= _SKIP_FROM else np.empty(0)
+        needed = np.argsort(bounds, kind="stable")[: min(np.isfinite(bounds).sum(), self.max_size)]
+        if not len(needed):
+            yield from list_models(space, self.max_size)
+            return
+        # The total weight is at least that of the best model of the most needed terms.
+        nested = as_models(space.layout.with_parents(needed[:k]) for k in range(len(needed) + 1))
+        threshold = space.log_weights(marginal, nested).max() + np.log(_SKIPPED_MASS / self.models)
+        for models in list_models(space, self.max_size):
+            held = np.zeros((len(models), len(space) + 1), dtype=bool)
+            np.put_along_axis(held, models, True, axis=1)
+            least = np.where(held[:, needed], -BLOCKED, bounds[needed]).min(axis=1)
+            at_most = space.log_priors(models) + least
+            skipped = at_most < threshold
+            self.log_skipped = np.logaddexp.reduce(at_most[skipped], initial=self.log_skipped)
+            yield models[~skipped]
 
 
 def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
