@@ -1,7 +1,5 @@
 """Each term alone."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
@@ -16,7 +14,7 @@ from bayesift.fitting.records import Priors
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.g_priors import GPriorMarginal
-from bayesift.priors import Uniform, ZellnerSiow, as_prior
+from bayesift.priors import Uniform, as_prior
 
 
 @takes(ScreenOptions)
@@ -30,10 +28,6 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
     data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
     marginal, layout, notes = family.marginal(data, prior), data.layout, list(data.notes)
-    if marginal.estimates:  # What the other terms explain is noise to each term alone.
-        bare = family.marginal(data.base_alone(), ZellnerSiow())
-        marginal = replace(family, **bare.estimates).marginal(data, prior)  # type: ignore[type-var]
-        notes += bare.notes
     for warning in marginal.warnings:
         warn(warning)
 

@@ -60,12 +60,6 @@ class ModelData:
         products = self.products if isinstance(self.products, QRCrossProducts) else None
         return replace(self, products=products, rows=None, checksum=None)
 
-    def base_alone(self) -> "ModelData":
-        none = self.layout.columns[:0]
-        edges = self.layout.edges[:1]
-        bare = replace(self.layout, names=(), edges=edges, columns=none, parents={}, stage=none)
-        return replace(self, layout=bare)
-
 
 def _checksum(X: Matrix) -> Floats:
     """A random combination of the rows, which any change to a cell or to their order moves."""

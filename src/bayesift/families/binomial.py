@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaln, expit, logit
+from scipy.special import expit, logit
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
+from bayesift.families.counts import beta_cdf, logistic_constant
 from bayesift.families.glm import GLM
 from bayesift.kernels.derivatives import by_lanes, logistic
 from bayesift.kernels.lanes import Lanes
@@ -39,14 +40,17 @@ class Binomial(GLM):
         return np.asarray(mean * (1 - mean / np.maximum(trials, 1)))
 
     def log_constant(self, y: Floats, trials: Floats) -> Floats:
-        return np.asarray(-np.log1p(trials) - betaln(y + 1, trials - y + 1))
+        return logistic_constant(y, trials - y)
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
-        below = betainc(np.maximum(trials - y, 1), y + 1, 1 - mean / np.maximum(trials, 1))
+        below = beta_cdf(np.maximum(trials - y, 1), y + 1, np.maximum(trials - mean, 0), mean)
         return np.where(y >= trials, 1.0, below)
 
     def inside(self, y: Floats, trials: Floats, margin: float) -> Floats:
         return np.asarray(np.clip(y, margin, trials - margin))
+
+    def best_eta(self, y: Floats, trials: Floats, margin: float) -> Floats:
+        return np.asarray(np.log(np.maximum(y, margin) / np.maximum(trials - y, margin)))
 
     @classmethod
     def implied_by(cls, outcome: Outcome, y: Floats) -> list[str] | None:

@@ -19,6 +19,8 @@ from bayesift.priors.base import Prior
 from bayesift.priors.g import GPrior, ZellnerPrior
 from bayesift.priors.normal import Normal
 
+LARGEST_COUNT = 9e15  # just under 2⁵³
+
 
 class GLM(RowDistribution, Family):
     """A subclass states the distribution of one row, and gets the rest."""
@@ -37,6 +39,9 @@ class GLM(RowDistribution, Family):
         super().check_response(outcome, rows)
         need = f"{self.support}, for the {self.name} family"
         refuse(self.outside_support(rows.y, rows.trials), outcome.name, rows.y, rows.index, need)
+        need = f"at most {LARGEST_COUNT:.0e}, beyond which whole numbers are rounded"
+        for name, counts in (outcome.name, rows.y), ("trials", rows.trials):
+            refuse(counts > LARGEST_COUNT, name, counts, rows.index, need)
 
     def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
         if self.is_constant(data.require_rows()):
@@ -49,8 +54,11 @@ class GLM(RowDistribution, Family):
                     "A g-prior's mean needs a Gaussian outcome. Use Normal(mean=...)."
                 )
             case ZellnerPrior() | Normal(noise_sd=None):
-                return LaplaceMarginal(data, self, prior)
+                return self.laplace(data, prior)
         raise prior.unsuited_to(self.name)
+
+    def laplace(self, data: ModelData, prior: ZellnerPrior | Normal) -> MarginalLikelihood:
+        return LaplaceMarginal(data, self, prior)
 
     def predictive(self, posterior: Mixture) -> Predictive:
         return GLMPredictive(posterior, self)

@@ -4,13 +4,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaln
 
 from bayesift.arrays import Floats
+from bayesift.design.data import ModelData
 from bayesift.errors import check_number
+from bayesift.families.counts import beta_cdf, logistic_constant
 from bayesift.families.glm import GLM
 from bayesift.kernels.derivatives import by_lanes, logistic
 from bayesift.kernels.lanes import Lanes, spread
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.glm.dispersion import DispersionMarginal
+from bayesift.priors.g import ZellnerPrior
+from bayesift.priors.normal import Normal
 
 
 @by_lanes
@@ -47,11 +52,16 @@ class NegativeBinomial(GLM):
     def _size(self) -> float:
         return 1 / (self.dispersion or 1)
 
+    def laplace(self, data: ModelData, prior: ZellnerPrior | Normal) -> MarginalLikelihood:
+        if self.dispersion is None:
+            return DispersionMarginal(data, type(self), prior)
+        return super().laplace(data, prior)
+
     def variance(self, mean: Floats, trials: Floats) -> Floats:
         return mean + mean**2 / self._size
 
     def log_constant(self, y: Floats, trials: Floats) -> Floats:
-        return np.asarray(-np.log(y + self._size) - betaln(y + 1, self._size))
+        return np.asarray(logistic_constant(y, self._size) - np.log1p(y / self._size))
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
-        return np.asarray(betainc(self._size, y + 1, self._size / (self._size + mean)))
+        return beta_cdf(self._size, y + 1, self._size, mean)

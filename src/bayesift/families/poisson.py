@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, pdtr
+from scipy.special import pdtr
 
 from bayesift.arrays import Floats
+from bayesift.families.counts import log_poisson_peak
 from bayesift.families.glm import GLM
 from bayesift.kernels.derivatives import by_lanes
-from bayesift.kernels.elementary import exp, log
-from bayesift.kernels.lanes import Lanes, absolute, maximum, where
+from bayesift.kernels.elementary import exp, exp_remainder, log
+from bayesift.kernels.lanes import Lanes, maximum
 
 
 @by_lanes
@@ -18,16 +19,7 @@ def _poisson(y: Lanes, trials: Lanes, eta: Lanes, _: float) -> tuple[Lanes, Lane
     size = maximum(y, 1.0)
     gap = eta - log(size)
     mean = size * exp(gap)
-    series = gap * gap * (0.5 + gap * (1 / 6 + gap * (1 / 24 + gap / 120)))
-    near_peak = (y - size) * gap - size * series
-    return where(absolute(gap) < 0.01, near_peak, y * gap + size - mean), y - mean, mean
-
-
-def _log_peak(y: Floats) -> Floats:
-    """The log probability of y at the mean max(y, 1); for a large y, by Stirling's series."""
-    size = np.maximum(y, 1)
-    exact = y * np.log(size) - size - gammaln(y + 1)
-    return np.where(y < 1000, exact, -np.log(2 * np.pi * size) / 2 - 1 / (12 * size))
+    return (y - size) * gap - size * exp_remainder(gap), y - mean, mean
 
 
 @dataclass(frozen=True)
@@ -42,7 +34,7 @@ class Poisson(GLM):
         return mean
 
     def log_constant(self, y: Floats, trials: Floats) -> Floats:
-        return _log_peak(y)
+        return np.where(y > 0, log_poisson_peak(y), -1.0)
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
         return np.asarray(pdtr(y, mean))

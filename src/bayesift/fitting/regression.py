@@ -1,7 +1,5 @@
 """From data and a prior to the posterior of one model."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bayesift.arrays import Ints
@@ -14,7 +12,7 @@ from bayesift.fitting.records import LogMarginals, RegressionRecord
 from bayesift.marginal.base import as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
-from bayesift.priors import Normal, Prior, Reference
+from bayesift.priors import Prior, Reference
 from bayesift.priors.g import SingleG
 
 
@@ -30,19 +28,16 @@ def fit_regression(
         raise _cannot_fit(data, columns, marginal.most_columns)
     base = marginal.log_base_marginal()
     log_marginals = LogMarginals(base + float(scores.log_bayes_factor[0]), base)
-    if marginal.estimates:  # The base model has its own.
-        bare = replace(prior, mean=0, sd=None) if isinstance(prior, Normal) else prior
-        base = family.marginal(data.base_alone(), bare).log_base_marginal()
-        log_marginals = log_marginals._replace(base=base)
+    estimates, on_estimates = marginal.estimates(model, np.ones(1))
     g = None
     if isinstance(prior, SingleG) and len(columns):
         g = float(np.squeeze(prior.value(marginal.dimensions, len(columns), scores.fit)))
     record = RegressionRecord(
         data,
         family,
-        dict(marginal.estimates),
+        estimates,
         prior,
-        (*data.notes, *notes, *marginal.notes, *marginal.warnings),
+        (*data.notes, *notes, *on_estimates, *marginal.notes, *marginal.warnings),
         terms,
         Mixture.of(marginal, model, np.ones(1), Workers(1)),
         float(scores.r2[0]),

@@ -29,12 +29,13 @@ def fit_selection(
     if not result.converged:
         warnings.append(result.notes[0])
     notes += collinearity_notes(data.partialled, layout.columns, data.encoding.coefficients)
-    notes += [*marginal.notes, *marginal.warnings, *result.notes]
+    estimates, on_estimates = marginal.estimates(result.sample, result.weights)
+    notes += [*on_estimates, *marginal.notes, *marginal.warnings, *result.notes]
     notes += untested_notes(layout, marginal.most_columns)
     record = SelectionRecord(
         data,
         family,
-        dict(marginal.estimates),
+        estimates,
         marginal.prior,
         (*data.notes, *notes),
         priors,

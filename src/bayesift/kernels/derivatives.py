@@ -14,13 +14,25 @@ from numba.extending import intrinsic
 from numba.types import CPointer, float64, int64, void
 
 from bayesift.arrays import Floats
-from bayesift.kernels.elementary import exp, log1p
+from bayesift.kernels.elementary import exp, exp_remainder, log, log1p
 from bayesift.kernels.jit import callback, inlined, kernel
-from bayesift.kernels.lanes import LANES, STRIP, Lanes, absolute, maximum, scratch, strip, where
+from bayesift.kernels.lanes import (
+    LANES,
+    STRIP,
+    Lanes,
+    absolute,
+    any_lane,
+    maximum,
+    minimum,
+    scratch,
+    strip,
+    where,
+)
 
 BLOCK = 8
 """Rows go to a family in blocks of this many lanes."""
 BLOCK_ROWS = BLOCK * LANES
+MANY = 1e4
 
 
 class Derivatives:
@@ -98,10 +110,18 @@ def _evaluate(
 
 @inlined
 def logistic(successes: Lanes, failures: Lanes, log_odds: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """successes · log p + failures · log(1 − p) and its derivatives, with nothing to cancel."""
+    """successes · log p + failures · log(1 − p) and its derivatives, with nothing to cancel.
+
+    Where both counts are over MANY, the value is less that at its peak, and so keeps its digits.
+    """
     small = exp(0 - absolute(log_odds))
     likelier, total = 1 / (1 + small), successes + failures
     p = where(log_odds > 0, likelier, small * likelier)
     q = where(log_odds > 0, small * likelier, likelier)
     misses = successes * maximum(0 - log_odds, 0.0) + failures * maximum(log_odds, 0.0)
-    return 0 - misses - total * log1p(small), successes * q - failures * p, total * p * q
+    loss, many = misses + total * log1p(small), minimum(successes, failures) > MANY
+    if any_lane(many):
+        gap, p0, q0 = log_odds - log(successes / failures), successes / total, failures / total
+        excess = q0 * exp_remainder(0 - p0 * gap) + p0 * exp_remainder(q0 * gap)
+        loss = where(many, total * log1p(excess), loss)
+    return 0 - loss, successes * q - failures * p, total * p * q

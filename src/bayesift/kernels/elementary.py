@@ -6,6 +6,7 @@ from bayesift.kernels.jit import inlined
 from bayesift.kernels.lanes import (
     Lanes,
     Strip,
+    absolute,
     floor,
     into_exponent,
     maximum,
@@ -22,6 +23,7 @@ EXP_RANGE = 600.0
 _BIAS = 2.0**52 + 1023
 _LOG2 = math.log(2)
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12))
+_REMAINDER_SERIES = _EXP_SERIES[2:]
 _ATANH_SERIES = tuple(2 / power for power in range(1, 20, 2))
 
 
@@ -40,6 +42,12 @@ def exp(x: Lanes) -> Lanes:
     octaves = floor(bounded * (1 / _LOG2) + 0.5)
     value = polynomial(_EXP_SERIES, 12, bounded - octaves * _LOG2) * into_exponent(octaves + _BIAS)
     return where(x > -EXP_RANGE, value, 0.0)
+
+
+@inlined
+def exp_remainder(x: Lanes) -> Lanes:
+    """exp(x) − 1 − x, also where that is tiny."""
+    return where(absolute(x) < 0.2, x * x * polynomial(_REMAINDER_SERIES, 10, x), exp(x) - 1 - x)
 
 
 @inlined

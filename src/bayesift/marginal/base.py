@@ -1,7 +1,7 @@
 """The seam between priors and families on one side, and searches and summaries on the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +59,21 @@ class MixtureBlock(NamedTuple):
     noise: Floats  # (components,): σ², or the square of the t distribution's scale
     df: float
 
+    @classmethod
+    def joined(cls, blocks: Sequence["MixtureBlock"]) -> "MixtureBlock":
+        """Of blocks with the same K and df."""
+        starts = np.cumsum([0, *(len(block.columns) for block in blocks)])
+        moved = [b._replace(fit=b.fit + start) for b, start in zip(blocks, starts, strict=False)]
+        *arrays, df = zip(*moved, strict=True)
+        return cls._make([*map(np.concatenate, arrays), df[0]])
+
+    def with_noise_times(self, factor: float) -> "MixtureBlock":
+        """The same distribution of β, written for a noise variance that is so much larger."""
+        scale = np.sqrt(factor)
+        return self._replace(
+            root=self.root / scale, theta=self.theta * scale, noise=self.noise * factor
+        )
+
 
 class MarginalLikelihood(ABC):
     """Scores models, and gives the posterior within each."""
@@ -73,7 +88,6 @@ class MarginalLikelihood(ABC):
     hyperparameter: "Hyperparameter[MarginalLikelihood] | None" = None
     scores_any_widths = False  # `score_alike` takes columns that are padded with -1
     least_residual_df = 3  # with fewer, an information criterion runs to a perfect fit
-    estimates: Mapping[str, float] = {}  # of the parameters that the family left open
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
@@ -128,6 +142,10 @@ class MarginalLikelihood(ABC):
     def shrinkage(self, columns: Ints) -> float | None:
         """E[g / (1 + g)] in one model, if the prior has a g."""
         return None
+
+    def estimates(self, models: Models, weights: Floats) -> tuple[dict[str, float], list[str]]:
+        """Of the parameters that the family left open, over these models; and notes on them."""
+        return {}, []
 
     def seconds_per_model(self, k: float) -> float:
         """A rough cost of `score` on one core, from operation counts."""

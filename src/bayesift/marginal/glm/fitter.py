@@ -46,6 +46,7 @@ class Fitter:
     prior: NormalPrior
     base_beta: Floats
     pilot_eta: Floats
+    like: "Fitter | None" = None  # has the same rows and columns, so one copy of them will do
 
     def fit(
         self,
@@ -120,10 +121,15 @@ class Fitter:
         if width > _KEPT_COLUMNS or width * len(self.likelihood.rows) > _KEPT_CELLS:
             return None
         coefficients = np.r_[self.base, np.setdiff1d(np.arange(width), self.base)]
-        return self.column_set(coefficients), self._places(coefficients)
+        columns = self.column_set(coefficients)
+        if self.like and self.like._whole:
+            columns = columns._replace(X=self.like._whole[0].X)
+        return columns, self._places(coefficients)
 
     @cached_property
     def _rows(self) -> Floats:
+        if self.like:
+            return self.like._rows
         rows = self.likelihood.rows
         return in_blocks(np.array([rows.y, rows.trials, rows.weights, rows.offset]))
 

@@ -59,8 +59,13 @@ class LaplaceMarginal(MarginalLikelihood):
     least_residual_df = 0
 
     def __init__(
-        self, data: ModelData, family: RowDistribution, prior: ZellnerPrior | Normal
+        self,
+        data: ModelData,
+        family: RowDistribution,
+        prior: ZellnerPrior | Normal,
+        like: "LaplaceMarginal | None" = None,
     ) -> None:
+        """`like` differs only in a parameter of the family, and lends its pilot and columns."""
         layout, rows = data.layout, data.require_rows()
         if np.ptp(rows.offset) > _WIDEST_OFFSET:
             raise BayesiftError(
@@ -75,10 +80,17 @@ class LaplaceMarginal(MarginalLikelihood):
                 self.columns = CentredDesign(self.columns.products, intercept=True, centred=False)
         self.likelihood = Likelihood(family, rows, self.columns)
         self.base = base = BaseFit(self.likelihood, layout.base)
-        self.pilot = pilot_model(base, layout)
-        self.pilot_eta = base.mode(self.pilot, base.n)
+        self.pilot: Ints = like.pilot if like else pilot_model(base, layout)
+        self.pilot_eta: Floats = like.pilot_eta if like else base.mode(self.pilot, base.n)
         normal_prior = base.g_prior if self.slab is None else self._slab_prior
-        self.fitter = Fitter(self.likelihood, layout.base, normal_prior, base.beta, self.pilot_eta)
+        self.fitter: Fitter = Fitter(
+            self.likelihood,
+            layout.base,
+            normal_prior,
+            base.beta,
+            self.pilot_eta,
+            like.fitter if like else None,
+        )
         n = float(rows.weights @ rows.trials) if isinstance(prior, Criterion) else base.n
         self.dimensions = Dimensions(n, len(layout.base), len(layout.columns), ENDLESS)
         self.most_columns = data.partialled.df
@@ -89,7 +101,13 @@ class LaplaceMarginal(MarginalLikelihood):
             self.hyperparameter = GlobalG(self, partial(LaplaceMarginal, data, family))
 
     def score_alike(self, columns: Ints) -> Scores:
-        results = self.fitter.fit(columns, self.nodes(columns.shape[1]), self.tolerance).results
+        return self.scores_of(columns, self.results(columns))
+
+    def results(self, columns: Ints) -> Floats:
+        """Those of `kernels.laplace`."""
+        return self.fitter.fit(columns, self.nodes(columns.shape[1]), self.tolerance).results
+
+    def scores_of(self, columns: Ints, results: Floats) -> Scores:
         gain = results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD]
         if isinstance(self.prior, Criterion):
             k = (columns[:, len(self.layout.base) :] >= 0).sum(axis=1)
@@ -100,7 +118,7 @@ class LaplaceMarginal(MarginalLikelihood):
         # The Wald statistic that the mode implies, which is what the rules for g know as the fit.
         g = np.exp(np.maximum(results[:, LOG_G], -30))
         wald = 2 * np.maximum(results[:, PENALTY], 0) * (1 + g) ** 2 / g
-        return Scores(log_bayes_factor, self._explained(gain), wald / ENDLESS)
+        return Scores(log_bayes_factor, self.explained(results[:, LOG_LIKELIHOOD]), wald / ENDLESS)
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
         """One normal component for each model and value of g."""
@@ -122,26 +140,43 @@ class LaplaceMarginal(MarginalLikelihood):
         return float(self._g_posterior(columns[None])[0] @ (1 / (1 + np.exp(-log_g))))
 
     def log_base_marginal(self) -> float:
+        return float(self.log_marginals(self._base_results[None])[0])
+
+    def log_marginals(self, results: Floats) -> Floats:
+        """With all constants. Under an information criterion, the prior is the flat one."""
+        which = LOG_MAXIMUM if isinstance(self.prior, EmpiricalBayes) else LOG_INTEGRAL
+        return np.asarray(results[:, which] + self.likelihood.constant + self._log_base_volume)
+
+    @cached_property
+    def _log_base_volume(self) -> float:
         base, scale = self.layout.base, self.likelihood.scale
         flat = base if self.slab is None else base[~self.slab.proper[base]]
         volume = (np.log(2 * np.pi) / 2 - np.log(scale[flat])).sum()
         if self.slab is not None:
             proper = np.setdiff1d(base, flat)
             volume += np.log(self.slab.diagonal[proper] / scale[proper]).sum()
-        return float(self._base_results[LOG_INTEGRAL] + self.likelihood.constant + volume)
+        return float(volume)
 
     def classical(self, models: Ints, r2: Floats) -> tuple[Floats, Floats, Floats]:
         """In place of F, the likelihood ratio statistic for each column."""
-        ratio, k = np.zeros(len(models)), self.layout.widths_of(models)
+        base, k = self._base_results[LOG_LIKELIHOOD], self.layout.widths_of(models)
+        ratio = np.zeros(len(models))
         for rows, columns in self.by_width(models, padded=True):
             ratio[rows] = 2 * np.maximum(self.maximum_gain(columns), 0)
-        return self._explained(ratio / 2), ratio / k, np.asarray(chdtrc(k, ratio), dtype=float)
+        return (
+            self.explained(base + ratio / 2),
+            ratio / k,
+            np.asarray(chdtrc(k, ratio), dtype=float),
+        )
 
     def maximum_gain(self, columns: Ints) -> Floats:
         """The largest log likelihood of each model, less the base model's."""
+        return np.asarray(self.maximum(columns) - self._base_results[LOG_LIKELIHOOD])
+
+    def maximum(self, columns: Ints) -> Floats:
+        """The largest log likelihood of each model, without the constant."""
         nodes = single_g(columns.shape[1], self._flat_g)
-        fits = self._flat_fitter.fit(columns, nodes, 1e-3)
-        return np.asarray(fits.results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD])
+        return self._flat_fitter.fit(columns, nodes, 1e-3).results[:, LOG_LIKELIHOOD]
 
     def bounds_without(self) -> Floats:
         """No such model fits better than that of all the other terms, whatever the prior."""
@@ -237,7 +272,8 @@ class LaplaceMarginal(MarginalLikelihood):
     def _base_results(self) -> Floats:
         return np.asarray(self.fitter.fit(self.layout.base[None], self._nodes, TIGHT).results[0])
 
-    def _explained(self, gain: Floats) -> Floats:
+    def explained(self, log_likelihood: Floats) -> Floats:
         """The share of the base model's deviance."""
+        gain = log_likelihood - self._base_results[LOG_LIKELIHOOD]
         most = max(self.likelihood.saturated - self._base_results[LOG_LIKELIHOOD], 1e-300)
         return np.where(gain > -np.inf, np.minimum(gain / most, 1), np.nan)
