@@ -3,6 +3,7 @@
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import update_wrapper
 from inspect import signature
 from typing import Any, ParamSpec, Protocol, TypeVar
@@ -50,7 +51,8 @@ def takes(
 
 def model_spec(first: Any, second: Any, options: ModelOptions, scope: Any) -> ModelSpec:
     companions = {role: getattr(options, role) for role in COMPANIONS}
-    return ModelSpec.of(first, second, options.drop, scope, **companions)
+    spec = ModelSpec.of(first, second, options.drop, scope, **companions)
+    return replace(spec, weight_type=options.weight_type)
 
 
 def _caller_scope() -> Mapping[str, Any]:

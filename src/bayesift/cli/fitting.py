@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 LARGE = 100_000_000  # bytes
 _FIRST_ROWS = 10_000
+_OF_THE_PASS = ("weights", "weight_type", "offset", "drop")
 
 
 def fit_file(
@@ -45,7 +46,7 @@ def fit_file(
 
     def streamed(columns: Collection[str], first: Table | None = None) -> Result:
         options = split_lists(flags, columns)
-        rows = {name: options.pop(name) for name in ("weights", "offset", "drop") if name in flags}
+        rows = {name: options.pop(name) for name in _OF_THE_PASS if name in flags}
         for role in options.keys() & COMPANIONS:
             raise NeedsRows(f"An outcome with {role} cannot be streamed.")
         keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))

@@ -12,7 +12,7 @@ from bayesift.design.formula import Expression, Factor, Formula
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile, RowCounts
 from bayesift.design.rows import Rows
-from bayesift.design.source import Source
+from bayesift.design.source import Source, refuse
 from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.design.terms import Centring, code_terms, factor_variable
 from bayesift.errors import BayesiftError
@@ -30,13 +30,30 @@ class Design(NamedTuple):
 
 def build(spec: ModelSpec, centring: Centring, keep: Collection[str] = ()) -> Design:
     """The columns in `keep` stay even if they look like identifiers."""
-    source = Source.of(spec.data)
+    source = with_frequencies(spec, Source.of(spec.data))
     formula = spec.formula_for(source)
     profile = ColumnProfile.of(source, formula.columns)
     formula, notes = profile.without_identifiers(formula, keep)
     design = encode(spec, formula, source, centring, profile.empty)
     notes += profile.notes(formula.columns) + design.counts.notes()
     return design._replace(notes=(*source.table.notes, *notes))
+
+
+def with_frequencies(spec: ModelSpec, source: Source) -> Source:
+    """Frequency weights come first, since all that is learned from the rows must count them."""
+    if spec.weight_type != "frequency":
+        return source
+    if column := spec.companion_columns(source).get("weights"):
+        beside, outcome = source, Outcome("", sources={"weights": (column,)})
+    else:
+        beside = source.with_arrays({"weights": spec.companions["weights"]})
+        outcome = Outcome("", arrays=("weights",))
+    known, weights = beside.complete(outcome.columns())[0], np.ones(len(source.frame))
+    if known.any():
+        weights[known] = outcome.numbers("weights", beside.take(known), Evaluator(), spec.scope)
+    need = "a whole number up to 1e15, for weight_type='frequency'"
+    refuse((weights % 1 != 0) | (weights > 1e15), "weights", weights, source.frame.index, need)
+    return replace(source, frequencies=weights)
 
 
 def encode(
@@ -53,11 +70,14 @@ def encode(
     used = list(dict.fromkeys([*outcome.columns(), *(n for e in expressions for n in e.columns)]))
 
     kept, missing = source.complete(used)
-    complete = int(kept.sum())
+    complete, incomplete = int(kept.sum()), source.count(~kept)
     for role in "weights", "trials":
         if outcome.has(role) and kept.any():
             kept[kept] = outcome.numbers(role, source.take(kept), Evaluator(), spec.scope) > 0
-    counts = RowCounts(len(kept), len(kept) - complete, missing, complete - int(kept.sum()))
+    weightless = complete - int(kept.sum())
+    counts = RowCounts(
+        source.count(kept) + incomplete + weightless, incomplete, missing, weightless
+    )
     usable = source.take(kept)
     index = usable.frame.index
     if not kept.any():
@@ -85,9 +105,16 @@ def encode(
         evaluator,
         len(source.column_types) if source.positional else None,
     )
-    left_out = int((np.flatnonzero(~kept) + 1).sum())
-    rows = Rows.of(encoding.matrix(usable), index, left_out, **numbers)
+    rows = Rows.of(encoding.matrix(usable), index, _sum_of_places(source, ~kept), **numbers)
     return Design(encoding, outcome, rows, kept, counts)
+
+
+def _sum_of_places(source: Source, rows: Bools) -> int:
+    """From 1, with each row repeated by its frequency."""
+    if source.frequencies is None:
+        return int((np.flatnonzero(rows) + 1).sum())
+    middles = np.cumsum(source.frequencies) - (source.frequencies - 1) / 2
+    return int(source.frequencies[rows] @ middles[rows])
 
 
 def outcome_of(spec: ModelSpec, formula: Formula, source: Source) -> Outcome:
@@ -100,7 +127,7 @@ def outcome_of(spec: ModelSpec, formula: Formula, source: Source) -> Outcome:
     if formula.offsets:
         sources["offset"] = (*sources.get("offset", ()), *formula.offsets)
     name = formula.outcome.name if formula.outcome else str(source.arrays["y"].name)
-    return Outcome(name, None, sources, tuple(source.arrays))
+    return Outcome(name, None, sources, tuple(source.arrays), spec.weight_type or "precision")
 
 
 def _with_levels(outcome: Outcome, y: Floats | Factor) -> Outcome:

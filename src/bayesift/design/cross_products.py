@@ -6,6 +6,7 @@ as B, and copies nothing.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -63,6 +64,10 @@ class QRCrossProducts:
         total = float(n if weights is None else weights.sum())
         return cls(n, total, log_weights, shift[1:] + root[0, 1:] / root[0, 0], root[1:, 1:])
 
+    def repeated(self) -> "QRCrossProducts":
+        """With the weights taken as the number of times that each row occurs."""
+        return replace(self, n=round(self.weight), log_weights=0.0)
+
     def __add__(self, other: "QRCrossProducts") -> "QRCrossProducts":
         weight, gap = self.weight + other.weight, other.mean - self.mean
         between = gap * np.sqrt(self.weight * other.weight / weight)
@@ -117,8 +122,13 @@ class ImplicitCrossProducts:
         self.log_weights = float(np.log(self.weights).sum())
         self.mean = self._sums(self.weights[:, None])[0] / self.weight
 
+    def repeated(self) -> "ImplicitCrossProducts":
+        repeated = copy(self)
+        repeated.n, repeated.log_weights = round(self.weight), 0.0
+        return repeated
+
     def _chunks(self) -> Iterator[tuple[slice, Matrix]]:
-        step = self.X.shape[1] if is_sparse(self.X) else max(64, 4 * _CELLS // self.n)
+        step = self.X.shape[1] if is_sparse(self.X) else max(64, 4 * _CELLS // len(self.y))
         for start in range(0, self.X.shape[1], step):
             columns = slice(start, min(start + step, self.X.shape[1]))
             yield columns, self.X[:, columns]
@@ -140,7 +150,7 @@ class ImplicitCrossProducts:
                 owner = np.repeat(np.arange(len(mean)), np.diff(stored.indptr))
                 weights = self.weights[stored.indices]
                 zeros = self.weight - np.bincount(owner, weights, len(mean))
-                zeros[np.diff(stored.indptr) == self.n] = 0
+                zeros[np.diff(stored.indptr) == len(self.y)] = 0
                 own = np.bincount(owner, weights * (stored.data - mean[owner]) ** 2, len(mean))
                 squares[columns] = own + zeros * mean**2
             else:

@@ -99,7 +99,13 @@ class Evaluator:
         rows = len(source.frame)
         columns = {name: source.column(name) for name in expression.columns}
         interpreter = Interpreter(
-            self.states, self.borrowed, scope, source.column_types, columns, rows
+            self.states,
+            self.borrowed,
+            scope,
+            source.column_types,
+            columns,
+            rows,
+            source.frequencies,
         )
         value = interpreter(expression)
         if isinstance(value, np.ndarray) and value.dtype.kind in "OUS" and value.ndim == 1:

@@ -17,7 +17,8 @@ class Fingerprint(NamedTuple):
     order: float | None = None  # the only one that changes when the rows are shuffled
 
     @classmethod
-    def of(cls, products: CrossProducts, rows: Rows | None) -> "Fingerprint":
+    def of(cls, products: CrossProducts, rows: Rows | None, repeated: bool) -> "Fingerprint":
+        """With `repeated`, the weights count rows."""
         weights = np.array([products.weight, products.log_weights])
         if rows is None:
             mean, spread = products.mean[-1], np.sqrt(products.squares[-1]) or 1
@@ -25,11 +26,12 @@ class Fingerprint(NamedTuple):
             return cls(np.array([products.n, 0.0]), weights, outcome)
         mean = rows.weights @ rows.y / products.weight
         spread = np.sqrt(rows.weights @ (rows.y - mean) ** 2) or 1
-        z = (rows.y - mean) * np.sqrt(rows.weights) / spread
+        counts = rows.weights if repeated else np.ones(len(rows))
+        z = (rows.y - mean) * np.sqrt(rows.weights / counts) / spread
         return cls(
             np.array([products.n, rows.gaps], float),
             weights,
-            np.array([mean / spread, np.log(spread), rows.trials.sum()]),
-            np.array([np.abs(z).sum(), z * z @ z]),
-            float(z @ np.random.default_rng(0).random(len(z))),
+            np.array([mean / spread, np.log(spread), counts @ rows.trials]),
+            np.array([counts @ np.abs(z), counts @ z**3]),
+            float(counts * z @ np.random.default_rng(0).random(len(z))),
         )

@@ -96,7 +96,7 @@ def _outcome(fitted: Outcome, source: Source, given: Mapping[str, Any]) -> Outco
             there = all(
                 matching_columns(name, source.column_types) for name in fitted.columns(role)
             )
-            own = own if there else ()
+            own = own if there and fitted.weight_type == "precision" else ()
         elif value is None and role in fitted.arrays:
             raise BayesiftError(
                 f"The fit was given {role} as an array, so new rows need {role}= too."

@@ -21,6 +21,7 @@ class Outcome:
     """By role ("y", "weights", "offset", "trials"): what is summed to compute it from a table."""
     arrays: tuple[str, ...] = ()
     """The roles that were given as arrays, and so cannot be computed from a table."""
+    weight_type: str = "precision"  # also where there are no weights
 
     def has(self, role: str) -> bool:
         return role in self.sources or role in self.arrays

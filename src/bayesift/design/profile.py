@@ -34,9 +34,11 @@ class ColumnProfile:
         empty = frozenset(n for n in start_blank.intersection(names) if not frame[n].count())
         dates = frozenset(name for name in names if types[name] == "date")
         text = {name: frame[name].dropna() for name in names if types[name] == "factor"}
-        filled = Counter({name: len(cells) for name, cells in text.items()})
+        filled = Counter({name: source.count(frame[name].notna().to_numpy()) for name in text})
         levels = {name: np.asarray(cells.unique(), object) for name, cells in text.items()}
         numbers = [name for name in names if types[name] == "number"]
+        if source.frequencies is not None and (source.frequencies > 1).any():
+            numbers = []  # A repeated row repeats its number.
         start = frame.iloc[:10][numbers].to_numpy(dtype=float)
         counters = {}
         for j in np.flatnonzero((np.diff(start, axis=0) == 1).all(axis=0)):

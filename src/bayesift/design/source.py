@@ -36,6 +36,7 @@ class Source:
     sparse: Matrix = None  # holds the columns, if the table has none
     positional: bool = False  # the columns came without names
     arrays: Mapping[str, pd.Series] = field(default_factory=dict)  # given beside it, by role
+    frequencies: Floats | None = None  # how many rows each stands for, under frequency weights
 
     @classmethod
     def of(cls, data: Any, factors: Factors = ()) -> "Source":
@@ -105,7 +106,7 @@ class Source:
         gaps = self.gaps(names)
         gaps |= {str(s.name): s.isna().to_numpy() for s in self.arrays.values() if s.hasnans}
         lacking = reduce(np.logical_or, gaps.values(), np.zeros(len(self.frame), bool))
-        return ~lacking, Counter({name: int(cells.sum()) for name, cells in gaps.items()})
+        return ~lacking, Counter({name: self.count(cells) for name, cells in gaps.items()})
 
     def gaps(self, names: Sequence[str]) -> dict[str, Bools]:
         """The missing cells of those columns that have any. Infinity is an error."""
@@ -130,7 +131,12 @@ class Source:
         sparse = None if self.sparse is None else self.sparse[np.flatnonzero(rows)]
         arrays = {role: values[rows] for role, values in self.arrays.items()}
         table = replace(self.table, frame=self.frame[rows])
-        return replace(self, table=table, sparse=sparse, arrays=arrays)
+        frequencies = None if self.frequencies is None else self.frequencies[rows]
+        return replace(self, table=table, sparse=sparse, arrays=arrays, frequencies=frequencies)
+
+    def count(self, rows: Bools) -> int:
+        """How many rows these stand for."""
+        return int(rows.sum() if self.frequencies is None else self.frequencies @ rows)
 
     def slice(self, start: int, stop: int) -> "Source":
         """Some rows of a table, without a copy."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from bayesift.design.formula import Expression, Formula, parse, parse_variable
 from bayesift.design.source import Source
+from bayesift.design.weights import check_weight_type
 from bayesift.errors import BayesiftError
 from bayesift.io.table import as_strings, find_column
 
@@ -27,6 +28,10 @@ class ModelSpec:
     drop: tuple[str, ...] = ()
     companions: Mapping[str, Any] = field(default_factory=dict)  # a column's name or an array each
     scope: Mapping[str, Any] = field(default_factory=dict)
+    weight_type: str | None = None
+
+    def __post_init__(self) -> None:
+        check_weight_type(self.weight_type, "weights" in self.companions)
 
     @classmethod
     def of(

@@ -28,6 +28,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     needs_rows = False
+    default_weight_type = "precision"
 
     def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
         if not data.partialled.columns.has_gram_matrix:

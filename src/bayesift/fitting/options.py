@@ -32,7 +32,12 @@ class ModelOptions(CommonOptions):
         f"One of {', '.join(FAMILIES)}. By default an outcome of two labels, or of 0 and 1, is "
         "binomial, and any other is gaussian.",
     ] = None
-    weights: Annotated[Any, f"Precisions, not counts. {_COLUMN}"] = None
+    weights: Annotated[Any, f"Of the rows; weight_type says what they mean. {_COLUMN}"] = None
+    weight_type: Annotated[
+        str | None,
+        "precision (they multiply the log likelihood), frequency (they count rows) or sampling (a "
+        "survey's, of any scale). By default precision for gaussian, and otherwise sampling.",
+    ] = None
     offset: Annotated[Any, f"Added to the linear predictor. {_COLUMN}"] = None
     trials: Annotated[Any, f"Of a binomial outcome. {_COLUMN}"] = None
 

@@ -1,6 +1,7 @@
 """From what the caller asked for to data that are ready to fit, and their family."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bayesift.design.layout import term_hierarchy
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring
+from bayesift.design.weights import settle_weights
 from bayesift.errors import BayesiftError
 from bayesift.families import Family, as_family, implied_family
 from bayesift.fitting.options import ModelOptions
@@ -47,7 +49,11 @@ def prepare(
             family, choice = implied_family(outcome, rows.y)
             notes += choice
         family.check_response(outcome, rows)
+        rows, weight_type = settle_weights(rows, spec.weight_type, family.default_weight_type)
+        outcome = replace(outcome, weight_type=weight_type)
         products = cross_products(*rows.regression)
+        if weight_type == "frequency":
+            products = products.repeated()
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
     hierarchy = term_hierarchy(encoding, always, groups, heredity)
@@ -56,7 +62,7 @@ def prepare(
     if any(variable.coding == "centred" or variable.centre for variable in variables):
         notes.append(_CENTRED)
     notes += [*hierarchy.notes, *pruned]
-    fingerprint = Fingerprint.of(products, rows)
+    fingerprint = Fingerprint.of(products, rows, outcome.weight_type == "frequency")
     data = ModelData(
         encoding,
         outcome,

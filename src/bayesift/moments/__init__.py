@@ -47,6 +47,7 @@ class Moments:
         *,
         formula: str | None = None,
         weights: str | None = None,
+        weight_type: str | None = None,
         offset: str | None = None,
         drop: Names = (),
         keep: Names = (),
@@ -64,6 +65,8 @@ class Moments:
             The outcome's name, or else a formula whose functions need no look at all rows.
         weights, offset
             The name of a column.
+        weight_type
+            "precision", the default, or "frequency". Sampling weights need the rows.
         drop
             Columns to ignore. A row that lacks any other column is left out of every fit.
         keep
@@ -82,11 +85,13 @@ class Moments:
             raise NeedsRows(ONLY_GAUSSIAN)
         roles = {"weights": weights, "offset": offset}
         companions = {role: name for role, name in roles.items() if name is not None}
-        model = ModelSpec(None, formula, target, tuple(as_names(drop)), companions)
+        model = ModelSpec(None, formula, target, tuple(as_names(drop)), companions, {}, weight_type)
+        if weight_type == "sampling":
+            raise NeedsRows("Moments cannot serve weight_type='sampling'. Fit the table itself.")
         match_case = reading is not None and reading.match_case
         keep = tuple(as_names(keep))
         given: dict[str, Any] = {"target": target, "formula": formula, **companions}
-        given |= {"drop": model.drop, "keep": keep}
+        given |= {"weight_type": weight_type, "drop": model.drop, "keep": keep}
         given |= {"reading": None if reading == Reading() else reading}
         source = "path" if given["reading"] and isinstance(table, str | PathLike) else "table"
         origin = as_call("bs.Moments.from_table", source, **{k: v for k, v in given.items() if v})

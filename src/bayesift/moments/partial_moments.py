@@ -61,7 +61,8 @@ class PartialMoments:
         return replace(first._with_rows_of(second), counts=counts, profile=profile, notes=notes)
 
     def _check_same_model(self, other: "PartialMoments") -> None:
-        if self.outcome.sources != other.outcome.sources:
+        mine, theirs = self.outcome, other.outcome
+        if (mine.sources, mine.weight_type) != (theirs.sources, theirs.weight_type):
             raise BayesiftError("These Moments have different outcomes, weights or offsets.")
         if self.formula is not other.formula:
             odd = listing(sorted(_term_names(self.formula) ^ _term_names(other.formula)))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesift.design.build import encode, outcome_of
+from bayesift.design.build import encode, outcome_of, with_frequencies
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Evaluator
 from bayesift.design.formula import Expression, Formula
@@ -58,7 +58,8 @@ class StreamingSpec:
         columns = formula.columns + outcome.columns()
         for source in first:
             _check_columns(source, columns)
-        profile = reduce(add, (ColumnProfile.of(source, columns) for source in first))
+        counted = (with_frequencies(model, source) for source in first)
+        profile = reduce(add, (ColumnProfile.of(source, columns) for source in counted))
         formula, notes = profile.without_identifiers(formula, keep)
         formula = replace(formula, named=formula.named.union(keep))
         columns = formula.columns + outcome.columns()
@@ -99,6 +100,7 @@ class StreamingSpec:
         return [source.slice(start, start + step) for start in range(0, len(frame) or 1, step)]
 
     def moments(self, piece: Source) -> PartialMoments:
+        piece = with_frequencies(self.model, piece)
         profile = ColumnProfile.of(piece, self.watched)
         profile = replace(profile, empty=profile.empty & self.maybe_empty)
         moments = self._uncoded(piece) or self._coded(piece, profile)
@@ -121,11 +123,14 @@ class StreamingSpec:
         if design.outcome.levels is not None:
             raise NeedsRows(f"The outcome {design.outcome.name!r} is text. {ONLY_GAUSSIAN}")
         factors = {v.expression for t in design.encoding.terms for v in t.variables if v.levels}
+        products = QRCrossProducts.of(*design.rows.regression) if len(design.rows) else None
+        if products is not None and piece.frequencies is not None:
+            products = products.repeated()
         return PartialMoments(
             self.formula,
             design.outcome,
             design.encoding,
-            QRCrossProducts.of(*design.rows.regression) if len(design.rows) else None,
+            products,
             design.counts,
             profile,
             first_distinct(design.rows.y),

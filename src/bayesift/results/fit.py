@@ -25,7 +25,7 @@ class Fit(ReprMixin):
 
     @property
     def n_rows(self) -> int:
-        """How many rows were used."""
+        """How many rows were used, each counted by its frequency weight if it has one."""
         return self._record.data.n_rows
 
     @property
@@ -74,7 +74,7 @@ class Fit(ReprMixin):
         """The predictive `mean` and `sd` of each row, and the ends of its credible interval.
 
         `kind="mean"` leaves out the noise, and is the default for a binary outcome. For the others
-        it is "observation". A row's weight is `weights`, or the fit's column of weights, or 1.
+        it is "observation". A row's precision is `weights`, or the fit's column of those, or 1.
         """
         if kind is None:
             kind = "observation" if self.event is None else "mean"

@@ -16,6 +16,7 @@ def _from_format_1(content: Any) -> Any:
     sums = dict(zip(["rows", "weights", "outcome"], data["fingerprint"], strict=True))
     data["fingerprint"] = sums | {"shape": None, "order": None}
     migrate_expressions(data)
+    data["outcome"]["weight_type"] = "precision"
     new = {"data": data, "family": family, "estimates": [], "notes": fit["_notes"]}
     if kind == "Regression":
         new |= {key: fit[key] for key in ("prior", "r2", "g")}

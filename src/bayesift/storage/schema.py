@@ -77,7 +77,7 @@ _ENCODING = record(
 _OUTCOME = record(
     Outcome,
     {"name": PLAIN, "levels": optional(_TUPLE), "sources": mapping(sequence(EXPRESSION))}
-    | {"arrays": _TUPLE},
+    | {"arrays": _TUPLE, "weight_type": PLAIN},
 )
 _LAYOUT = record(
     TermLayout,

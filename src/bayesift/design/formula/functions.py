@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
+from bayesift.design.formula import statistics
 from bayesift.design.formula.bases import State, b_spline, flag, natural_spline, polynomial, whole
+from bayesift.design.formula.statistics import Counts
 from bayesift.errors import BayesiftError, count, listing, unknown
 
 
@@ -91,7 +93,9 @@ def _treatment(n: Any = None, base: Any = None) -> Contrasts:
     return Contrasts(place=whole(base))
 
 
-def _cut(x: Floats, breaks: Any, labels: Any = None, *, right: bool = True, state: State) -> Any:
+def _cut(
+    x: Floats, breaks: Any, labels: Any = None, *, right: bool = True, state: State, counts: Counts
+) -> Any:
     if not np.ndim(breaks):
         if not state:
             edges = np.linspace(x.min(), x.max(), whole(breaks, 2) + 1)
@@ -120,21 +124,23 @@ def _either(test: Any, yes: Any, no: Any) -> Any:
     return np.where(test, labels(yes), labels(no)) if text else np.where(test, yes, no)
 
 
-def _scale(x: Floats, center: Any = True, scale: Any = True, *, state: State) -> Floats:
+def _scale(
+    x: Floats, center: Any = True, scale: Any = True, *, state: State, counts: Counts
+) -> Floats:
     """As in R, each option is whether to do it, or the number to do it with."""
     if not state:
         if x.ndim > 1 or np.ndim(center) or np.ndim(scale):
             raise BayesiftError("it takes one column, and options that are TRUE, FALSE or a number")
-        middle = float(x.mean() if center is True else center)
-        deviation = np.sqrt(((x - middle) ** 2).sum() / (len(x) - 1)) if scale is True else scale
+        middle = statistics.mean(x, counts) if center is True else float(center)
+        deviation = statistics.deviation(x, counts, middle) if scale is True else scale
         state.update(middle=middle, deviation=float(deviation or 1))
     return np.asarray((x - state["middle"]) / state["deviation"])
 
 
-def _statistic(function: Callable[[Floats], Any]) -> Callable[..., float]:
-    def remembered(x: Floats, *, state: State) -> float:
+def _statistic(function: Callable[[Floats, Counts], Any]) -> Callable[..., float]:
+    def remembered(x: Floats, *, state: State, counts: Counts) -> float:
         if not state:
-            state["value"] = float(function(x))
+            state["value"] = float(function(x, counts))
         return float(state["value"])
 
     return remembered
@@ -151,16 +157,16 @@ def _elementwise(ufunc: np.ufunc) -> Callable[..., Any]:
 
 STATEFUL: dict[str, Callable[..., Any]] = {
     "bs": b_spline,
-    "center": lambda x, *, state: _scale(x, scale=False, state=state),
+    "center": lambda x, *, state, counts: _scale(x, scale=False, state=state, counts=counts),
     "cut": _cut,
-    "max": _statistic(np.max),
-    "mean": _statistic(np.mean),
-    "median": _statistic(np.median),
-    "min": _statistic(np.min),
+    "max": _statistic(lambda x, counts: np.max(x)),
+    "mean": _statistic(statistics.mean),
+    "median": _statistic(statistics.median),
+    "min": _statistic(lambda x, counts: np.min(x)),
     "ns": natural_spline,
     "poly": polynomial,
     "scale": _scale,
-    "sd": _statistic(lambda x: np.std(x, ddof=1)),
+    "sd": _statistic(statistics.deviation),
 }
 """These may learn from the fitted rows, to treat new rows alike."""
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesift.design.formula.bases import State
 from bayesift.design.formula.functions import CONSTANTS, FUNCTIONS, STATEFUL, Factor, days, labels
+from bayesift.design.formula.statistics import Counts
 from bayesift.design.formula.tree import Expression, Node
 from bayesift.errors import BayesiftError, choose, unknown
 
@@ -43,6 +44,7 @@ class Interpreter:
     known: Collection[str]  # all the table's columns, to suggest one
     columns: Mapping[str, Any]  # the values of those that the expression uses
     rows: int
+    counts: Counts  # the frequency weights
 
     def __call__(self, expression: Expression) -> Any:
         try:
@@ -107,7 +109,9 @@ class Interpreter:
         options = {key.lower().replace(".", "_"): value for key, value in options.items()}
         if name not in STATEFUL:
             return FUNCTIONS[name](*arguments, **options)
-        return FUNCTIONS[name](*arguments, **options, state=self.states.setdefault(call, {}))
+        is_column = np.shape(arguments[0] if arguments else options.get("x", 0)) == (self.rows,)
+        state, counts = self.states.setdefault(call, {}), self.counts if is_column else None
+        return FUNCTIONS[name](*arguments, **options, state=state, counts=counts)
 
 
 def _number(value: Any) -> Any:

@@ -104,13 +104,15 @@ class FitPlots(Generic[F]):
         """Residuals against fitted values: Pearson's for counts, binned for a binary outcome."""
         fit, rows = self._fit, self._some_rows()
         fitted = in_blocks(fit, rows, fit.predictive.mean)
-        gaps, weights = rows.y - fitted, rows.weights
+        gaps, weights, weight_type = rows.y - fitted, rows.weights, fit.data.outcome.weight_type
         ax = canvas.axes(ax)
         ax.axhline(0, color=GREY, linewidth=0.8)
         title = canvas.part_of(len(gaps), fit.data.n_rows, "sampled rows")
         if fit.event is not None:
-            _draw_binned(ax, fitted, gaps, weights)
+            _draw_binned(ax, fitted, gaps, weights, weight_type)
             return canvas.caption(ax, "Fitted probability", "Observed less fitted share", title)
+        if weight_type != "precision":
+            weights = np.ones(len(rows))
         variance = np.maximum(fit.fitted_family.variance(fitted, rows.trials), 1e-300)
         draw_points(ax, fitted, gaps * np.sqrt(weights / variance), BLUE)
         label = "Residual" if (weights == 1).all() else "Weighted residual"
@@ -177,11 +179,13 @@ def draw_points(ax: Axes, x: Floats, y: Floats, colour: str) -> None:
     ax.scatter(x, y, size, colour, alpha=alpha, linewidths=0, rasterized=len(x) > 300, zorder=3)
 
 
-def _draw_binned(ax: Axes, fitted: Floats, gaps: Floats, weights: Floats) -> None:
+def _draw_binned(ax: Axes, fitted: Floats, gaps: Floats, weights: Floats, weight_type: str) -> None:
     """A single 0 or 1 says nothing, so rows of similar risk are pooled."""
     bins = np.array_split(np.argsort(fitted), min(25, int(np.sqrt(len(fitted)))))
     x, y = ([np.average(v[own], weights=weights[own]) for own in bins] for v in (fitted, gaps))
     variances = weights * fitted * (1 - fitted)
+    if weight_type == "sampling":  # They may depend on the outcome, so no formula will do.
+        variances = (weights * gaps) ** 2
     margin = np.array([2 * np.sqrt(variances[own].sum()) / weights[own].sum() for own in bins])
     band = ax.fill_between(x, -margin, margin, color=GREY, alpha=0.25, linewidth=0)
     band.set_label("what chance allows (± 2 errors)")
