@@ -64,9 +64,9 @@ class QRCrossProducts:
         total = float(n if weights is None else weights.sum())
         return cls(n, total, log_weights, shift[1:] + root[0, 1:] / root[0, 0], root[1:, 1:])
 
-    def repeated(self) -> "QRCrossProducts":
-        """With the weights taken as the number of times that each row occurs."""
-        return replace(self, n=round(self.weight), log_weights=0.0)
+    def counted_as(self, n: float) -> "QRCrossProducts":
+        """The same sums, taken to come from n rows without weights."""
+        return replace(self, n=round(n), log_weights=0.0)
 
     def __add__(self, other: "QRCrossProducts") -> "QRCrossProducts":
         weight, gap = self.weight + other.weight, other.mean - self.mean
@@ -122,10 +122,10 @@ class ImplicitCrossProducts:
         self.log_weights = float(np.log(self.weights).sum())
         self.mean = self._sums(self.weights[:, None])[0] / self.weight
 
-    def repeated(self) -> "ImplicitCrossProducts":
-        repeated = copy(self)
-        repeated.n, repeated.log_weights = round(self.weight), 0.0
-        return repeated
+    def counted_as(self, n: float) -> "ImplicitCrossProducts":
+        counted = copy(self)
+        counted.n, counted.log_weights = round(n), 0.0
+        return counted
 
     def _chunks(self) -> Iterator[tuple[slice, Matrix]]:
         step = self.X.shape[1] if is_sparse(self.X) else max(64, 4 * _CELLS // len(self.y))

@@ -53,7 +53,7 @@ def prepare(
         outcome = replace(outcome, weight_type=weight_type)
         products = cross_products(*rows.regression)
         if weight_type == "frequency":
-            products = products.repeated()
+            products = products.counted_as(products.weight)
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
     hierarchy = term_hierarchy(encoding, always, groups, heredity)

@@ -125,7 +125,7 @@ class StreamingSpec:
         factors = {v.expression for t in design.encoding.terms for v in t.variables if v.levels}
         products = QRCrossProducts.of(*design.rows.regression) if len(design.rows) else None
         if products is not None and piece.frequencies is not None:
-            products = products.repeated()
+            products = products.counted_as(products.weight)
         return PartialMoments(
             self.formula,
             design.outcome,

@@ -24,7 +24,8 @@ class BaseFit:
 
     def __init__(self, likelihood: Likelihood, base: Ints) -> None:
         self.likelihood, self.base, self.X = likelihood, base, likelihood.design(base)
-        self.flat_precision = self.X @ self.X.T / len(likelihood.rows) / FLAT_VARIANCE
+        shares = likelihood.rows.weights / likelihood.rows.weights.sum()
+        self.flat_precision = (self.X * shares) @ self.X.T / FLAT_VARIANCE
         start = np.zeros(len(base))
         if likelihood.columns.intercept:  # An outcome that varies always bounds the intercept.
             self.flat_precision[0], self.flat_precision[:, 0] = 0, 0
@@ -70,7 +71,7 @@ class BaseFit:
         _, score, information = likelihood.derivatives(etas).mean(axis=1)
         weights = information + pull + 1e-9 * information.mean()
         y = eta + (score - pull * (eta - self.eta)) / weights
-        products = cross_products(likelihood.rows.X, y, weights)
+        products = cross_products(likelihood.rows.X, y, weights).counted_as(likelihood.columns.n)
         return PartialledDesign(CentredDesign(products, likelihood.columns.intercept), self.base)
 
 
