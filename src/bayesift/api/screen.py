@@ -34,6 +34,7 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     log_bayes_factor, r2 = _single_columns(marginal)
     rest = np.flatnonzero(np.isnan(r2))
     log_bayes_factor[rest], r2[rest], _ = marginal.score(rest[:, None])
+    log_bayes_factor += marginal.score_offset
     r2, f, p_value = marginal.classical(np.arange(len(layout))[:, None], r2)
     table = pd.DataFrame(
         {"r2": r2, "f": f, "p_value": p_value, "log_bayes_factor": log_bayes_factor},

@@ -128,6 +128,7 @@ class SelectionRecord(FitRecord):
     result: SearchResult
     averages: Averages | LazyAverages
     call: str = ""  # the Python that makes this fit from a table called `table`
+    score_offset: float = 0.0  # the marginal likelihood's, which `result` and `averages` lack too
 
     @property
     def posterior(self) -> Mixture:

@@ -27,7 +27,9 @@ def fit_regression(
     if scores.log_bayes_factor[0] == -np.inf:
         raise _cannot_fit(data, columns, marginal.most_columns)
     base = marginal.log_base_marginal()
-    log_marginals = LogMarginals(base + float(scores.log_bayes_factor[0]), base)
+    log_marginals = LogMarginals(
+        base + float(scores.log_bayes_factor[0]), base - marginal.score_offset
+    )
     estimates, on_estimates = marginal.estimates(model, np.ones(1))
     g = None
     if isinstance(prior, SingleG) and len(columns):

@@ -43,6 +43,7 @@ def fit_selection(
         space,
         result,
         LazyAverages(marginal, space, result, threads),
+        score_offset=marginal.score_offset,
         threads=threads,
     )
     return record, warnings

@@ -87,6 +87,7 @@ class MarginalLikelihood(ABC):
     dimensions: Dimensions  # only under a g-prior
     hyperparameter: "Hyperparameter[MarginalLikelihood] | None" = None
     scores_any_widths = False  # `score_alike` takes columns that are padded with -1
+    least_batch_seconds = 0.004  # of work that makes a call of `score` worth its overhead
     least_residual_df = 3  # with fewer, an information criterion runs to a perfect fit
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
@@ -108,7 +109,7 @@ class MarginalLikelihood(ABC):
 
     @abstractmethod
     def log_base_marginal(self) -> float:
-        """The log marginal likelihood of the base model, with all constants."""
+        """The log marginal likelihood of the base model, with all constants and `score_offset`."""
 
     def approximation(self) -> LeastSquaresProblem:
         """A least-squares problem with nearly the same evidence, to guide a search."""
@@ -169,6 +170,11 @@ class MarginalLikelihood(ABC):
                     terms[terms >= 0]
                 )
                 yield rows, columns
+
+    @property
+    def score_offset(self) -> float:
+        """What `score` leaves out of each log Bayes factor: 0, unless it would swamp the digits."""
+        return 0.0
 
     @property
     def origin(self) -> Floats:

@@ -215,7 +215,8 @@ class Mixture:
             by_row(a if components else a[:, :0]) for a in (out.location, out.precision)
         )
         scales = np.divide(1, precisions, out=np.zeros(precisions.shape), where=precisions > 0)
-        mass = np.where(mass > 1e-299, np.minimum(mass, 1), 0)
+        # A spike that is only rounding would swamp the variance of a very sharp estimate.
+        mass = np.where(mass > 1 - 1e-13, 1, np.where(mass > 1e-299, mass, 0))
         return Linear(
             mass,
             mean,

@@ -31,7 +31,7 @@ def _from_format_1(content: Any) -> Any:
     new["space"]["effective_n"] = new["space"].pop("room")
     new["averages"] = fit["_details"] | {"correlation": fit["_details"]["likeness"]}
     new |= {"priors": fit["_beliefs"], "options": fit["_options"], "call": fit["_call"]}
-    return {"selection": new}
+    return {"selection": new | {"score_offset": 0.0}}
 
 
 def _untagged(value: Any, field: str = "") -> Any:

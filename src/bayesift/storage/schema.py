@@ -123,7 +123,7 @@ _SELECTION = {
     ),
     "result": _RESULT,
     "averages": record(Averages, {"mixture": _MIXTURE, "correlation": _CORRELATION, "top": PLAIN}),
-    "call": PLAIN,
+    **plain("call", "score_offset"),
 }
 _KINDS = {
     "regression": record(RegressionRecord, _FIT | _REGRESSION),

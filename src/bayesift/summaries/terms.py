@@ -47,7 +47,7 @@ def top_models(fit: SelectionRecord, n: int) -> pd.DataFrame:
             "terms": terms,
             "size": list(map(len, terms)),
             "probability": np.exp(np.minimum(log_probability[best], 0)),
-            "log_bayes_factor": log_bayes_factor[best],
+            "log_bayes_factor": log_bayes_factor[best] + fit.score_offset,
             "r2": r2[best],
         }
     )

@@ -16,6 +16,7 @@ from bayesift.kernels.laplace import LOG_LIKELIHOOD
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Models, Scores, stratify
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import RowDistribution
+from bayesift.marginal.glm.pilot import pilot_model
 from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.hyperparameter import Hyperparameter, Interpolant, JointDensity, explore
 from bayesift.marginal.least_squares import LeastSquaresProblem
@@ -23,7 +24,7 @@ from bayesift.priors.g import Criterion, EmpiricalBayes, ZellnerPrior
 from bayesift.priors.normal import Normal
 
 _LARGEST = 1e5
-_FITS_PER_MODEL = 7
+_FITS_PER_MODEL = 6
 _MOST_ATOMS = 512  # of α in one model's posterior
 _MODELS_FOR_ESTIMATE = 256
 
@@ -48,20 +49,23 @@ class Dispersion(Hyperparameter[LaplaceMarginal]):
         self.largest_count = float(rows.y.max())
         nonzero = max(float(rows.weights @ (rows.y > 0)), 8)
         self.spacing = (2 * nonzero) ** -0.2  # A quartic is then good to 0.003 in the log.
-        self.step = self.spacing / min(max(round(self.spacing * np.sqrt(nonzero) / 1.5), 1), 3)
+        self.step = self.spacing / min(max(round(self.spacing * np.sqrt(nonzero) / 2.5), 1), 3)
         self.lattice = np.arange(0, self.t_of(_LARGEST), self.spacing)
         self._settle()
 
     def _settle(self) -> None:
-        """Choose the pilot given α, and α given the pilot, until they agree."""
+        """Choose the pilot given α, and α given the pilot, until the pilot stops growing."""
         self.start = self.spacing * round(self.t_of(1) / self.spacing)
         for _ in range(8):
             self.typical = LaplaceMarginal(self.data, self._family_at(self.start), self.prior)
             self._conditionals = {round(self.start / self.step): self.typical}
-            mode = self.spacing * round(self.joint(self.typical.pilot[None]).mode() / self.spacing)
-            if abs(mode - self.start) < max(0.3, 1.5 * self.spacing):
+            before, pilot = self.start, self.typical.pilot
+            self.start = self.spacing * round(self.joint(pilot[None]).mode() / self.spacing)
+            self.typical = self.given(self.start)
+            if self.start > before - 0.2:
                 break
-            self.start = mode
+            if np.isin(pilot_model(self.typical.base, self.data.layout), pilot).all():
+                break
 
     def t_of(self, dispersion: float) -> float:
         return float(2 * np.arcsinh(np.sqrt(dispersion * self.largest_count)))
@@ -100,6 +104,7 @@ class DispersionMarginal(MarginalLikelihood):
 
     prior: ZellnerPrior | Normal
     scores_any_widths = True
+    least_batch_seconds = 0.05
 
     def __init__(
         self,
@@ -171,11 +176,18 @@ class DispersionMarginal(MarginalLikelihood):
     def classical(self, models: Models, r2: Floats) -> tuple[Floats, Floats, Floats]:
         """The likelihood ratio statistic for each column. Both models have their own best α."""
         r2, ratio, k = r2.copy(), np.zeros(len(models)), self.layout.widths_of(models)
-        base = self._maximum(self.layout.base[None], _log_maximum)[0]
         for rows, columns in self.by_width(models, padded=True):
             logs, r2[rows] = self._maximum(columns, _log_maximum)
-            ratio[rows] = 2 * np.maximum(logs - base, 0)
+            ratio[rows] = 2 * np.maximum(logs - self._base_maximum, 0)
         return r2, ratio / k, np.asarray(chdtrc(k, ratio), dtype=float)
+
+    def bounds_without(self) -> Floats:
+        def maximum_gain(columns: Ints) -> Floats:
+            return np.asarray(self._maximum(columns, _log_maximum)[0] - self._base_maximum)
+
+        # The base model pays for the prior on α, and another model may pay less.
+        price = self._maximum(self.layout.base[None], _log_marginal)[0] - self.log_base_marginal()
+        return np.asarray(self.typical.bounds_from(maximum_gain) + price)
 
     def surrogate(self, models: Models) -> MarginalLikelihood:
         return self.typical.surrogate(models)
@@ -212,6 +224,10 @@ class DispersionMarginal(MarginalLikelihood):
     def _maximum(self, columns: Ints, quantities: Quantities) -> Floats:
         curves = self.dispersion.explore(columns, quantities, maximise=True)
         return _at(curves, curves.joint(np.zeros_like).modes())
+
+    @cached_property
+    def _base_maximum(self) -> float:
+        return float(self._maximum(self.layout.base[None], _log_maximum)[0, 0])
 
     @cached_property
     def _base_score(self) -> float:

@@ -4,6 +4,7 @@ The g-priors use the base model's information (Sabanés Bové and Held 2011), wh
 can make collapse. So every model has a posterior mode, and separation is no special case.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
@@ -51,6 +52,7 @@ from bayesift.priors.normal import Normal
 _FEW_TERMS = 10  # for which all digits are worth their time
 _MOST_BOUNDED = 100  # columns
 _WIDEST_OFFSET = 50
+_LARGEST_SCORE = 1e9
 
 
 class LaplaceMarginal(MarginalLikelihood):
@@ -108,13 +110,13 @@ class LaplaceMarginal(MarginalLikelihood):
         return self.fitter.fit(columns, self.nodes(columns.shape[1]), self.tolerance).results
 
     def scores_of(self, columns: Ints, results: Floats) -> Scores:
-        gain = results[:, LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD]
+        gain = results[:, LOG_LIKELIHOOD] - self._zero[LOG_LIKELIHOOD]
         if isinstance(self.prior, Criterion):
             k = (columns[:, len(self.layout.base) :] >= 0).sum(axis=1)
             log_bayes_factor = gain - k * self.prior.cost(self.dimensions)
         else:
             which = LOG_MAXIMUM if isinstance(self.prior, EmpiricalBayes) else LOG_INTEGRAL
-            log_bayes_factor = results[:, which] - self._base_results[which]
+            log_bayes_factor = results[:, which] - self._zero[which]
         # The Wald statistic that the mode implies, which is what the rules for g know as the fit.
         g = np.exp(np.maximum(results[:, LOG_G], -30))
         wald = 2 * np.maximum(results[:, PENALTY], 0) * (1 + g) ** 2 / g
@@ -140,7 +142,7 @@ class LaplaceMarginal(MarginalLikelihood):
         return float(self._g_posterior(columns[None])[0] @ (1 / (1 + np.exp(-log_g))))
 
     def log_base_marginal(self) -> float:
-        return float(self.log_marginals(self._base_results[None])[0])
+        return float(self.log_marginals(self._zero[None])[0])
 
     def log_marginals(self, results: Floats) -> Floats:
         """With all constants. Under an information criterion, the prior is the flat one."""
@@ -162,16 +164,12 @@ class LaplaceMarginal(MarginalLikelihood):
         base, k = self._base_results[LOG_LIKELIHOOD], self.layout.widths_of(models)
         ratio = np.zeros(len(models))
         for rows, columns in self.by_width(models, padded=True):
-            ratio[rows] = 2 * np.maximum(self.maximum_gain(columns), 0)
+            ratio[rows] = 2 * np.maximum(self.maximum(columns) - base, 0)
         return (
             self.explained(base + ratio / 2),
             ratio / k,
             np.asarray(chdtrc(k, ratio), dtype=float),
         )
-
-    def maximum_gain(self, columns: Ints) -> Floats:
-        """The largest log likelihood of each model, less the base model's."""
-        return np.asarray(self.maximum(columns) - self._base_results[LOG_LIKELIHOOD])
 
     def maximum(self, columns: Ints) -> Floats:
         """The largest log likelihood of each model, without the constant."""
@@ -179,6 +177,9 @@ class LaplaceMarginal(MarginalLikelihood):
         return self._flat_fitter.fit(columns, nodes, 1e-3).results[:, LOG_LIKELIHOOD]
 
     def bounds_without(self) -> Floats:
+        return self.bounds_from(lambda columns: self.maximum(columns) - self._zero[LOG_LIKELIHOOD])
+
+    def bounds_from(self, maximum_gain: Callable[[Ints], Floats]) -> Floats:
         """No such model fits better than that of all the other terms, whatever the prior."""
         layout, bounds = self.layout, super().bounds_without()
         if len(layout.columns) > min(self.most_columns, _MOST_BOUNDED):
@@ -189,7 +190,7 @@ class LaplaceMarginal(MarginalLikelihood):
         for rows, columns in self.by_width(
             as_models(np.delete(terms, t) for t in terms), padded=True
         ):
-            gain = self.maximum_gain(columns)
+            gain = maximum_gain(columns)
             # A better fit can leave each flat coefficient many times more room.
             bounds[rows] = np.where(gain > -np.inf, gain + 3 * len(layout.base), np.inf)
         return bounds
@@ -213,6 +214,10 @@ class LaplaceMarginal(MarginalLikelihood):
         size = k + len(self.layout.base)
         one_pass = 5e-7 + len(self.likelihood.rows) * (2e-9 + 3e-11 * size**2) + 3e-10 * size**3
         return 1e-6 + self._passes * one_pass
+
+    @property
+    def score_offset(self) -> float:
+        return float(self._zero[LOG_LIKELIHOOD] - self._base_results[LOG_LIKELIHOOD])
 
     @property
     def origin(self) -> Floats:
@@ -271,6 +276,12 @@ class LaplaceMarginal(MarginalLikelihood):
     @cached_property
     def _base_results(self) -> Floats:
         return np.asarray(self.fitter.fit(self.layout.base[None], self._nodes, TIGHT).results[0])
+
+    @cached_property
+    def _zero(self) -> Floats:
+        """The results that score 0: the base model's, unless huge counts put it far behind."""
+        pilot = self.likelihood.derivatives(self.pilot_eta)[0].sum()
+        return np.asarray(np.maximum(self._base_results, pilot - _LARGEST_SCORE))
 
     def explained(self, log_likelihood: Floats) -> Floats:
         """The share of the base model's deviance."""

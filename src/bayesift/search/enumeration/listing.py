@@ -30,7 +30,7 @@ class ListSearch:
 
     def run(self, context: Context) -> SearchResult:
         # Short runs too need enough tasks to keep the threads busy.
-        seconds = min(_TASK_SECONDS, max(self.seconds / 24, 0.004))
+        seconds = min(_TASK_SECONDS, max(self.seconds / 24, self.marginal.least_batch_seconds))
         step = int(np.clip(seconds / self.per_model, 1, 4096))
         jobs = (
             models[start : start + step]
