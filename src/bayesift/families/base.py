@@ -1,6 +1,7 @@
 """What a family provides: its response, its marginal likelihood and its predictions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
 
 from bayesift.arrays import Floats, Ints
@@ -9,6 +10,7 @@ from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError, listing
 from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.hyperparameter import Estimate
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.noise import NoiseVariance
 from bayesift.posterior.predictive import Predictive
@@ -64,6 +66,10 @@ class Family(ABC):
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         """Refuse if some model of these columns has no proper posterior, and note near misses."""
         return []
+
+    def averaged_over(self, estimates: Mapping[str, Estimate]) -> "Family":
+        """The family of new rows, given the posterior of the parameters that it left open."""
+        return self
 
     @abstractmethod
     def predictive(self, posterior: Mixture) -> Predictive: ...

@@ -48,7 +48,9 @@ class GLMPredictive(Predictive):
             means, trials = self.mean_given(nodes, rows[some]), rows.trials[some, None]
             for end, q in enumerate(tails):
                 guess = (mean + ndtri(q) * sd)[some]
-                ends[some, end] = _count_quantile(self.family, means, weights, trials, q, guess)
+                ends[some, end] = _count_quantile(
+                    self.family, means, weights, trials, q, guess, sd[some] / 16
+                )
         return np.column_stack([mean, sd, ends])
 
     def log_score(self, rows: Rows) -> Floats:
@@ -94,12 +96,19 @@ class GLMPredictive(Predictive):
 
 
 def _count_quantile(
-    family: RowDistribution, means: Floats, weights: Floats, trials: Floats, q: float, guess: Floats
+    family: RowDistribution,
+    means: Floats,
+    weights: Floats,
+    trials: Floats,
+    q: float,
+    guess: Floats,
+    first_step: Floats,
 ) -> Floats:
     """The least count whose cdf reaches q: gallop away from the guess, and then bisect."""
     low, high = np.full(len(guess), -1.0), np.full(len(guess), np.inf)
-    trial, reach = np.floor(guess.clip(0, 1e15)), 1.0
-    while len(rows := np.flatnonzero((high - low > 1) & (low < 1e15))):
+    trial, reach = np.floor(guess.clip(0, 1e100)), np.ceil(first_step.clip(1, 1e100))
+    # Huge counts have no digits left for single steps.
+    while len(rows := np.flatnonzero((high - low > 1 + 1e-15 * low.clip(0)) & (low < 1e200))):
         enough = family.cdf(trial[rows, None], means[rows], trials[rows]) @ weights >= q
         high[rows[enough]], low[rows[~enough]] = trial[rows[enough]], trial[rows[~enough]]
         middle = np.floor((low + high) / 2)

@@ -1,7 +1,9 @@
 """Counts that vary more than their mean."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from bayesift.kernels.derivatives import by_lanes, logistic
 from bayesift.kernels.lanes import Lanes, spread
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.glm.dispersion import DispersionMarginal
+from bayesift.marginal.hyperparameter import Estimate
 from bayesift.priors.g import ZellnerPrior
 from bayesift.priors.normal import Normal
 
@@ -28,7 +31,10 @@ def _negative_binomial(
 
 @dataclass(frozen=True)
 class NegativeBinomial(GLM):
-    """The variance is mean + dispersion × mean². None estimates it; R's theta is its inverse."""
+    """The variance is mean + dispersion × mean². R's theta is the dispersion's inverse.
+
+    If it is None, each model integrates over it.
+    """
 
     dispersion: float | None = None
 
@@ -57,6 +63,13 @@ class NegativeBinomial(GLM):
             return DispersionMarginal(data, type(self), prior)
         return super().laplace(data, prior)
 
+    def averaged_over(self, estimates: Mapping[str, Estimate]) -> "NegativeBinomial":
+        if self.dispersion is not None:
+            return self
+        estimate = estimates["dispersion"]
+        members = map(NegativeBinomial, estimate.nodes.tolist())
+        return _Averaged(estimate.median, tuple(zip(estimate.weights, members, strict=True)))
+
     def variance(self, mean: Floats, trials: Floats) -> Floats:
         return mean + mean**2 / self._size
 
@@ -65,3 +78,20 @@ class NegativeBinomial(GLM):
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
         return beta_cdf(self._size, y + 1, self._size, mean)
+
+
+@dataclass(frozen=True)
+class _Averaged(NegativeBinomial):
+    """A mixture over the dispersion. The median's `derivatives` serve to place nodes."""
+
+    members: tuple[tuple[float, NegativeBinomial], ...] = ()
+
+    def variance(self, mean: Floats, trials: Floats) -> Floats:
+        return np.asarray(sum(w * own.variance(mean, trials) for w, own in self.members))
+
+    def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
+        return np.asarray(sum(w * own.cdf(y, mean, trials) for w, own in self.members))
+
+    def log_density(self, y: Floats, eta: Floats, trials: Floats) -> Floats:
+        logs = (np.log(w) + own.log_density(y, eta, trials) for w, own in self.members)
+        return np.asarray(reduce(np.logaddexp, logs))

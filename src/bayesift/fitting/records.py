@@ -12,6 +12,7 @@ from bayesift.design.data import ModelData
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
+from bayesift.marginal.hyperparameter import Estimate
 from bayesift.posterior.joint_inclusion import JointInclusion
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import Predictive
@@ -26,7 +27,7 @@ from bayesift.search.space import ModelSpace
 class FitRecord(ABC):
     data: ModelData
     family: Family  # as it was asked for, which is how a refit takes it
-    estimates: dict[str, float]  # of the parameters that it left open
+    estimates: dict[str, Estimate]  # of the parameters that it left open
     prior: Prior
     notes: tuple[str, ...]
     threads: int | None = field(default=None, kw_only=True)  # for whatever is worked out later
@@ -47,7 +48,8 @@ class FitRecord(ABC):
     @cached_property
     def fitted_family(self) -> Family:
         family: Any = self.family
-        return replace(family, **self.estimates) if self.estimates else self.family
+        medians = {name: estimate.median for name, estimate in self.estimates.items()}
+        return replace(family, **medians) if medians else self.family
 
     @property
     def event(self) -> str | None:
@@ -55,7 +57,7 @@ class FitRecord(ABC):
 
     @cached_property
     def predictive(self) -> Predictive:
-        return self.fitted_family.predictive(self.posterior)
+        return self.family.averaged_over(self.estimates).predictive(self.posterior)
 
     @cached_property
     def unused_terms(self) -> frozenset[str]:

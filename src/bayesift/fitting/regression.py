@@ -30,7 +30,8 @@ def fit_regression(
     log_marginals = LogMarginals(
         base + float(scores.log_bayes_factor[0]), base - marginal.score_offset
     )
-    estimates, on_estimates = marginal.estimates(model, np.ones(1))
+    estimates = marginal.estimates(model, np.ones(1))
+    notes += [estimate.note(name) for name, estimate in estimates.items()]
     g = None
     if isinstance(prior, SingleG) and len(columns):
         g = float(np.squeeze(prior.value(marginal.dimensions, len(columns), scores.fit)))
@@ -39,7 +40,7 @@ def fit_regression(
         family,
         estimates,
         prior,
-        (*data.notes, *notes, *on_estimates, *marginal.notes, *marginal.warnings),
+        (*data.notes, *notes, *marginal.notes, *marginal.warnings),
         terms,
         Mixture.of(marginal, model, np.ones(1), Workers(1)),
         float(scores.r2[0]),

@@ -29,8 +29,9 @@ def fit_selection(
     if not result.converged:
         warnings.append(result.notes[0])
     notes += collinearity_notes(data.partialled, layout.columns, data.encoding.coefficients)
-    estimates, on_estimates = marginal.estimates(result.sample, result.weights)
-    notes += [*on_estimates, *marginal.notes, *marginal.warnings, *result.notes]
+    estimates = marginal.estimates(result.sample, result.weights)
+    notes += [estimate.note(name) for name, estimate in estimates.items()]
+    notes += [*marginal.notes, *marginal.warnings, *result.notes]
     notes += untested_notes(layout, marginal.most_columns)
     record = SelectionRecord(
         data,

@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import CentredDesign, PartialledDesign
-from bayesift.marginal.hyperparameter import Hyperparameter
+from bayesift.marginal.hyperparameter import Estimate, Hyperparameter
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.priors.base import Dimensions, Prior
 
@@ -66,13 +66,6 @@ class MixtureBlock(NamedTuple):
         moved = [b._replace(fit=b.fit + start) for b, start in zip(blocks, starts, strict=False)]
         *arrays, df = zip(*moved, strict=True)
         return cls._make([*map(np.concatenate, arrays), df[0]])
-
-    def with_noise_times(self, factor: float) -> "MixtureBlock":
-        """The same distribution of β, written for a noise variance that is so much larger."""
-        scale = np.sqrt(factor)
-        return self._replace(
-            root=self.root / scale, theta=self.theta * scale, noise=self.noise * factor
-        )
 
 
 class MarginalLikelihood(ABC):
@@ -144,9 +137,9 @@ class MarginalLikelihood(ABC):
         """E[g / (1 + g)] in one model, if the prior has a g."""
         return None
 
-    def estimates(self, models: Models, weights: Floats) -> tuple[dict[str, float], list[str]]:
-        """Of the parameters that the family left open, over these models; and notes on them."""
-        return {}, []
+    def estimates(self, models: Models, weights: Floats) -> dict[str, Estimate]:
+        """Of the parameters that the family left open, averaged over these models."""
+        return {}
 
     def seconds_per_model(self, k: float) -> float:
         """A rough cost of `score` on one core, from operation counts."""

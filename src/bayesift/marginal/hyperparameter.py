@@ -73,6 +73,37 @@ class JointDensity(NamedTuple):
         return int(nodes[np.argmax(logs + rng.gumbel(size=len(nodes)))])
 
 
+class Estimate(NamedTuple):
+    """The posterior of a variance or the like, as it is reported and as predictions need it."""
+
+    median: float
+    lower: float  # of the 95% credible interval
+    upper: float
+    nodes: Floats  # a short quadrature rule
+    weights: Floats
+
+    @classmethod
+    def of(cls, values: Floats, masses: Floats) -> "Estimate":
+        """From a fine discrete distribution. The rule is Gauss's for the square root."""
+        order = np.argsort(values)
+        roots, masses = np.sqrt(values[order]), masses[order] / masses.sum()
+        quantiles = np.interp([0.5, 0.025, 0.975], masses.cumsum() - masses / 2, roots) ** 2
+        mean = masses @ roots
+        sd = np.sqrt(masses @ (roots - mean) ** 2)
+        # The nodes are the eigenvalues of multiplication by x, among the low polynomials.
+        powers = np.vander((roots - mean) / sd, min(int(40 * sd / mean) + 1, 6), increasing=True)
+        basis = np.linalg.qr(powers * np.sqrt(masses)[:, None])[0]
+        nodes, vectors = np.linalg.eigh((basis.T * roots) @ basis)
+        median, lower, upper = quantiles.tolist()
+        return cls(median, lower, upper, nodes**2, vectors[0] ** 2)
+
+    def note(self, name: str) -> str:
+        return (
+            f"The {name} is about {self.median:.3g}, with a 95% credible interval from "
+            f"{self.lower:.3g} to {self.upper:.3g}."
+        )
+
+
 class Hyperparameter(ABC, Generic[Conditional]):
     """Either each model's score integrates over t, or a search maximises over it."""
 

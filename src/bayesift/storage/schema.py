@@ -25,6 +25,7 @@ from bayesift.fitting.records import (
     SelectionRecord,
 )
 from bayesift.marginal.base import MixtureBlock
+from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.least_squares import ExactMoments
 from bayesift.posterior.joint_inclusion import TermCorrelation
 from bayesift.posterior.mixture import Mixture
@@ -108,7 +109,14 @@ _RESULT = record(
 )
 _CORRELATION = record(TermCorrelation, plain("terms", "correlation"))
 
-_FIT = {"data": _DATA, "family": _FAMILY, "estimates": mapping(), "prior": _PRIOR, "notes": _TUPLE}
+_ESTIMATE = record(Estimate, plain("median", "lower", "upper", "nodes", "weights"))
+_FIT = {
+    "data": _DATA,
+    "family": _FAMILY,
+    "estimates": mapping(_ESTIMATE),
+    "prior": _PRIOR,
+    "notes": _TUPLE,
+}
 _REGRESSION = {
     "terms": PLAIN,
     "mixture": _MIXTURE,

@@ -18,7 +18,13 @@ from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import RowDistribution
 from bayesift.marginal.glm.pilot import pilot_model
 from bayesift.marginal.global_g import GlobalG
-from bayesift.marginal.hyperparameter import Hyperparameter, Interpolant, JointDensity, explore
+from bayesift.marginal.hyperparameter import (
+    Estimate,
+    Hyperparameter,
+    Interpolant,
+    JointDensity,
+    explore,
+)
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.priors.g import Criterion, EmpiricalBayes, ZellnerPrior
 from bayesift.priors.normal import Normal
@@ -49,7 +55,8 @@ class Dispersion(Hyperparameter[LaplaceMarginal]):
         self.largest_count = float(rows.y.max())
         nonzero = max(float(rows.weights @ (rows.y > 0)), 8)
         self.spacing = (2 * nonzero) ** -0.2  # A quartic is then good to 0.003 in the log.
-        self.step = self.spacing / min(max(round(self.spacing * np.sqrt(nonzero) / 2.5), 1), 3)
+        # Posteriors mix over a finer lattice, up to where its steps no longer show in their sd.
+        self.step = self.spacing / min(np.ceil(self.spacing * np.sqrt(nonzero) / 2.2), 3)
         self.lattice = np.arange(0, self.t_of(_LARGEST), self.spacing)
         self._settle()
 
@@ -127,7 +134,6 @@ class DispersionMarginal(MarginalLikelihood):
         return Scores(logs - self._base_score, r2, fit)
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
-        """The conditionals' components, each with its α as the `noise`."""
         dispersion, joint = self.dispersion, self.dispersion.joint(columns)
         t = np.arange(0, joint.high.max() + dispersion.step / 2, dispersion.step)
         logs = joint.log_density(t[None]) - np.log(2) * (t == 0)  # the trapezoid rule
@@ -135,29 +141,19 @@ class DispersionMarginal(MarginalLikelihood):
         blocks = []
         for at in np.unique(node):
             own, part = model[node == at], share[node == at]
-            conditional = dispersion.given(t[at])
-            block = conditional.block(columns[own], weights[own] * part, np.rint(atoms[own] * part))
-            blocks.append(block.with_noise_times(float(dispersion.value(t[at]))))
+            job = columns[own], weights[own] * part, np.rint(atoms[own] * part)
+            blocks.append(dispersion.given(t[at]).block(*job))
         return MixtureBlock.joined(blocks)
 
-    def estimates(self, models: Models, weights: Floats) -> tuple[dict[str, float], list[str]]:
+    def estimates(self, models: Models, weights: Floats) -> dict[str, Estimate]:
         _, kept, shares = stratify(weights[None], np.full(1, _MODELS_FOR_ESTIMATE))
-        edges, masses = [], []
+        values, masses = [], []
         for rows, columns in self.by_width(models[kept], padded=True):
-            t, logs = self.dispersion.joint(columns).midpoints().grid(512)
-            edges.append(t.ravel())
+            joint = self.dispersion.joint(columns)._replace(nodes=max(64, 2048 // len(kept)))
+            t, logs = joint.midpoints().grid()
+            values.append(self.dispersion.value(t).ravel())
             masses.append((softmax(logs, axis=1) * shares[rows, None]).ravel())
-        t, mass = np.concatenate(edges), np.concatenate(masses)
-        order = np.argsort(t)
-        quantiles = np.interp(
-            [0.025, 0.5, 0.975], (mass[order].cumsum() - mass[order] / 2), t[order]
-        )
-        lower, median, upper = self.dispersion.value(quantiles)
-        note = (
-            f"The dispersion is about {median:.3g}, with a 95% credible interval from {lower:.3g} "
-            f"to {upper:.3g}. The variance is mean + dispersion × mean²."
-        )
-        return {"dispersion": float(median)}, [note]
+        return {"dispersion": Estimate.of(np.concatenate(values), np.concatenate(masses))}
 
     def shrinkage(self, columns: Ints) -> float | None:
         if self.typical.shrinkage(columns) is None:

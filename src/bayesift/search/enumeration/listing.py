@@ -32,11 +32,7 @@ class ListSearch:
         # Short runs too need enough tasks to keep the threads busy.
         seconds = min(_TASK_SECONDS, max(self.seconds / 24, self.marginal.least_batch_seconds))
         step = int(np.clip(seconds / self.per_model, 1, 4096))
-        jobs = (
-            models[start : start + step]
-            for models in self._worth_scoring()
-            for start in range(0, len(models), step)
-        )
+        jobs = _in_batches(self._worth_scoring(), step)
         self.space.log_priors(as_models([[]]))  # Compile here, where Ctrl-C can reach.
         sums = add_up(_sum_models, (self.marginal, self.space), jobs, self.models, step, context)
         return replace(sums, log_unseen=self.log_skipped).result()
@@ -60,6 +56,18 @@ class ListSearch:
             skipped = at_most < threshold
             self.log_skipped = np.logaddexp.reduce(at_most[skipped], initial=self.log_skipped)
             yield models[~skipped]
+
+
+def _in_batches(lists: Iterator[Models], size: int) -> Iterator[Models]:
+    """Short lists are joined, since each call of a costly evidence has its overhead."""
+    left = next(lists)
+    for models in lists:
+        left = np.concatenate([left, models])
+        while len(left) > size:
+            yield left[:size]
+            left = left[size:]
+    if len(left):
+        yield left
 
 
 def list_models(space: ModelSpace, max_size: int) -> Iterator[Models]:
