@@ -202,7 +202,10 @@ def test_overdispersion_is_caught_and_its_remedy_keeps_noise_out():
         )
     fit = bs.select("Days ~ .", table, family="negative-binomial")
     assert fit.inclusion.filter(like="z").max() < 0.25
-    assert 1 / fit.family.dispersion == pytest.approx(1.27, abs=0.1)
+    # R's theta for the likeliest model, and for that of all real terms
+    assert 1 / fit.family.dispersion == pytest.approx(1.157, abs=0.1)
+    real = fit.model(["Eth", "Sex", "Age", "Lrn"])
+    assert 1 / real.family.dispersion == pytest.approx(1.27, abs=0.1)
 
 
 @pytest.mark.parametrize(("n", "p", "rate"), [(40, 35, 0.5), (2000, 12, 0.01)])
