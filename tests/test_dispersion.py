@@ -286,3 +286,19 @@ def test_counts_that_are_no_longer_whole_numbers_are_refused():
         bs.select(X, y * 1e17, family=FAMILY)
     with pytest.raises(bs.BayesiftError, match=r"'trials' .* at most 9e\+15"):
         bs.select(X, y, trials=np.full(20, 1e17))
+
+
+def test_sampling_agrees_with_enumeration():
+    X, y = simulated(60, 2, 0.3, p=7, slopes=(0.6, 0.25, 0.15))
+    sampled, exact = (
+        bs.select(X, y, family=FAMILY, method=method, tolerance=0.01)
+        for method in ("mcmc", "exact")
+    )
+    assert_allclose(sampled.inclusion, exact.inclusion, 0, 0.03)
+    assert sampled.family.dispersion == pytest.approx(exact.family.dispersion, rel=0.03)
+
+
+def test_high_counts_do_not_make_the_model_prior_bolder():
+    X, y = simulated(12, 8, 0.5, p=10, slopes=(0,))
+    counts, gaussian = bs.select(X, y, family=FAMILY), bs.select(X, np.log(y))
+    assert_allclose(counts._record.prior_inclusion, gaussian._record.prior_inclusion)

@@ -96,7 +96,7 @@ class Fitter:
     ) -> Iterator[tuple[slice, ColumnSet, Ints]]:
         """Runs of models, the columns that they use, and their places among those."""
         own = models[low:high]
-        if self._whole is None or len(models) == 1:
+        if len(models) == 1 or self._whole is None:
             used = np.r_[self.base, np.setdiff1d(own[own >= 0], self.base)]
             if len(used) > max(_COLUMNS_AT_ONCE, 3 * own.shape[1]):
                 middle = (low + high) // 2
@@ -118,7 +118,8 @@ class Fitter:
     def _whole(self) -> tuple[ColumnSet, Ints] | None:
         """All columns ready for the kernel, unless that would take much time or memory."""
         width = len(self.likelihood.scale)
-        if width > _KEPT_COLUMNS or width * len(self.likelihood.rows) > _KEPT_CELLS:
+        most = 2 * _COLUMNS_AT_ONCE if self.like else _KEPT_COLUMNS  # One of many is used less.
+        if width > most or width * len(self.likelihood.rows) > _KEPT_CELLS:
             return None
         coefficients = np.r_[self.base, np.setdiff1d(np.arange(width), self.base)]
         columns = self.column_set(coefficients)
