@@ -14,7 +14,7 @@ DESIGNS = {  # rows, columns, the first column's effect, the log mean and the di
     "small": (15, 6, 0.0, 2.0, 0.5),
     "small-effect": (15, 7, 0.8, 2.0, 0.5),
     "small-high": (15, 6, 0.0, 6.0, 0.2),
-    "wide": (30, 28, 0.0, 5.0, 0.5),
+    "wide": (12, 10, 0.0, 5.0, 0.5),
 }
 NEW_ROWS = 20
 

@@ -47,10 +47,6 @@ class NegativeBinomial(GLM):
             check_number("dispersion", self.dispersion)
 
     @property
-    def estimates_dispersion(self) -> bool:
-        return self.dispersion is None
-
-    @property
     def log_dispersion(self) -> float:
         return math.log(self.dispersion or 1)
 

@@ -48,10 +48,6 @@ class RowDistribution(ABC):
     def log_dispersion(self) -> float:
         return 0.0
 
-    @property
-    def estimates_dispersion(self) -> bool:
-        return False
-
     def effective_n(self, rows: Rows) -> float:
         """At most how many Gaussian rows these are worth: few, if events are rare."""
         return float(4 * rows.weights @ rows.y)
