@@ -17,6 +17,7 @@ from .io import read_table as read_table
 from .moments import Moments as Moments
 from .priors import AIC as AIC
 from .priors import BIC as BIC
+from .priors import Adaptive as Adaptive
 from .priors import Bernoulli as Bernoulli
 from .priors import BetaBinomial as BetaBinomial
 from .priors import EmpiricalBayes as EmpiricalBayes

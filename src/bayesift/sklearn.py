@@ -18,7 +18,6 @@ from bayesift.families import FAMILIES, Binomial, Family, Gaussian, as_family
 from bayesift.fitting.options import SelectOptions, SubsetOptions
 from bayesift.fitting.records import SelectionRecord
 from bayesift.io import Table
-from bayesift.io.limits import memory
 from bayesift.parallel import Workers
 from bayesift.priors import Normal
 from bayesift.results.selection import Selection
@@ -57,23 +56,15 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
         return self.selections_[0]
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> tuple[Any, Any, Any]:
-        """X, y and precision weights. Whole weights are counts, and any others are relative."""
+        """X, y and the weights, without the rows that have none."""
         X, y = validate_data(self, X, y, ensure_min_samples=2, **_ARRAY, **checks)
         if sample_weight is None:
             return X, y, None
         weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not weights.any():
             raise BayesiftError("Every sample_weight is zero, so there is nothing to fit.")
-        if (weights % 1).any():
-            kept = weights > 0
-            return X[kept], y[kept], weights[kept] / weights[kept].mean()
-        if 8 * weights.sum() * (1 + X.size / len(y)) > memory() / 4:
-            raise BayesiftError(
-                f"Whole sample weights are counts, and {weights.sum():.3g} rows would not fit in "
-                "memory. If the weights are only relative, divide them by their sum."
-            )
-        rows = np.repeat(np.arange(len(y)), weights.astype(int))
-        return X[rows], y[rows], None
+        kept = weights > 0
+        return X[kept], y[kept], weights[kept]
 
     def _named(self, X: Any) -> Any:
         """As a `Table`, which is taken as it is, so that every feature keeps its place."""
@@ -92,9 +83,12 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
         if self.n_jobs is not None and self.n_jobs < 0:
             threads = min(threads, Workers().count)  # In a joblib worker, its share of the cores.
         shared = {name: getattr(self, name) for name in options_of(SubsetOptions)}
-        options = SelectOptions(
-            **shared, weights=weights, family=family, seed=seed, threads=threads
-        )
+        options = SelectOptions(**shared, family=family, seed=seed, threads=threads)
+        if weights is not None and (weights % 1).any():
+            options.weights = weights / weights.mean()
+            options.weight_type = family.default_weight_type
+        elif weights is not None:
+            options.weights, options.weight_type = weights, "frequency"
         fits = [self._select(X, y, options).without_rows() for y in outcomes]
         self.selections_ = [Selection(fit) for fit in fits]
         self.inclusion_ = np.max([fit.coefficient_inclusion[1:] for fit in fits], axis=0)
@@ -115,15 +109,17 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
         if exact and len(np.unique(y)) <= len(always) + 1:
             # Enough features fit a few distinct rows exactly, however often each is repeated.
             rows, copy_of = np.unique(np.column_stack([dense(X), y]), axis=0, return_inverse=True)
-            if len(rows) <= len(always) + 1 < X.shape[1] and len(rows) < len(y):
-                merged = replace(options, weights=np.bincount(copy_of.ravel(), options.weights))
+            n = options.weights.sum() if options.weight_type == "frequency" else len(y)
+            if len(rows) <= len(always) + 1 < X.shape[1] and len(rows) < n:
+                weights = np.bincount(copy_of.ravel(), options.weights)
+                merged = replace(options, weights=weights, weight_type="precision")
                 return self._select(rows[:, :-1], rows[:, -1], merged)
         # The priors go unused below, so try them on noise: bad ones are errors on any data.
         trial = search_models(replace(spec, outcome=default_rng(0).normal(size=len(y))), options)
         # As the noise vanishes, the posterior settles on the features that give y exactly.
         noise = _NOISE_FLOOR * float(y.std() if exact else abs(y[0]) or 1)
         known = replace(options, prior=Normal(sd=1, noise_sd=noise), model_prior="uniform")
-        fit = search_models(spec, replace(known, always=always, max_size=0))
+        fit = search_models(spec, replace(known, always=always, max_size=0, errors=None))
         size = len(fit.data.layout.always) - len(trial.data.layout.always)
         found = f"y is an exact function of {listing(exact)}"
         advice = "On real data, look for a feature that was computed from y."

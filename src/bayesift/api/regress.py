@@ -8,6 +8,7 @@ from bayesift.errors import warn
 from bayesift.fitting.options import RegressOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.regression import fit_regression
+from bayesift.fitting.robust import choose_errors
 from bayesift.priors import as_prior
 from bayesift.results.regression import Regression
 
@@ -19,9 +20,12 @@ def regress(spec: ModelSpec, options: RegressOptions) -> Regression:
     The `always` terms and the intercept form the base model, which has a flat prior and is what
     the Bayes factor compares with. For a Gaussian outcome the posterior is exact.
     """
-    prior = as_prior(options.prior)
+    prior = as_prior("reference" if options.prior is None else options.prior)
     data, family = prepare(spec, options, prior.centring(False, True))
+    adapts = options.prior is None or prior.adapts
+    choice = choose_errors(data, family, prior, options.errors, adapts)
+    data = choice.applied_to(data)
     record, warnings = fit_regression(data.guarded(), family, prior, np.arange(len(data.layout)))
-    for warning in warnings:
+    for warning in [*choice.warnings, *warnings]:
         warn(warning)
     return Regression(record)

@@ -1,20 +1,27 @@
 """Each term alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
 from bayesift.api.arguments import takes
 from bayesift.arrays import Floats
+from bayesift.design.data import ModelData
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import check_number, warn
+from bayesift.families import Family
 from bayesift.fitting.options import ScreenOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors
+from bayesift.fitting.robust import choose_errors
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.g_priors import GPriorMarginal
-from bayesift.priors import Uniform, as_prior
+from bayesift.priors import Prior, Uniform, as_prior
+
+_LOG_SPACING = 0.4
 
 
 @takes(ScreenOptions)
@@ -27,24 +34,55 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     prior = Priors(as_prior(options.prior), Uniform()).prior
     prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
     data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
-    marginal, layout, notes = family.marginal(data, prior), data.layout, list(data.notes)
-    for warning in marginal.warnings:
+    choice, layout = choose_errors(data, family, prior, options.errors, prior.adapts), data.layout
+    marginal = family.marginal(data, prior)
+    warnings = [*choice.warnings, *marginal.warnings]
+    for warning in warnings:
         warn(warning)
 
+    if choice.sandwich is None or not len(layout):
+        scores = _scores(marginal)
+    else:
+        scores = _robust_scores(data, family, prior, choice.strength)
+    columns = ["r2", "f", "p_value", "log_bayes_factor"]
+    table = pd.DataFrame(scores.T, pd.Index(layout.names, name="term"), columns)
+    table["inclusion"] = expit(table["log_bayes_factor"] + prior_log_odds)
+    if len(layout) + len(layout.always) < len(layout.reported):
+        table = table.reindex([name for name in layout.reported if name not in layout.always])
+        table = table.fillna({"inclusion": 0})
+    notes = [*data.notes, *choice.notes, *marginal.notes, *warnings]
+    table.attrs = {"notes": notes, "n_rows": data.n_rows}
+    return table
+
+
+def _scores(marginal: MarginalLikelihood) -> Floats:
+    """r2, f, the p value and the log Bayes factor, of shape (4, terms)."""
     log_bayes_factor, r2 = _single_columns(marginal)
     rest = np.flatnonzero(np.isnan(r2))
     log_bayes_factor[rest], r2[rest], _ = marginal.score(rest[:, None])
     log_bayes_factor += marginal.score_offset
-    r2, f, p_value = marginal.classical(np.arange(len(layout))[:, None], r2)
-    table = pd.DataFrame(
-        {"r2": r2, "f": f, "p_value": p_value, "log_bayes_factor": log_bayes_factor},
-        index=pd.Index(layout.names, name="term"),
-    ).assign(inclusion=expit(log_bayes_factor + prior_log_odds))
-    if len(layout) + len(layout.always) < len(layout.reported):
-        table = table.reindex([name for name in layout.reported if name not in layout.always])
-        table = table.fillna({"inclusion": 0})
-    table.attrs = {"notes": [*notes, *marginal.notes, *marginal.warnings], "n_rows": data.n_rows}
-    return table
+    return np.array([*marginal.classical(np.arange(len(r2))[:, None], r2), log_bayes_factor])
+
+
+def _robust_scores(data: ModelData, family: Family, prior: Prior, strength: float) -> Floats:
+    """Each term's likelihood is tempered by its own design effect, as in a robust score test.
+
+    The scores, with the log of the p value, are nearly linear in the factor, so a few will do.
+    """
+    sandwich = family.sandwich(data.base_alone())
+    factors = sandwich.design_effects(data.layout) ** -strength
+    low, high = factors.min() / 1.001, factors.max()
+    nodes = np.geomspace(low, high, 2 + int(np.log(high / low) / _LOG_SPACING))
+    total = np.zeros((4, len(factors)))
+    for node, unit in zip(nodes, np.eye(len(nodes)), strict=True):
+        if (shares := np.interp(factors, nodes, unit)).any():
+            adjustment = sandwich.tempered(np.full(len(sandwich.rows), node), strength)
+            scores = _scores(family.marginal(replace(data, adjustment=adjustment), prior))
+            with np.errstate(divide="ignore"):
+                scores[2] = np.log(scores[2])
+            total += shares * np.where(shares > 0, scores, 0)
+    total[2] = np.exp(total[2])
+    return total
 
 
 def _single_columns(marginal: MarginalLikelihood) -> tuple[Floats, Floats]:

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from bayesift.api.arguments import takes
+from bayesift.design.data import ModelData
 from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.errors import warn
 from bayesift.families import Family
 from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors, SelectionRecord
+from bayesift.fitting.robust import choose_errors
 from bayesift.fitting.selection import fit_selection
 from bayesift.io import Table
 from bayesift.moments import Moments
@@ -39,20 +41,24 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
     with single_threaded_blas(), progress_bar(options.progress) as report:
         centring = priors.prior.centring(True, options.heredity)
         data, family = prepare(spec, options, centring, options.groups, options.heredity)
+        choice = choose_errors(data, family, priors.prior, options.errors, priors.prior.adapts)
+        data = choice.applied_to(data)
         checkpoint = NoCheckpoint()
         if options.checkpoint is not None:
             from bayesift.search.enumeration.checkpoint import Checkpoint
 
-            checkpoint = Checkpoint(options.checkpoint, data, (priors, family))
+            checkpoint = Checkpoint(
+                options.checkpoint, data, (priors, family, data.outcome.weight_type, options.errors)
+            )
         context = Context(workers, report, checkpoint)
         record, warnings = fit_selection(data, family, priors, search, context)
-    for warning in warnings:
+    for warning in [*choice.warnings, *warnings]:
         warn(warning)
-    return replace(record, call=_printed_call(spec, options, priors)).guarded()
+    return replace(record, call=_printed_call(spec, options, priors, data)).guarded()
 
 
-def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors) -> str:
-    """The Python that repeats the fit. The priors are spelled out even if they are the defaults."""
+def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors, data: ModelData) -> str:
+    """The Python that repeats the fit. It spells out the priors, and what was chosen for it."""
     table = "table" if spec.formula or isinstance(spec.outcome, str) else "X"
     if isinstance(spec.data, Moments):
         table = spec.data.origin
@@ -64,6 +70,10 @@ def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors) -> st
     for role, value in spec.companions.items():
         arguments.append(f"{role}={value!r}" if isinstance(value, str) else f"{role}={role}")
     spelled = {"prior": priors.prior, "model_prior": priors.model_prior}
+    if data.outcome.weight_type == "sampling":
+        options = replace(options, weight_type="sampling")
+    if data.adjustment is not None and data.adjustment.strength == 1:
+        options = replace(options, errors="robust")
     rest = changed_fields(options, but=[*spelled, *COMPANIONS, *options_of(RunOptions)])
     if isinstance(options.family, Family) and not changed_fields(options.family):
         rest["family"] = options.family.name  # Its class need not be in `bs`.

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 from bayesift.cli.flags import pop_reading, split_lists
 from bayesift.design.spec import COMPANIONS
 from bayesift.errors import BayesiftError, NeedsRows
+from bayesift.fitting.robust import ROBUST_NEEDS_ROWS, check_errors
 from bayesift.io import Table, read_chunks, read_table
 from bayesift.moments import Moments
 from bayesift.priors import as_model_prior, as_prior
@@ -36,7 +37,11 @@ def fit_file(
     if (target is None) == (formula is None):
         raise BayesiftError('Name the outcome with either --target y or --formula "y ~ a + b".')
     reading = pop_reading(flags)
-    for name, check in {"prior": as_prior, "model_prior": as_model_prior}.items():
+    for name, check in {
+        "prior": as_prior,
+        "model_prior": as_model_prior,
+        "errors": check_errors,
+    }.items():
         if name in flags:
             check(flags[name])  # A slip should not wait for a large file to be read.
 
@@ -49,6 +54,8 @@ def fit_file(
         rows = {name: options.pop(name) for name in _OF_THE_PASS if name in flags}
         for role in options.keys() & COMPANIONS:
             raise NeedsRows(f"An outcome with {role} cannot be streamed.")
+        if options.get("errors") == "robust":
+            raise NeedsRows(ROBUST_NEEDS_ROWS)
         keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))
         family = options.get("family")
         given: Any = dict(formula=formula, keep=keep, family=family, reading=reading, **rows)

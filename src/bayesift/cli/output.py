@@ -68,6 +68,7 @@ def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
     return {
         "outcome": fit.outcome,
         "family": fit.family.name,
+        "errors": fit.errors,
         "event": fit.event,
         "n_rows": fit.n_rows,
         **own,

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesift.arrays import Floats
+from bayesift.design.adjustment import Adjustment
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts
 from bayesift.design.encoding import Encoding
 from bayesift.design.fingerprint import Fingerprint
@@ -29,6 +30,7 @@ class ModelData:
     fingerprint: Fingerprint
     products: CrossProducts | None
     standardised: bool = False  # from correlations alone, so nothing can be predicted
+    adjustment: Adjustment | None = None  # for robust errors
     rows: Rows | None = None  # never stored
     checksum: Floats | None = None  # of a large X, which is the caller's own array and may change
 
@@ -38,6 +40,18 @@ class ModelData:
             raise BayesiftError(_NEEDS_ROWS)
         design = CentredDesign(self.products, self.encoding.intercept)
         return PartialledDesign(design, self.layout.base)
+
+    @property
+    def errors(self) -> str:
+        return "normal" if self.adjustment is None else "robust"
+
+    def adjusted(self) -> "ModelData":
+        """What the models are fitted to: these data, or their stand-ins under robust errors."""
+        if self.adjustment is None:
+            return self
+        if self.adjustment.rows is not None:
+            return replace(self, adjustment=None, rows=self.adjustment.rows, checksum=None)
+        return replace(self, adjustment=None, products=self.adjustment.products)
 
     def require_rows(self) -> Rows:
         """The rows, if they are still here and still as they were fitted."""
@@ -58,7 +72,13 @@ class ModelData:
 
     def without_rows(self) -> "ModelData":
         products = self.products if isinstance(self.products, QRCrossProducts) else None
-        return replace(self, products=products, rows=None, checksum=None)
+        adjustment = None if self.adjustment is None else self.adjustment.without_rows()
+        return replace(self, products=products, adjustment=adjustment, rows=None, checksum=None)
+
+    def base_alone(self) -> "ModelData":
+        none, edges = self.layout.columns[:0], self.layout.edges[:1]
+        bare = replace(self.layout, names=(), edges=edges, columns=none, parents={}, stage=none)
+        return replace(self, layout=bare)
 
 
 def _checksum(X: Matrix) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts
+from bayesift.design.source import Matrix, dense
 
 COLLINEAR = 1e-14
 """A column is collinear with others if they leave less than this share of its sum of squares."""
@@ -25,6 +26,14 @@ class CentredDesign:
         self.centre, self.y_centre = centre[:-1], float(centre[-1])
         self._centred = centred
         self._leading = (mean - centre)[None] * np.sqrt(products.weight)
+
+    def of_rows(self, X: Matrix, indices: Ints) -> Floats:
+        """Those columns of the rows themselves, centred alike, of shape (columns, rows)."""
+        own = indices - self.intercept
+        block = np.ones((len(indices), X.shape[0]))
+        block[own >= 0] = dense(X[:, own[own >= 0]]).T
+        block -= self.centre[indices, None]
+        return block
 
     def with_row(self, row: Floats) -> "CentredDesign":
         """With one more observation, given as its columns and then y."""

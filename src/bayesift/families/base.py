@@ -11,6 +11,7 @@ from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError, listing
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.hyperparameter import Estimate
+from bayesift.marginal.sandwich import Sandwich
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.noise import NoiseVariance
 from bayesift.posterior.predictive import Predictive
@@ -62,6 +63,16 @@ class Family(ABC):
     @abstractmethod
     def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
         """Scores models under this prior. What cannot be served is refused, before any work."""
+
+    def sandwich(self, data: ModelData) -> Sandwich:
+        """Gives robust errors, and says whether the residuals call for them."""
+        raise BayesiftError(
+            f"The {self.name} family cannot take errors='robust' or sampling weights."
+        )
+
+    def checks_variance(self, data: ModelData) -> bool:
+        """Is the sandwich asked for a misfit, when the caller has not named the errors?"""
+        return False
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         """Refuse if some model of these columns has no proper posterior, and note near misses."""

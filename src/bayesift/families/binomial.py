@@ -77,4 +77,4 @@ class Binomial(GLM):
         return float(min(trials / 2, 2 * events, 2 * (trials - events)))
 
     def overdispersion_remedy(self, trials: Floats) -> str | None:
-        return None if trials.max() == 1 else "Give every row the weight 1 / that factor."
+        return None if trials.max() == 1 else "Use errors='robust'."

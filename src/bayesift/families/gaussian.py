@@ -12,7 +12,9 @@ from bayesift.families.base import Family
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.conjugate import ConjugateMarginal
 from bayesift.marginal.g_priors import GPriorMarginal
+from bayesift.marginal.gaussian_sandwich import GaussianSandwich
 from bayesift.marginal.normal import NormalMarginal
+from bayesift.marginal.sandwich import Sandwich
 from bayesift.marginal.shifted import ShiftedGPriorMarginal
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.noise import NoiseVariance
@@ -35,9 +37,12 @@ class Gaussian(Family):
             data.require_rows()
         if not prior.has_proper_noise:
             check_varies(data)
+        if data.adjustment is not None:
+            prior.check_takes_robust_errors()
+        observed, data = data.partialled.columns, data.adjusted()
         match prior:
             case Normal():
-                return NormalMarginal(data.encoding, data.layout, data.partialled, prior)
+                return NormalMarginal(data.encoding, data.layout, data.partialled, prior, observed)
             case NormalInverseGamma():
                 return ConjugateMarginal(data, prior)
             case GPrior() if prior.mean != 0:
@@ -45,6 +50,11 @@ class Gaussian(Family):
             case ZellnerPrior():
                 return GPriorMarginal(data.layout, data.partialled, prior, len(data.layout.columns))
         raise prior.unsuited_to(self.name)
+
+    def sandwich(self, data: ModelData) -> Sandwich:
+        check_varies(data)
+        check_leaks(data, data.layout.columns)
+        return GaussianSandwich(data)
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         return [] if prior.has_proper_noise else check_leaks(data, columns)

@@ -13,6 +13,8 @@ from bayesift.families.glm_predictive import GLMPredictive
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import RowDistribution
+from bayesift.marginal.glm.sandwich import GLMSandwich
+from bayesift.marginal.sandwich import Sandwich
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import Predictive
 from bayesift.priors.base import Prior
@@ -20,6 +22,7 @@ from bayesift.priors.g import GPrior, ZellnerPrior
 from bayesift.priors.normal import Normal
 
 LARGEST_COUNT = 9e15  # just under 2⁵³
+_WIDEST_OFFSET = 50
 
 
 class GLM(RowDistribution, Family):
@@ -43,22 +46,42 @@ class GLM(RowDistribution, Family):
         for name, counts in (outcome.name, rows.y), ("trials", rows.trials):
             refuse(counts > LARGEST_COUNT, name, counts, rows.index, need)
 
-    def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
-        if self.is_constant(data.require_rows()):
+    def check_rows(self, data: ModelData) -> None:
+        rows = data.require_rows()
+        if self.is_constant(rows):
             raise BayesiftError(
                 f"The outcome {data.outcome.name!r} is constant, so there is nothing to explain."
             )
+        if np.ptp(rows.offset) > _WIDEST_OFFSET:
+            raise BayesiftError(
+                f"The offset spans {np.ptp(rows.offset):,.0f} on the link scale. Is it an exposure "
+                "whose log is meant? Write offset='log(name)'."
+            )
+
+    def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
+        self.check_rows(data)
         match prior:
             case GPrior() if prior.mean != 0:
                 raise BayesiftError(
                     "A g-prior's mean needs a Gaussian outcome. Use Normal(mean=...)."
                 )
             case ZellnerPrior() | Normal(noise_sd=None):
-                return self.laplace(data, prior)
+                return self.laplace(data.adjusted(), prior)
         raise prior.unsuited_to(self.name)
 
     def laplace(self, data: ModelData, prior: ZellnerPrior | Normal) -> MarginalLikelihood:
         return LaplaceMarginal(data, self, prior)
+
+    def sandwich(self, data: ModelData) -> Sandwich:
+        self.check_rows(data)
+        return GLMSandwich(data, self.settled(data))
+
+    def settled(self, data: ModelData) -> RowDistribution:
+        """With an estimate in place of any parameter that was left open."""
+        return self
+
+    def checks_variance(self, data: ModelData) -> bool:
+        return self.overdispersion_remedy(data.require_rows().trials) is not None
 
     def predictive(self, posterior: Mixture) -> Predictive:
         return GLMPredictive(posterior, self)

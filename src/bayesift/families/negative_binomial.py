@@ -15,9 +15,9 @@ from bayesift.families.glm import GLM
 from bayesift.kernels.derivatives import by_lanes, logistic
 from bayesift.kernels.lanes import Lanes, spread
 from bayesift.marginal.base import MarginalLikelihood
-from bayesift.marginal.glm.dispersion import DispersionMarginal
+from bayesift.marginal.glm.dispersion import Dispersion, DispersionMarginal
 from bayesift.marginal.hyperparameter import Estimate
-from bayesift.priors.g import ZellnerPrior
+from bayesift.priors.g import ZellnerPrior, ZellnerSiow
 from bayesift.priors.normal import Normal
 
 
@@ -58,6 +58,13 @@ class NegativeBinomial(GLM):
         if self.dispersion is None:
             return DispersionMarginal(data, type(self), prior)
         return super().laplace(data, prior)
+
+    def settled(self, data: ModelData) -> "NegativeBinomial":
+        if self.dispersion is not None:
+            return self
+        dispersion = Dispersion(data, type(self), ZellnerSiow())
+        mode = dispersion.joint(dispersion.typical.pilot[None]).mode()
+        return type(self)(float(dispersion.value(mode)))
 
     def averaged_over(self, estimates: Mapping[str, Estimate]) -> "NegativeBinomial":
         if self.dispersion is not None:

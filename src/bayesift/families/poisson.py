@@ -40,4 +40,4 @@ class Poisson(GLM):
         return np.asarray(pdtr(y, mean))
 
     def overdispersion_remedy(self, trials: Floats) -> str:
-        return "Use family='negative-binomial'."
+        return "Use family='negative-binomial' or errors='robust'."

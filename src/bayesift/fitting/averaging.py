@@ -1,5 +1,6 @@
 """What is averaged over the models that a search found, beyond their inclusion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,6 +44,7 @@ class LazyAverages:
     space: ModelSpace
     result: SearchResult
     threads: int | None
+    r2: Callable[[Models], Floats] | None = None  # if the marginal's own is not that of the rows
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -59,7 +61,8 @@ class LazyAverages:
         # The search's own ranking can be slightly off, so score a few more.
         models = self.result.sample[self.result.top[: n + 20]]
         scores = self.marginal.score(models)
-        return np.array([scores.log_bayes_factor, scores.r2, self.space.log_priors(models)])
+        r2 = scores.r2 if self.r2 is None else self.r2(models)
+        return np.array([scores.log_bayes_factor, r2, self.space.log_priors(models)])
 
     def settled(self) -> Averages:
         return Averages(self.mixture, self.correlation, self.top_scores(TOP_MODELS))

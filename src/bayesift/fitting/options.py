@@ -18,8 +18,13 @@ _COLUMN = "A column, a call such as log(n), or in Python an array."
 class CommonOptions:
     """Of `select`, `regress`, `screen` and the estimators."""
 
-    prior: Annotated[Prior | str, f"On the coefficients: {_PRIORS} or g=100."] = "zellner-siow"
+    prior: Annotated[Prior | str, f"On the coefficients: {_PRIORS} or g=100."] = "adaptive"
     always: Annotated[Names, "Terms that every model holds, with a flat prior."] = ()
+    errors: Annotated[
+        str | None,
+        "normal takes the family's variance at its word, and robust allows any pattern of "
+        "variance. By default, unless a prior is named, over-dispersed counts get robust ones.",
+    ] = None
 
 
 @dataclass(kw_only=True)
@@ -87,8 +92,10 @@ class SelectOptions(RunOptions, SubsetOptions, ModelOptions):
 @dataclass(kw_only=True)
 class RegressOptions(ModelOptions):
     prior: Annotated[
-        Prior | str, f"On the coefficients: reference (least squares), {_PRIORS} or g=100."
-    ] = "reference"
+        Prior | str | None,
+        f"On the coefficients: reference (least squares), {_PRIORS} or g=100. By default "
+        "reference, with errors that suit the table.",
+    ] = None  # type: ignore[assignment]
 
 
 @dataclass(kw_only=True)

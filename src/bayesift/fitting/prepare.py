@@ -18,6 +18,7 @@ from bayesift.design.weights import settle_weights
 from bayesift.errors import BayesiftError
 from bayesift.families import Family, as_family, implied_family
 from bayesift.fitting.options import ModelOptions
+from bayesift.fitting.robust import check_errors
 from bayesift.moments import Moments
 
 _CENTRED = (
@@ -35,6 +36,7 @@ def prepare(
 ) -> tuple[ModelData, Family]:
     if not isinstance(groups, Mapping | None):
         raise BayesiftError(f"groups must look like {{'name': ['a', 'b']}}, not {groups!r}.")
+    check_errors(options.errors)
     family, always = as_family(options.family), as_names(options.always)
     products: CrossProducts
     if isinstance(spec.data, Moments):
@@ -72,6 +74,6 @@ def prepare(
         fingerprint,
         products,
         standardised,
-        rows,
+        rows=rows,
     )
     return data, family

@@ -9,6 +9,7 @@ from bayesift.design.partialling import COLLINEAR
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.families import Family
 from bayesift.fitting.records import LogMarginals, RegressionRecord
+from bayesift.fitting.robust import observed_r2
 from bayesift.marginal.base import as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
@@ -32,6 +33,7 @@ def fit_regression(
     )
     estimates = marginal.estimates(model, np.ones(1))
     notes += [estimate.note(name) for name, estimate in estimates.items()]
+    r2 = scores.r2 if data.adjustment is None else observed_r2(data, family, model)
     g = None
     if isinstance(prior, SingleG) and len(columns):
         g = float(np.squeeze(prior.value(marginal.dimensions, len(columns), scores.fit)))
@@ -43,7 +45,7 @@ def fit_regression(
         (*data.notes, *notes, *marginal.notes, *marginal.warnings),
         terms,
         Mixture.of(marginal, model, np.ones(1), Workers(1)),
-        float(scores.r2[0]),
+        float(r2[0]),
         g,
         marginal.shrinkage(np.r_[data.layout.base, columns]),
         None if isinstance(prior, Reference) else log_marginals,

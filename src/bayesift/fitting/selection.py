@@ -1,5 +1,7 @@
 """From data and priors to the posterior over models."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesift.design.collinearity import collinearity_notes, untested_notes
@@ -8,6 +10,7 @@ from bayesift.errors import BayesiftError
 from bayesift.families import Family
 from bayesift.fitting.averaging import LazyAverages
 from bayesift.fitting.records import Priors, SelectionRecord
+from bayesift.fitting.robust import observed_r2
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.priors.g import Criterion
 from bayesift.search.context import Context
@@ -33,6 +36,7 @@ def fit_selection(
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     notes += [*marginal.notes, *marginal.warnings, *result.notes]
     notes += untested_notes(layout, marginal.most_columns)
+    r2 = None if data.adjustment is None else partial(observed_r2, data, family)
     record = SelectionRecord(
         data,
         family,
@@ -43,7 +47,7 @@ def fit_selection(
         options,
         space,
         result,
-        LazyAverages(marginal, space, result, threads),
+        LazyAverages(marginal, space, result, threads, r2),
         score_offset=marginal.score_offset,
         threads=threads,
     )

@@ -55,17 +55,22 @@ class NormalMarginal(MarginalLikelihood):
     prior: Normal
 
     def __init__(
-        self, encoding: Encoding, layout: TermLayout, partialled: PartialledDesign, prior: Normal
+        self,
+        encoding: Encoding,
+        layout: TermLayout,
+        partialled: PartialledDesign,
+        prior: Normal,
+        observed: CentredDesign,
     ) -> None:
+        """The prior takes its default scales from the `observed` columns."""
         self.layout, self.partialled, self.prior = layout, partialled, prior
-        self.columns = columns = partialled.columns
-        products = columns.products
-        spread = products.squares[-1] * (columns.squares[-1] > 0) / products.weight
+        self.columns, products = partialled.columns, observed.products
+        spread = products.squares[-1] * (observed.squares[-1] > 0) / products.weight
         sd_y = float(np.sqrt(spread * products.n / max(1, products.n - 1)))
-        self.slab = Slab.of(prior, encoding, layout, columns, sd_y)
+        self.slab = Slab.of(prior, encoding, layout, observed, sd_y)
         if self.slab.proper[layout.base].any():
             # The intercept's prior is about x = 0, so centring would change it.
-            self.columns = CentredDesign(products, intercept=True, centred=False)
+            self.columns = CentredDesign(self.columns.products, intercept=True, centred=False)
         self.flat = layout.base[~self.slab.proper[layout.base]]
         self.effective_n = partialled.df + 1
         self.most_columns = len(layout.columns)

@@ -8,6 +8,7 @@ from bayesift.priors.g import (
     AIC,
     BIC,
     G_RULES,
+    Adaptive,
     EmpiricalBayes,
     GPrior,
     HyperG,
@@ -24,6 +25,7 @@ from bayesift.signatures import as_python
 __all__ = [
     "AIC",
     "BIC",
+    "Adaptive",
     "Bernoulli",
     "BetaBinomial",
     "EmpiricalBayes",
@@ -44,6 +46,7 @@ __all__ = [
 ]
 
 PRIORS: dict[str, Prior] = {
+    "adaptive": Adaptive(),
     "zellner-siow": ZellnerSiow(),
     **{rule: GPrior(rule) for rule in G_RULES},
     "hyper-g": HyperG(),

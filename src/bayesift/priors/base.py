@@ -1,7 +1,7 @@
 """What all priors on coefficients share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,19 @@ ByCoefficient = float | Sequence[float] | Mapping[str, float]
 class Prior:
     """A prior on the coefficients of a model."""
 
+    adapts: ClassVar[bool] = False  # the model may be changed to suit the table
+
     @property
     def has_proper_noise(self) -> bool:
         """Does it say how large the noise is, instead of giving σ² the prior 1/σ²?"""
         return False
+
+    def check_takes_robust_errors(self) -> None:
+        if self.has_proper_noise:
+            raise BayesiftError(
+                f"This {type(self).__name__} prior states the size of the noise, so it cannot take "
+                "errors='robust' or sampling weights, which learn that from the residuals."
+            )
 
     def centring(self, selecting: bool, heredity: bool) -> Centring:
         """What must be centred, for this prior not to depend on the coding."""

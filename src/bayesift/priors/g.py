@@ -125,7 +125,7 @@ class MixtureOfG(ZellnerPrior):
 
 @dataclass(frozen=True)
 class ZellnerSiow(MixtureOfG):
-    """A Cauchy prior on the coefficients: g ~ InverseGamma(1/2, scale² n / 2). The default."""
+    """A Cauchy prior on the coefficients: g ~ InverseGamma(1/2, scale² n / 2)."""
 
     scale: float = 1
 
@@ -135,6 +135,13 @@ class ZellnerSiow(MixtureOfG):
     def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
         log_rate = np.log(self.scale**2 * dimensions.n / 2) - t
         return np.logaddexp(0, t), (log_rate - np.log(np.pi)) / 2 - np.exp(log_rate)
+
+
+@dataclass(frozen=True)
+class Adaptive(ZellnerSiow):
+    """The default: Zellner–Siow, with robust errors if counts or trials are over-dispersed."""
+
+    adapts = True
 
 
 def _hyper_g(a: float, t: Floats) -> Floats:

@@ -34,6 +34,11 @@ class Fit(ReprMixin):
         return self._record.fitted_family
 
     @property
+    def errors(self) -> str:
+        """Either "normal", where the family's variance was taken at its word, or "robust"."""
+        return self._record.data.errors
+
+    @property
     def outcome(self) -> str:
         """The outcome's name."""
         return self._record.data.outcome.name

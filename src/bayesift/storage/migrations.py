@@ -17,6 +17,7 @@ def _from_format_1(content: Any) -> Any:
     data["fingerprint"] = sums | {"shape": None, "order": None}
     migrate_expressions(data)
     data["outcome"]["weight_type"] = "precision"
+    data["adjustment"] = None
     new = {"data": data, "family": family, "estimates": [], "notes": fit["_notes"]}
     if kind == "Regression":
         new |= {key: fit[key] for key in ("prior", "r2", "g")}

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from bayesift.archive import PLAIN, Codec, mapping, optional, plain, record, sequence
+from bayesift.design.adjustment import Adjustment, Overdispersion
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding, Term, Variable
@@ -86,12 +87,18 @@ _LAYOUT = record(
     | {**plain("edges", "columns"), "parents": mapping(_TUPLE), "stage": PLAIN},
 )
 _PRODUCTS = record(QRCrossProducts, plain("n", "weight", "log_weights", "mean", "root"))
+_OVERDISPERSION = optional(record(Overdispersion, plain("scale", "slope")))
+_ADJUSTMENT = record(
+    Adjustment,
+    plain("strength", "fingerprint")
+    | {"overdispersion": _OVERDISPERSION, "products": optional(_PRODUCTS)},
+)
 _DATA = record(
     ModelData,
     {"encoding": _ENCODING, "outcome": _OUTCOME, "layout": _LAYOUT}
     | {"n_rows": PLAIN, "notes": _TUPLE}
     | {"fingerprint": record(Fingerprint, plain("rows", "weights", "outcome", "shape", "order"))}
-    | {"products": optional(_PRODUCTS), "standardised": PLAIN},
+    | {"products": optional(_PRODUCTS), "standardised": PLAIN, "adjustment": optional(_ADJUSTMENT)},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))

@@ -124,6 +124,7 @@ def _certainty(fit: SelectionRecord) -> Iterator[str]:
 def _settings(fit: SelectionRecord) -> dict[str, str]:
     return {
         "Kind of outcome": spelled(fit.fitted_family),
+        "Errors": fit.data.errors,
         "Prior on the effects": spelled(fit.priors.prior),
         "Prior on which terms are in": spelled(fit.priors.model_prior),
         "Search": "exact"

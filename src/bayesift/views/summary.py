@@ -122,6 +122,12 @@ def findings(fit: SelectionRecord) -> list[str]:
     return sentences
 
 
+def _family(fit: FitRecord) -> str:
+    if fit.data.adjustment is None:
+        return f"Family {fit.family.name}"
+    return f"Family {fit.family.name} with {fit.data.errors} errors"
+
+
 def method(fit: SelectionRecord) -> str:
     how = "exact, over all models"
     if fit.result.method == "mcmc":
@@ -129,7 +135,7 @@ def method(fit: SelectionRecord) -> str:
         how = f"sampled, {state} (largest error {fit.result.error.max():.2g})"
     return (
         f"{count(fit.data.n_rows, 'row')}, {count(len(fit.data.layout), 'candidate term')}; {how}. "
-        f"Family {fit.family.name}, prior {name_of(fit.priors.prior)}, "
+        f"{_family(fit)}, prior {name_of(fit.priors.prior)}, "
         f"model prior {name_of(fit.priors.model_prior)}."
     )
 
@@ -207,9 +213,7 @@ def of_selection(fit: SelectionRecord, most: int = MOST_ROWS) -> Summary:
 
 
 def of_regression(fit: RegressionRecord) -> Summary:
-    lead = [
-        f"{count(fit.data.n_rows, 'row')}. Family {fit.family.name}, prior {name_of(fit.prior)}."
-    ]
+    lead = [f"{count(fit.data.n_rows, 'row')}. {_family(fit)}, prior {name_of(fit.prior)}."]
     facts = [f"R² is {fit.r2:.4g}."] if np.isfinite(fit.r2) else []
     if (noise := fit.family.noise_variance(fit.posterior)) is not None:
         facts.append(f"The noise sd is about {number(np.sqrt(noise.median()))}.")

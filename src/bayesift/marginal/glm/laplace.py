@@ -13,7 +13,6 @@ from scipy.special import chdtrc, softmax
 from bayesift.arrays import Floats, Ints, inverse_of
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import CentredDesign
-from bayesift.errors import BayesiftError
 from bayesift.kernels.laplace import (
     LOG_G,
     LOG_INTEGRAL,
@@ -51,7 +50,6 @@ from bayesift.priors.normal import Normal
 
 _FEW_TERMS = 10  # for which all digits are worth their time
 _MOST_BOUNDED = 100  # columns
-_WIDEST_OFFSET = 50
 _LARGEST_SCORE = 1e9
 
 
@@ -69,11 +67,6 @@ class LaplaceMarginal(MarginalLikelihood):
     ) -> None:
         """`like` differs only in a parameter of the family, and lends its pilot and columns."""
         layout, rows = data.layout, data.require_rows()
-        if np.ptp(rows.offset) > _WIDEST_OFFSET:
-            raise BayesiftError(
-                f"The offset spans {np.ptp(rows.offset):,.0f} on the link scale. Is it an exposure "
-                "whose log is meant? Write offset='log(name)'."
-            )
         self.layout, self.partialled, self.prior = layout, data.partialled, prior
         self.columns, self.slab = data.partialled.columns, None
         if isinstance(prior, Normal):

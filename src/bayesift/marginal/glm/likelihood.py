@@ -10,7 +10,6 @@ import numpy as np
 from bayesift.arrays import Floats, Ints
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.rows import Rows
-from bayesift.design.source import dense
 from bayesift.kernels.derivatives import Derivatives
 
 
@@ -82,10 +81,7 @@ class Likelihood:
 
     def design(self, columns: Ints) -> Floats:
         """Of shape (columns, rows)."""
-        own = columns - self.columns.intercept
-        block = np.ones((len(columns), len(self.rows)))
-        block[own >= 0] = dense(self.rows.X[:, own[own >= 0]]).T
-        block -= self.columns.centre[columns, None]
+        block = self.columns.of_rows(self.rows.X, columns)
         block /= self.scale[columns, None]
         return block
 

@@ -1,0 +1,202 @@
+"""How often does a default fit select noise, find a real effect, and cover it?
+
+    python benchmarks/calibration.py [TABLES] [SCENARIO ...]
+
+A scenario draws a table with a known truth, and gives the options that its owner would pass. The
+outcome is `y`. The column `real` has the coefficient EFFECT on the link scale, the columns whose
+names start with `noise` have none, and any others may have either. To add a scenario, write a
+function under `@scenario`.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy.special import expit
+
+import bayesift as bs
+
+EFFECT = 0.4
+Drawn = tuple[pd.DataFrame, dict[str, Any]]
+SCENARIOS: dict[str, Callable[[Generator], Drawn]] = {}
+
+
+def scenario(draw: Callable[[Generator], Drawn]) -> Callable[[Generator], Drawn]:
+    SCENARIOS[draw.__name__.replace("_", "-")] = draw
+    return draw
+
+
+def predictors(rng: Generator, n: int, noise: int = 6) -> pd.DataFrame:
+    """Standard normal columns, correlated at 0.2."""
+    X = 0.2**0.5 * rng.normal(size=(n, 1)) + 0.8**0.5 * rng.normal(size=(n, 1 + noise))
+    return pd.DataFrame(X, columns=["real", *(f"noise{j}" for j in range(noise))])
+
+
+def with_rare_dummies(rng: Generator, table: pd.DataFrame, rows: int) -> pd.DataFrame:
+    return table.assign(
+        **{f"noise{j}": 1.0 * (rng.permutation(len(table)) < rows) for j in (0, 1, 2)}
+    )
+
+
+def binary(rng: Generator, table: pd.DataFrame, rest: Any) -> pd.DataFrame:
+    return table.assign(y=rng.binomial(1, expit(rest + EFFECT * table["real"])))
+
+
+def counts(rng: Generator, table: pd.DataFrame, rest: Any, spread: float = 0) -> pd.DataFrame:
+    """Poisson counts whose rates have log-normal noise with a mean of 1."""
+    noise = spread * rng.normal(size=len(table)) - spread**2 / 2
+    return table.assign(y=rng.poisson(np.exp(rest + EFFECT * table["real"] + noise)))
+
+
+def sample(rng: Generator, population: pd.DataFrame, chance: Any) -> Drawn:
+    kept = rng.random(len(population)) < chance
+    return population.assign(w=1 / chance)[kept], {"weights": "w", "weight_type": "sampling"}
+
+
+def balanced(table: pd.DataFrame) -> Drawn:
+    weights = 1 / table.groupby("y")["y"].transform("size")
+    return table.assign(w=weights), {"weights": "w"}
+
+
+@scenario
+def clean_binary(rng: Generator) -> Drawn:
+    return binary(rng, predictors(rng, 400), -0.3), {}
+
+
+@scenario
+def rare_events(rng: Generator) -> Drawn:
+    return binary(rng, predictors(rng, 8000), -4.8), {}
+
+
+@scenario
+def survey_weights(rng: Generator) -> Drawn:
+    table = binary(rng, predictors(rng, 1200), -0.7)
+    return table.assign(w=300 * rng.gamma(1.2, size=1200)), {"weights": "w"}
+
+
+@scenario
+def balancing_weights(rng: Generator) -> Drawn:
+    return balanced(binary(rng, predictors(rng, 1500), -2.8))
+
+
+@scenario
+def balancing_with_rare_dummies(rng: Generator) -> Drawn:
+    return balanced(binary(rng, with_rare_dummies(rng, predictors(rng, 1500), 20), -2.8))
+
+
+@scenario
+def case_control(rng: Generator) -> Drawn:
+    population = binary(rng, predictors(rng, 30_000), -5)
+    return sample(rng, population, np.where(population["y"], 1, 0.015))
+
+
+@scenario
+def oversampled_stratum(rng: Generator) -> Drawn:
+    population = predictors(rng, 20_000).assign(noise0=rng.binomial(1, 0.03, 20_000))
+    return sample(rng, binary(rng, population, -0.5), np.where(population["noise0"], 0.8, 0.03))
+
+
+@scenario
+def sampled_by_outcome(rng: Generator) -> Drawn:
+    population = predictors(rng, 5000)
+    population["y"] = EFFECT * population["real"] + rng.normal(size=5000)
+    return sample(rng, population, 0.02 + 0.12 * expit(2 * population["y"]))
+
+
+@scenario
+def clean_counts(rng: Generator) -> Drawn:
+    return counts(rng, predictors(rng, 100), 0.7), {"family": "poisson"}
+
+
+@scenario
+def clean_sparse_counts(rng: Generator) -> Drawn:
+    return counts(rng, predictors(rng, 3000), -3.3), {"family": "poisson"}
+
+
+@scenario
+def slightly_over_dispersed(rng: Generator) -> Drawn:
+    return counts(rng, predictors(rng, 100), 1, 0.35), {"family": "poisson"}
+
+
+@scenario
+def over_dispersed(rng: Generator) -> Drawn:
+    return counts(rng, predictors(rng, 250), 1.5, 0.8), {"family": "poisson"}
+
+
+@scenario
+def over_dispersed_few_rows(rng: Generator) -> Drawn:
+    return counts(rng, predictors(rng, 30), 4, 0.4), {"family": "poisson"}
+
+
+@scenario
+def over_dispersed_strong_effect(rng: Generator) -> Drawn:
+    table = predictors(rng, 400).assign(strong=rng.normal(size=400))
+    return counts(rng, table, 2 + 1.2 * table["strong"], 0.5), {"family": "poisson"}
+
+
+@scenario
+def over_dispersed_rare_dummies(rng: Generator) -> Drawn:
+    table = with_rare_dummies(rng, predictors(rng, 250), 5)
+    return counts(rng, table, 1.5, 0.8), {"family": "poisson"}
+
+
+@scenario
+def over_dispersed_wide(rng: Generator) -> Drawn:
+    return counts(rng, predictors(rng, 150, 200), 2, 0.5), {"family": "poisson", "tolerance": 0.05}
+
+
+@scenario
+def unequal_exposure(rng: Generator) -> Drawn:
+    table = predictors(rng, 300).assign(years=rng.lognormal(0, 1.3, 300))
+    options = {"family": "poisson", "offset": "log(years)"}
+    return counts(rng, table, 1 + np.log(table["years"]), 0.4), options
+
+
+@scenario
+def unequal_trials(rng: Generator) -> Drawn:
+    table = predictors(rng, 150).assign(n=rng.geometric(rng.choice([0.2, 0.01], 150)))
+    mean = expit(-0.5 + EFFECT * table["real"])
+    chance = rng.beta(12 * mean, 12 * (1 - mean))
+    return table.assign(y=rng.binomial(table["n"], chance)), {"trials": "n"}
+
+
+@scenario
+def weighted_negative_binomial(rng: Generator) -> Drawn:
+    table = counts(rng, predictors(rng, 400, 4), 1, 0.7).assign(w=rng.gamma(1.5, size=400))
+    return table, {"family": "negative-binomial", "weights": "w"}
+
+
+@scenario
+def unequal_noise(rng: Generator) -> Drawn:
+    table = predictors(rng, 300)
+    noise = np.exp(0.5 * table["noise0"]) * rng.normal(size=300)
+    return table.assign(y=EFFECT * table["real"] + noise), {"errors": "robust"}
+
+
+def rates(name: str, tables: int) -> "pd.Series[float]":
+    """Shares of the tables. The noise columns are judged by the likeliest of them."""
+    rows = []
+    for seed in range(tables):
+        table, options = SCENARIOS[name](np.random.default_rng(seed))
+        fit = bs.select("y ~ .", table, threads=1, **options)
+        noise, real = fit.inclusion.filter(like="noise").max(), fit.summary().loc["real"]
+        rows.append(
+            {
+                "noise > 0.5": noise > 0.5,
+                "noise > 0.95": noise > 0.95,
+                "found": real["inclusion"] > 0.5,
+                "covered": real["lower"] <= EFFECT <= real["upper"],
+                "robust": fit.errors == "robust",
+            }
+        )
+    return pd.DataFrame(rows).mean()
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or SCENARIOS:
+        shares = rates(name, int(sys.argv[1]) if sys.argv[1:] else 200)
+        cells = (f"{what} {share:6.1%}" for what, share in shares.items())
+        print(f"{name:30}", *cells, sep="  ", flush=True)

@@ -1,0 +1,28 @@
+"""What robust errors change: the models are fitted to stand-ins for the rows or their sums."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from bayesift.arrays import Floats
+from bayesift.design.cross_products import CrossProducts, QRCrossProducts
+from bayesift.design.rows import Rows
+
+
+class Overdispersion(NamedTuple):
+    """A count's variance is the family's times scale + slope × the count's size."""
+
+    scale: float = 1.0
+    slope: float = 0.0
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    strength: float  # from 0 for the family's own errors to 1 for the sandwich's
+    fingerprint: Floats  # Marginal likelihoods are comparable only if they share it.
+    overdispersion: Overdispersion | None = None
+    products: CrossProducts | None = None
+    rows: Rows | None = None  # never stored
+
+    def without_rows(self) -> "Adjustment":
+        products = self.products if isinstance(self.products, QRCrossProducts) else None
+        return replace(self, products=products, rows=None)

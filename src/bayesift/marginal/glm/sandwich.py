@@ -1,0 +1,133 @@
+"""Robust errors for a generalised linear model.
+
+A normal likelihood around the estimate would fail for a group without events, so the real one is
+kept. Each row is tempered by the ratio of the naive to the robust variance of its η, which is exact
+for separate groups. Then the coefficients are mapped linearly so that the curvature is the
+sandwich's in every direction (Chandler and Bate 2007). That is a model with other columns and
+another offset.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints, inverse_of
+from bayesift.design.adjustment import Adjustment, Overdispersion
+from bayesift.design.data import ModelData
+from bayesift.design.source import dense
+from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
+from bayesift.marginal.glm.overdispersion import Residuals, variance_curve
+from bayesift.marginal.glm.pilot import BaseFit
+from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
+
+
+class GLMSandwich(Sandwich):
+    def __init__(self, data: ModelData, family: RowDistribution) -> None:
+        super().__init__(data)
+        self.family = family
+        if data.outcome.weight_type == "sampling":
+            # Scale them by the rows that carry the information, such as a study's few cases.
+            likelihood = Likelihood(family, self.rows, self.columns)
+            mean = likelihood.mean(np.full(len(self.rows), likelihood.average_eta))
+            squares = self.rows.weights * (self.rows.y - mean) ** 2 + 1e-300
+            self.sampling_weights = self.rows.weights / np.average(
+                self.rows.weights, weights=squares
+            )
+            self.rows = replace(self.rows, weights=self.sampling_weights)
+        self.likelihood = Likelihood(family, self.rows, self.columns)
+
+    @property
+    def most_columns(self) -> float:
+        return self.family.effective_n(replace(self.rows, weights=self.frequencies)) / 2
+
+    def misfit(self) -> Misfit | None:
+        remedy = self.family.overdispersion_remedy(self.rows.trials)
+        residuals = self._residuals(self.reference)
+        if remedy is None or not (strength := residuals.strength):
+            return None
+        finding = (
+            f"Over-dispersion: {self.data.outcome.name!r} varies about {residuals.ratio:,.2f} "
+            f"times as much as the {self.family.name} family allows."
+        )
+        return Misfit(strength, finding, remedy)
+
+    def fit(self, columns: Ints) -> ReferenceFit:
+        """At the mode of a prior that is worth one observation, which separation cannot escape."""
+        eta = self._base.mode(columns, self._base.n)
+        _, score, information = self.likelihood.derivatives(eta)
+        information += 1e-12 * self._base.information
+        return ReferenceFit(columns, self.likelihood.design(columns).T, eta, score, information)
+
+    def floor(self, fit: ReferenceFit) -> Floats:
+        residuals = self._residuals(fit)
+        scale, slope = residuals.overdispersion()
+        information = self.likelihood.information(fit.eta) + 1e-12 * self._base.information
+        return information * self._expected_weights(fit) * (scale + slope * residuals.size)
+
+    def tempered(self, factors: Floats, strength: float) -> Adjustment:
+        rows = replace(self.rows, weights=self.rows.weights * factors)
+        overdispersion = None
+        if self.family.overdispersion_remedy(rows.trials) is not None:
+            scale, slope = self._residuals(self.reference).overdispersion()
+            overdispersion = Overdispersion(1 + strength * (scale - 1), strength * slope)
+        return Adjustment(strength, self.fingerprint, overdispersion, rows=rows)
+
+    def with_covariance(self, strength: float) -> Adjustment:
+        fit, factors, intercept = self.reference, self.row_factors**strength, self.columns.intercept
+        rows = replace(self.rows, weights=self.rows.weights * factors)
+        likelihood = Likelihood(self.family, rows, self.columns)
+        eta = BaseFit(likelihood, self.data.layout.base).mode(fit.columns, self._base.n)
+        information = likelihood.derivatives(eta)[2] + 1e-12 * factors * self._base.information
+        have = root_of(fit.basis, information)
+        want = root_of(self.covariance(-strength / 2), np.ones(len(have)))
+        if intercept:  # Its column must stay a constant, so the weights see to its curvature.
+            ratio = want[0, 0] / have[0, 0]
+            factors, have = factors * ratio**2, have * ratio
+        # Of all the maps that give this curvature, take the one that moves the least.
+        slopes, turn = slice(int(intercept), None), np.eye(len(have))
+        left, _, right = np.linalg.svd((have @ inverse_of(want))[slopes, slopes])
+        turn[slopes, slopes] = left @ right
+        change = fit.basis @ (inverse_of(have) @ turn @ want - np.eye(len(have)))
+        X = dense(rows.X)
+        X = X + change @ fit.coordinates(X - self.columns.centre[slopes])
+        offset = rows.offset + eta - fit.eta - change @ fit.coordinates(fit.eta)
+        rows = replace(rows, X=X, offset=offset, weights=self.rows.weights * factors)
+        return replace(self.tempered(factors, strength), rows=rows)
+
+    @cached_property
+    def _base(self) -> BaseFit:
+        return BaseFit(self.likelihood, self.data.layout.base)
+
+    def _residuals(self, fit: ReferenceFit) -> Residuals:
+        rows, mean = self.rows, self.likelihood.mean(fit.eta)
+        weights = self.frequencies * self.sampling_weights
+        precision = rows.weights / weights
+        slope, bend = variance_curve(self.family, mean, rows.trials)
+        size = self.likelihood.information(fit.eta) / rows.weights * (1 + bend)
+        return Residuals(
+            rows.y - mean,
+            self.family.variance(mean, rows.trials) / precision,
+            slope / precision,
+            bend / precision,
+            size,
+            self.leverage(fit),
+            weights,
+        )
+
+    def _expected_weights(self, fit: ReferenceFit) -> Floats:
+        """Each row's sampling weight, averaged over its outcomes by their squared residuals.
+
+        Weights may depend on the outcome, as in a case-control study. A group without events then
+        shows nothing of the weight that an event would have had.
+        """
+        rows, weights = self.rows, self.sampling_weights
+        if self.data.outcome.weight_type != "sampling":
+            return weights
+        has_event = np.where(rows.y > 0, 1.0, 0.0)
+        apart = has_event - fit.design @ np.linalg.lstsq(fit.design, has_event)[0]
+        ratio = np.exp(apart @ np.log(weights) / max(apart @ apart, 0.5))
+        mean = self.likelihood.mean(fit.eta)
+        none = mean**2 * self.family.cdf(np.zeros(len(rows)), mean, rows.trials)
+        none = np.minimum(none / (self.family.variance(mean, rows.trials) + 1e-300), 1)
+        return np.asarray(weights / ratio**has_event * (none + (1 - none) * ratio))

@@ -1,0 +1,198 @@
+"""Robust errors: give the likelihood the curvature that a sandwich covariance calls for.
+
+A reference model is fitted once. With H its information and M the variance of its score, its
+estimate has the covariance H⁻¹ M H⁻¹. All is worked out in a basis in which H is the identity, so
+that M is both the covariance and its ratio to the one that the family claims.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
+from bayesift.design.adjustment import Adjustment
+from bayesift.design.collinearity import forward_path
+from bayesift.design.cross_products import ImplicitCrossProducts
+from bayesift.design.data import ModelData
+from bayesift.design.layout import TermLayout
+from bayesift.design.partialling import CentredDesign, PartialledDesign, independent
+
+_MOST_COLUMNS = 500  # of a full model that serves as the reference
+_MOST_CELLS = 50_000_000
+_CELLS_AT_ONCE = 2**22
+_FEW_ROWS = 12  # too few for forward selection to tell effects from noise
+_MOST_LEVERAGE = 0.95
+
+
+class Misfit(NamedTuple):
+    """How the residuals contradict the family's variance."""
+
+    strength: float  # how far robust errors are called for, up to 1
+    finding: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class ReferenceFit:
+    """One model at its estimate, by row. Scores and information have the weights in them."""
+
+    columns: Ints  # the base first
+    design: Floats  # (rows, columns)
+    eta: Floats
+    score: Floats
+    information: Floats
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Combinations of each column and those before it, orthonormal under the information."""
+        return self.design @ inverse_of(root_of(self.design, self.information))
+
+    @cached_property
+    def variance(self) -> Floats:
+        """Of each row's η, if the family is right."""
+        return np.asarray(np.einsum("ij,ij->i", self.basis, self.basis))
+
+    def coordinates(self, vectors: Floats) -> Floats:
+        return np.asarray((self.basis.T * self.information) @ vectors)
+
+
+def root_of(design: Floats, weights: Floats) -> Floats:
+    """The Cholesky factor of design' diag(weights) design."""
+    root = triangular_factor(design * np.sqrt(weights)[:, None])
+    return np.asarray(root * np.sign(np.diag(root))[:, None])
+
+
+class Sandwich(ABC):
+    """Nothing is fitted until it is asked for."""
+
+    def __init__(self, data: ModelData) -> None:
+        self.data, self.rows, self.columns = data, data.require_rows(), data.partialled.columns
+        weights, ones = self.rows.weights, np.ones(len(self.rows))
+        self.frequencies = weights if data.outcome.weight_type == "frequency" else ones
+        self.sampling_weights = weights if data.outcome.weight_type == "sampling" else ones
+
+    @abstractmethod
+    def fit(self, columns: Ints) -> ReferenceFit: ...
+
+    @abstractmethod
+    def floor(self, fit: ReferenceFit) -> Floats:
+        """The variance of each row's score under a smooth model, which holds where rows are few."""
+
+    @abstractmethod
+    def tempered(self, factors: Floats, strength: float) -> Adjustment:
+        """Each row's log likelihood times its factor."""
+
+    @abstractmethod
+    def with_covariance(self, strength: float) -> Adjustment:
+        """Give the full model the covariance to this power, and leave its estimate where it is."""
+
+    @property
+    @abstractmethod
+    def most_columns(self) -> float:
+        """That the rows can determine well enough to leave residuals that mean something."""
+
+    def misfit(self) -> Misfit | None:
+        return None
+
+    def adjustment(self, strength: float) -> Adjustment:
+        if self.has_full_model:
+            return self.with_covariance(strength)
+        # The other columns are unrelated to the noise as far as is known, so they get its average.
+        fit, factors = self.reference, self.row_factors
+        noise = max(factors**2 @ self.meat(fit), factors**2 @ self.floor(fit))
+        return self.tempered((factors * (factors @ fit.information) / noise) ** strength, strength)
+
+    @cached_property
+    def has_full_model(self) -> bool:
+        layout, n = self.data.layout, self.data.n_rows
+        width = len(layout.base) + len(layout.columns)
+        most = min(self.most_columns, _MOST_COLUMNS, _MOST_CELLS / len(self.rows))
+        return not len(layout) or (width <= most and (width <= n or n <= _FEW_ROWS))
+
+    @cached_property
+    def reference(self) -> ReferenceFit:
+        layout, partialled = self.data.layout, self.data.partialled
+        if not self.has_full_model:
+            return self._forward_selection()
+        # Stricter than the test of rank elsewhere, so that this model is sure to pass that.
+        kept = independent(partialled[layout.columns], 1e3 * partialled.squares[layout.columns])
+        return self.fit(np.r_[layout.base, layout.columns[kept]])
+
+    def leverage(self, fit: ReferenceFit) -> Floats:
+        return np.asarray(np.minimum(fit.information / self.frequencies * fit.variance, 1))
+
+    def meat(self, fit: ReferenceFit) -> Floats:
+        """The squared scores of HC3, scaled to be unbiased where the leverages are equal."""
+        left = 1 - np.minimum(self.leverage(fit), _MOST_LEVERAGE)
+        spare = 1 - len(fit.columns) / self.data.n_rows
+        return np.asarray((fit.score / left) ** 2 / self.frequencies * spare)
+
+    def covariance(self, power: float) -> Floats:
+        """In the reference's basis. It is at least the floor's in every direction."""
+        values, vectors = self._spectrum
+        return np.asarray((vectors * values**power) @ vectors.T)
+
+    @property
+    def fingerprint(self) -> Floats:
+        values, _ = self._spectrum
+        return np.array([len(values), np.log(values).sum()])
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats]:
+        fit = self.reference
+        floor = root_of(fit.basis, self.floor(fit))
+        scores = fit.basis @ inverse_of(floor) * np.sqrt(self.meat(fit))[:, None]
+        ratios, directions = np.linalg.eigh(scores.T @ scores)
+        vectors, roots, _ = np.linalg.svd(floor.T @ directions * np.sqrt(np.maximum(ratios, 1)))
+        return roots**2, vectors
+
+    @cached_property
+    def row_factors(self) -> Floats:
+        """For each row, the variance of its η if the family is right, over its robust variance."""
+        fit = self.reference
+        robust = ((fit.basis @ self.covariance(0.5)) ** 2).sum(axis=1)
+        return np.where(robust > 0, fit.variance / np.maximum(robust, 1e-300), 1)
+
+    def design_effects(self, layout: TermLayout) -> Floats:
+        """For each term added alone to the reference: its score's variance over its information.
+
+        That of a term with several columns is the average over its directions (Rao and Scott).
+        """
+        fit, effects = self.reference, np.empty(len(layout))
+        by_row = np.array([fit.information, self.meat(fit), self.floor(fit)])
+        for width in np.unique(layout.widths):
+            terms = np.flatnonzero(layout.widths == width)
+            pieces = len(terms) * width * len(self.rows) // _CELLS_AT_ONCE + 1
+            for some in np.array_split(terms, min(pieces, len(terms))):
+                X = self.columns.of_rows(self.rows.X, layout.columns_of(some))
+                X -= (fit.basis @ fit.coordinates(X.T)).T
+                X = X.reshape(len(some), width, -1)
+                information, *noise = ((X * values) @ X.transpose(0, 2, 1) for values in by_row)
+                ratios = np.linalg.pinv(information, hermitian=True) @ np.array(noise)
+                effects[some] = np.trace(ratios, axis1=2, axis2=3).max(axis=0) / width
+        return effects
+
+    def _forward_selection(self) -> ReferenceFit:
+        """Columns are judged against the noise that is seen, or they would soak up its excess."""
+        layout, n = self.data.layout, self.data.n_rows
+        fit, penalty = self.fit(layout.base), 2 * np.log(len(layout.columns)) + 4
+        most = len(layout.base) + min(self.most_columns, (n - len(layout.base)) / 3, 150)
+        while (steps := int(min(most - len(fit.columns), 15))) > 0:
+            share = self.rows.weights / self.rows.weights.sum()
+            weights = fit.information + 1e-6 * fit.information.sum() * share
+            products = ImplicitCrossProducts(self.rows.X, fit.score / weights, weights)
+            working = PartialledDesign(CentredDesign(products, self.columns.intercept), fit.columns)
+            among = layout.columns[working.squares[layout.columns] > 0]
+            noise = max(self.meat(fit).sum(), self.floor(fit).sum()) / weights.sum()
+            if not working.rss:
+                break
+            path, left = forward_path(working, among, steps)
+            criterion = working.rss / noise * np.log(np.r_[1, left] + 1e-300)
+            size = np.argmin(criterion + penalty * np.arange(len(criterion)))
+            if size == 0:
+                break
+            fit = self.fit(np.r_[fit.columns, path[:size]])
+        return fit
