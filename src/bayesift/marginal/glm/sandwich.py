@@ -15,10 +15,11 @@ import numpy as np
 from bayesift.arrays import Floats, Ints, inverse_of
 from bayesift.design.adjustment import Adjustment, Overdispersion
 from bayesift.design.data import ModelData
+from bayesift.design.rows import Rows
 from bayesift.design.source import dense
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.overdispersion import Residuals, variance_curve
-from bayesift.marginal.glm.pilot import BaseFit
+from bayesift.marginal.glm.pilot import FLAT_VARIANCE, BaseFit
 from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
 
 
@@ -75,11 +76,12 @@ class GLMSandwich(Sandwich):
 
     def with_covariance(self, strength: float) -> Adjustment:
         fit, factors, intercept = self.reference, self.row_factors**strength, self.columns.intercept
-        rows = replace(self.rows, weights=self.rows.weights * factors)
-        likelihood = Likelihood(self.family, rows, self.columns)
-        eta = BaseFit(likelihood, self.data.layout.base).mode(fit.columns, self._base.n)
-        information = likelihood.derivatives(eta)[2] + 1e-12 * factors * self._base.information
-        have = root_of(fit.basis, information)
+        padded = self._padded(self.rows.weights * factors)
+        eta, information = self._estimate(padded)
+        tempered_eta, tempered_information = self._estimate(
+            replace(padded, weights=padded.weights * factors)
+        )
+        have = root_of(fit.basis, fit.information * tempered_information / information)
         want = root_of(self.covariance(-strength / 2), np.ones(len(have)))
         if intercept:  # Its column must stay a constant, so the weights see to its curvature.
             ratio = want[0, 0] / have[0, 0]
@@ -89,11 +91,29 @@ class GLMSandwich(Sandwich):
         left, _, right = np.linalg.svd((have @ inverse_of(want))[slopes, slopes])
         turn[slopes, slopes] = left @ right
         change = fit.basis @ (inverse_of(have) @ turn @ want - np.eye(len(have)))
-        X = dense(rows.X)
+        X = dense(self.rows.X)
         X = X + change @ fit.coordinates(X - self.columns.centre[slopes])
-        offset = rows.offset + eta - fit.eta - change @ fit.coordinates(fit.eta)
-        rows = replace(rows, X=X, offset=offset, weights=self.rows.weights * factors)
+        offset = self.rows.offset + tempered_eta - eta - change @ fit.coordinates(eta)
+        rows = replace(self.rows, X=X, offset=offset, weights=self.rows.weights * factors)
         return replace(self.tempered(factors, strength), rows=rows)
+
+    def _padded(self, weights: Floats) -> Rows:
+        """The rows with half an event more for each coefficient, counted with these weights.
+
+        As under Firth's penalty, a group without events then has an estimate, and that lies where
+        its likelihood bends. So that is the place which the linear map leaves fixed.
+        """
+        rows = self.rows
+        extra = self.leverage(self.reference) * self.frequencies / weights
+        _, bend = variance_curve(self.family, rows.y, rows.trials)
+        return replace(rows, y=(rows.y + extra / 2) / (1 - extra * np.minimum(bend, 0)))
+
+    def _estimate(self, rows: Rows) -> tuple[Floats, Floats]:
+        """η and the information at the reference model's maximum likelihood."""
+        likelihood = Likelihood(self.family, rows, self.columns)
+        base = BaseFit(likelihood, self.data.layout.base)
+        eta = base.mode(self.reference.columns, FLAT_VARIANCE * base.n)
+        return eta, likelihood.derivatives(eta)[2] + 1e-12 * base.information
 
     @cached_property
     def _base(self) -> BaseFit:
