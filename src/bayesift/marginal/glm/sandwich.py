@@ -22,6 +22,8 @@ from bayesift.marginal.glm.overdispersion import Residuals, variance_curve
 from bayesift.marginal.glm.pilot import FLAT_VARIANCE, BaseFit
 from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
 
+_LARGEST_G = 1e10  # Beyond it, an empty group's information is lost in the rounding of the rest.
+
 
 class GLMSandwich(Sandwich):
     def __init__(self, data: ModelData, family: RowDistribution) -> None:
@@ -55,7 +57,7 @@ class GLMSandwich(Sandwich):
 
     def fit(self, columns: Ints) -> ReferenceFit:
         """At the mode of a prior that is worth one observation, which separation cannot escape."""
-        eta = self._base.mode(columns, self._base.n)
+        eta = self._base.mode(columns, min(self._base.n, _LARGEST_G))
         _, score, information = self.likelihood.derivatives(eta)
         information += 1e-12 * self._base.information
         return ReferenceFit(columns, self.likelihood.design(columns).T, eta, score, information)
