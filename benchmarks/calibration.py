@@ -63,12 +63,12 @@ def balanced(table: pd.DataFrame) -> Drawn:
 
 @scenario
 def clean_binary(rng: Generator) -> Drawn:
-    return binary(rng, predictors(rng, 400), -0.3), {}
+    return binary(rng, predictors(rng, 600), -0.3), {}
 
 
 @scenario
 def rare_events(rng: Generator) -> Drawn:
-    return binary(rng, predictors(rng, 8000), -4.8), {}
+    return binary(rng, predictors(rng, 15_000), -4.8), {}
 
 
 @scenario
@@ -79,12 +79,12 @@ def survey_weights(rng: Generator) -> Drawn:
 
 @scenario
 def balancing_weights(rng: Generator) -> Drawn:
-    return balanced(binary(rng, predictors(rng, 1500), -2.8))
+    return balanced(binary(rng, predictors(rng, 2500), -2.8))
 
 
 @scenario
 def balancing_with_rare_dummies(rng: Generator) -> Drawn:
-    return balanced(binary(rng, with_rare_dummies(rng, predictors(rng, 1500), 20), -2.8))
+    return balanced(binary(rng, with_rare_dummies(rng, predictors(rng, 2500), 20), -2.8))
 
 
 @scenario

@@ -56,7 +56,15 @@ def test_the_reference_posterior_is_at_the_maximum_likelihood(family):
         ]
         for b in steps
     ]
-    summary = bs.regress(X, y, family=family, weights=weights, offset=offset).summary()
+    summary = bs.regress(
+        X,
+        y,
+        family=family,
+        prior="reference",
+        weights=weights,
+        weight_type="precision",
+        offset=offset,
+    ).summary()
     assert_allclose(summary["mean"], best, 0, 1e-6)
     assert_allclose(summary["sd"], np.sqrt(np.diag(np.linalg.inv(hessian))), 1e-4)
 
@@ -198,7 +206,9 @@ def test_overdispersion_is_caught_and_its_remedy_keeps_noise_out():
     with pytest.warns(bs.BayesiftWarning, match="negative-binomial"):
         assert any(
             name.startswith("z")
-            for name in bs.select("Days ~ .", table, family="poisson").selected()
+            for name in bs.select(
+                "Days ~ .", table, family="poisson", prior="zellner-siow"
+            ).selected()
         )
     fit = bs.select("Days ~ .", table, family="negative-binomial")
     assert fit.inclusion.filter(like="z").max() < 0.25

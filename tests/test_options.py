@@ -29,11 +29,11 @@ FORMULA = "y ~ x0 * x1 + x2 + f0"
 @pytest.mark.parametrize(
     ("function", "own"),
     [
-        (bs.regress, {"prior": "reference"}),
-        (bs.screen, {"prior": "zellner-siow", "prior_inclusion": 0.5}),
+        (bs.regress, {"prior": None}),
+        (bs.screen, {"prior": "adaptive", "prior_inclusion": 0.5}),
         (
             bs.select,
-            {"prior": "zellner-siow", "model_prior": "tapered", "heredity": True, "method": "auto"}
+            {"prior": "adaptive", "model_prior": "tapered", "heredity": True, "method": "auto"}
             | {"tolerance": 0.005, "max_time": 600, "seed": 0}
             | dict.fromkeys(
                 ["groups", "max_size", "threads", "executor", "checkpoint", "progress"]
@@ -45,6 +45,7 @@ def test_the_signature_and_the_help_have_every_option(function, own):
     first, second, *options = signature(function).parameters.values()
     assert first.kind == second.kind == first.POSITIONAL_ONLY
     shared = {"always": (), "drop": ()} | dict.fromkeys(["family", "weights", "offset", "trials"])
+    shared |= {"weight_type": None, "errors": None}
     assert {option.name: option.default for option in options} == shared | own
     for option in options:
         assert option.kind == option.KEYWORD_ONLY
@@ -59,7 +60,7 @@ def test_a_formula_sees_the_callers_variables_and_a_warning_names_the_caller():
     scaled, plain = bs.regress("y ~ I(double * x0)", TABLE), bs.regress("y ~ x0", TABLE)
     assert 2 * scaled.summary()["mean"].iloc[1] == pytest.approx(plain.summary()["mean"].iloc[1])
     with pytest.warns(bs.BayesiftWarning) as caught:
-        bs.select("Days ~ Age", bs.dataset("quine"), family="poisson")
+        bs.select("Days ~ Age", bs.dataset("quine"), family="poisson", prior="unit")
     assert caught[0].filename == __file__
 
 

@@ -251,7 +251,7 @@ def test_whole_weights_are_counts_and_others_are_relative():
         ({"min_features": -1}, 1, "min_features"),
         ({"n_jobs": 0}, 1, "n_jobs"),
         ({}, -1, "Negative"),
-        ({}, 1e15, "divide them by their sum"),
+        ({}, 1e16, "a whole number up to 1e15"),
     ],
 )
 def test_bad_input_is_named(options, weight, message):

@@ -9,10 +9,16 @@ from bayesift.design.rows import Rows
 
 
 class Overdispersion(NamedTuple):
-    """A count's variance is the family's times scale + slope × the count's size."""
+    """A count's variance is the family's times scale + slope × its size.
+
+    The size is the mean of a Poisson count, and (trials − 1) p (1 − p) for a binomial one.
+    """
 
     scale: float = 1.0
     slope: float = 0.0
+
+    def ratio(self, size: Floats) -> Floats:
+        return self.scale + self.slope * size
 
 
 @dataclass(frozen=True)

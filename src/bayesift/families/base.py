@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from bayesift.arrays import Floats, Ints
+from bayesift.design.adjustment import Overdispersion
 from bayesift.design.data import ModelData
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
@@ -80,6 +81,10 @@ class Family(ABC):
 
     def averaged_over(self, estimates: Mapping[str, Estimate]) -> "Family":
         """The family of new rows, given the posterior of the parameters that it left open."""
+        return self
+
+    def overdispersed(self, overdispersion: Overdispersion) -> "Family":
+        """For prediction intervals, with the noise that robust errors have found."""
         return self
 
     @abstractmethod

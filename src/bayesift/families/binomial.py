@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from bayesift.arrays import Bools, Floats
+from bayesift.design.adjustment import Overdispersion
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
 from bayesift.families.counts import beta_cdf, logistic_constant
@@ -78,3 +79,24 @@ class Binomial(GLM):
 
     def overdispersion_remedy(self, trials: Floats) -> str | None:
         return None if trials.max() == 1 else "Use errors='robust'."
+
+    def overdispersed(self, overdispersion: Overdispersion) -> "Binomial":
+        return _Overdispersed(overdispersion)
+
+
+@dataclass(frozen=True)
+class _Overdispersed(Binomial):
+    """Its quantiles are near those of a beta-binomial with the same mean and variance."""
+
+    overdispersion: Overdispersion
+
+    def variance(self, mean: Floats, trials: Floats) -> Floats:
+        variance, trials = super().variance(mean, trials), np.maximum(trials, 1)
+        return variance * np.minimum(self.overdispersion.ratio(variance * (1 - 1 / trials)), trials)
+
+    def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
+        """A beta distribution for the count plus a uniform draw. A single trial needs none."""
+        below, above = mean + 0.5, trials - mean + 0.5
+        unit = (below * above / (self.variance(mean, trials) + 1 / 12) - 1) / (trials + 1)
+        smooth = beta_cdf(below * unit, above * unit, y + 1, np.maximum(trials - y, 0))
+        return np.where((trials > 1) & (y < trials), smooth, super().cdf(y, mean, trials))

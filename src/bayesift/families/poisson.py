@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import pdtr
 
 from bayesift.arrays import Floats
-from bayesift.families.counts import log_poisson_peak
+from bayesift.design.adjustment import Overdispersion
+from bayesift.families.counts import beta_cdf, log_poisson_peak
 from bayesift.families.glm import GLM
 from bayesift.kernels.derivatives import by_lanes
 from bayesift.kernels.elementary import exp, exp_remainder, log
@@ -41,3 +42,20 @@ class Poisson(GLM):
 
     def overdispersion_remedy(self, trials: Floats) -> str:
         return "Use family='negative-binomial' or errors='robust'."
+
+    def overdispersed(self, overdispersion: Overdispersion) -> "Poisson":
+        return _Overdispersed(overdispersion)
+
+
+@dataclass(frozen=True)
+class _Overdispersed(Poisson):
+    """Its quantiles are those of a negative binomial with the same mean and variance."""
+
+    overdispersion: Overdispersion
+
+    def variance(self, mean: Floats, trials: Floats) -> Floats:
+        return mean * self.overdispersion.ratio(mean)
+
+    def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
+        size = (mean + 1e-100) / np.maximum(self.overdispersion.ratio(mean) - 1, 1e-6)
+        return beta_cdf(size, y + 1, size, mean)

@@ -57,7 +57,10 @@ class FitRecord(ABC):
 
     @cached_property
     def predictive(self) -> Predictive:
-        return self.family.averaged_over(self.estimates).predictive(self.posterior)
+        family, adjustment = self.family.averaged_over(self.estimates), self.data.adjustment
+        if adjustment is not None and adjustment.overdispersion is not None:
+            family = family.overdispersed(adjustment.overdispersion)
+        return family.predictive(self.posterior)
 
     @cached_property
     def unused_terms(self) -> frozenset[str]:

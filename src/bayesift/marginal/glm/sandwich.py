@@ -64,9 +64,9 @@ class GLMSandwich(Sandwich):
 
     def floor(self, fit: ReferenceFit) -> Floats:
         residuals = self._residuals(fit)
-        scale, slope = residuals.overdispersion()
+        ratio = residuals.overdispersion().ratio(residuals.size)
         information = self.likelihood.information(fit.eta) + 1e-12 * self._base.information
-        return information * self._expected_weights(fit) * (scale + slope * residuals.size)
+        return information * self._expected_weights(fit) * ratio
 
     def tempered(self, factors: Floats, strength: float) -> Adjustment:
         rows = replace(self.rows, weights=self.rows.weights * factors)

@@ -1,0 +1,200 @@
+"""Robust errors: against R's sandwich, and by how often they mislead."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import reference
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.linalg import eigh
+from scipy.special import expit
+
+import bayesift as bs
+
+R = reference("sandwich")
+TABLE = pd.DataFrame(R["table"])
+FAMILIES = {"level": {}, "sick": {}, "visits": {"family": "poisson"}, "wins": {"trials": "n"}}
+SAMPLING = {"weights": "w", "weight_type": "sampling"}
+
+
+@pytest.mark.parametrize("name", R["fits"])
+def test_estimates_are_those_of_r_and_errors_at_least_its_sandwich(name):
+    y, theirs = name.removeprefix("weighted_"), R["fits"][name]
+    options = FAMILIES[y] | ({"errors": "robust"} if y == name else SAMPLING)
+    ours, sd = (
+        bs.regress(f"{y} ~ a + b", TABLE, **options).summary(),
+        np.diag(theirs["robust"]) ** 0.5,
+    )
+    assert_allclose((ours["mean"] - theirs["mean"]) / sd, 0, 0, 0.1)
+    # R's is low by chance for the slope of the counts, whose true sd is 0.041 without weights.
+    most = [1.1, 1.45, 1.1] if y == "visits" else 1.06
+    assert ((ours["sd"] / sd > 0.98) & (ours["sd"] / sd < most)).all()
+
+
+@pytest.mark.parametrize("terms", ["a + b", "I(a + 1e8) + I(1e-6 * b)", "a + factor(b) - 1"])
+def test_the_gaussian_covariance_is_hc3_floored_at_the_classical_one(terms):
+    theirs, df = R["fits"]["level"], len(TABLE) - 3
+    ratios, vectors = eigh(np.array(theirs["robust"]) * df / len(TABLE), theirs["classical"])
+    root = theirs["classical"] @ vectors * np.sqrt(np.maximum(ratios, 1))
+    new = TABLE[:20]
+    sd = np.linalg.norm(new.assign(one=1)[["one", "a", "b"]] @ root, axis=1)
+    fit, plain = (bs.regress(f"level ~ {terms}", TABLE, errors=e) for e in ("robust", None))
+    interval = fit.predict_interval(new, kind="mean")
+    assert_allclose(interval["upper"] - plain.predict(new), stats.t(df).ppf(0.975) * sd, 1e-5)
+    assert (fit.r2, fit.sigma2.mean()) == pytest.approx((plain.r2, plain.sigma2.mean()))
+
+
+def survey(rng):
+    X = rng.normal(size=(600, 4))
+    return X, rng.random(600) < expit(0.7 * X[:, 0]), {"weights": rng.lognormal(5, 0.9, 600)}
+
+
+def balanced_with_rare_dummies(rng):
+    X = np.c_[rng.normal(size=1000), rng.random((1000, 3)) < 0.015]
+    y = rng.random(1000) < expit(0.7 * X[:, 0] - 3)
+    return X, y, {"weights": np.where(y, 10.5, 0.5)}
+
+
+def over_dispersed(rng):
+    X = rng.normal(size=(150, 4))
+    return X, rng.poisson(np.exp(2 + 0.7 * X[:, 0]) * rng.gamma(2, 0.5, 150)), {"family": "poisson"}
+
+
+def unequal_trials(rng):
+    X, trials = rng.normal(size=(150, 4)), rng.geometric(0.02, 150)
+    mean = expit(0.7 * X[:, 0])
+    return X, rng.binomial(trials, rng.beta(10 * mean, 10 - 10 * mean)), {"trials": trials}
+
+
+def unequal_noise(rng):
+    X = rng.normal(size=(200, 4))
+    return X, 0.7 * X[:, 0] + X[:, 1] * rng.normal(size=200), {"errors": "robust"}
+
+
+@pytest.mark.parametrize(
+    "draw", [survey, balanced_with_rare_dummies, over_dispersed, unequal_trials, unequal_noise]
+)
+def test_noise_stays_out_and_the_effect_is_found(draw):
+    tables = [draw(np.random.default_rng(seed)) for seed in range(25)]
+    for function in bs.select, bs.screen:
+        found = np.array([function(X, y, **options).inclusion for X, y, options in tables])
+        assert (found[:, 1:] > 0.5).mean() < 0.08
+        assert (found[:, 0] > 0.5).mean() > 0.8
+
+
+def test_a_wide_table_keeps_noise_out():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(120, 300))
+        y = rng.poisson(np.exp(3 + 0.6 * X[:, 0]) * rng.gamma(4, 0.25, 120))
+        fit = bs.select(X, y, family="poisson", max_size=1)
+        assert fit.selected() == ["x0"]
+        assert "too wide" in fit.notes[-1]
+        assert fit.summary().loc["x0", "sd"] > 0.035  # Poisson's is 0.018, and the truth 0.06.
+
+
+@pytest.mark.parametrize(("n", "log_mean"), [(15, 5), (100, 1), (1000, -3.5)])
+def test_clean_counts_get_the_textbook_numbers_as_a_rule(n, log_mean):
+    alarms = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n, 2))
+        y = rng.poisson(np.exp(log_mean + 0.5 * X[:, 0]))
+        fit = bs.select(X, y, family="poisson")
+        textbook = bs.select(X, y, family="poisson", prior="zellner-siow", errors="normal")
+        assert fit.inclusion.equals(textbook.inclusion) == (fit.errors == "normal")
+        alarms += fit.errors == "robust"
+    assert alarms <= 3
+
+
+def test_robust_errors_set_in_without_a_jump():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 80))
+    fits = [
+        bs.regress(x[:, None], np.round(1e6 + 1e3 * spread * noise), family="poisson")
+        for spread in np.arange(1, 1.5, 0.01) / noise.std()
+    ]
+    assert (fits[0].errors, fits[-1].errors) == ("normal", "robust")
+    steps = np.diff(np.log([fit.summary()["sd"].iloc[1] for fit in fits]))
+    assert steps.max() < 0.05 < 0.3 < steps.sum()
+
+
+@pytest.mark.parametrize("mean", [5, 1e4, 1e13])
+def test_a_group_without_events_stays_lowest(mean):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"g": list("abcd") * 40, "x": rng.normal(size=160)})
+    table["y"] = rng.poisson(mean * np.exp(0.5 * table.x) * rng.gamma(2, 0.5, 160)) * (
+        table.g != "a"
+    )
+    fit = bs.select("y ~ g + x", table, family="poisson")
+    empty, *others = fit.predict({"g": list("abcd"), "x": 0})
+    assert empty < mean / 5
+    assert_allclose(others, mean, 0.4)
+
+
+def test_a_named_prior_warns_and_the_default_adapts():
+    quine = bs.dataset("quine")
+    for function in bs.select, bs.regress, bs.screen:
+        with pytest.warns(bs.BayesiftWarning, match="negative-binomial.*errors='robust'"):
+            function("Days ~ .", quine, family="poisson", prior="unit")
+    for function in bs.select, bs.regress:
+        fit = function("Days ~ .", quine, family="poisson")
+        [note] = fit.notes
+        assert note.startswith("Over-dispersion")
+        assert "with robust errors" in str(fit)
+        assert function("Days ~ .", quine, family="poisson", errors="normal").notes == []
+
+
+@pytest.mark.parametrize("y", ["level", "visits", "wins"])
+def test_refits_the_printed_call_and_stored_fits_keep_the_errors(y, tmp_path):
+    options = FAMILIES[y] | (SAMPLING if y == "level" else {})
+    fit = bs.select(f"{y} ~ a + b", TABLE, **options)
+    named = bs.select(f"{y} ~ a + b", TABLE, prior="unit", errors="robust", **options)
+    assert_allclose(fit.sensitivity(["unit"])["unit"], named.inclusion)
+    assert "errors='robust'" in fit._record.call
+    assert_allclose(eval(fit._record.call, {"bs": bs, "table": TABLE}).summary(), fit.summary())
+    models = {"small": fit.model("a"), "large": fit.model(["a", "b"])}
+    assert bs.compare(models)["probability"]["large"] == pytest.approx(fit.inclusion["b"], abs=1e-3)
+    with pytest.raises(bs.BayesiftError, match="their errors"):
+        bs.compare(models | {"own": bs.regress(f"{y} ~ a", TABLE, prior="adaptive", **options)})
+    fit.save(tmp_path / "fit")
+    stored = bs.load(tmp_path / "fit")
+    assert stored.errors == "robust"
+    assert_allclose(stored.predict_interval(TABLE[:9]), fit.predict_interval(TABLE[:9]))
+    if y == "level":
+        assert_allclose(stored.sensitivity(["unit"])["unit"], named.inclusion)
+
+
+@pytest.mark.parametrize("draw", [over_dispersed, unequal_trials])
+def test_prediction_intervals_follow_the_noise_that_was_found(draw):
+    inside = []
+    for seed in range(8):
+        (X, y, options), (new, truth, more) = (
+            draw(np.random.default_rng([seed, i])) for i in (0, 1)
+        )
+        fit = bs.regress(X, y, **options)
+        ends = fit.predict_interval(new, 0.9, trials=more.get("trials"))
+        inside.append(((ends["lower"] <= truth) & (truth <= ends["upper"])).mean())
+    assert 0.88 < np.mean(inside) < 0.96
+
+
+def test_a_normal_prior_takes_its_scales_from_the_rows():
+    sd = {name: TABLE.level.std() / TABLE[name].std() for name in "ab"}
+    default, spelled = (
+        bs.regress("level ~ a + b", TABLE, prior=prior, errors="robust").log_bayes_factor
+        for prior in (bs.Normal(), bs.Normal(sd=sd))
+    )
+    assert default == pytest.approx(spelled)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"errors": "robsut"}, "Did you mean 'robust'"),
+        ({"errors": "robust", "prior": bs.Normal(noise_sd=1)}, "cannot take errors='robust'"),
+        ({**SAMPLING, "prior": bs.NormalInverseGamma(0, 1, 1, 1)}, "or sampling weights"),
+    ],
+)
+def test_what_cannot_be_served_is_refused(options, message):
+    with pytest.raises(bs.BayesiftError, match=message):
+        bs.regress("level ~ a", TABLE, **options)
