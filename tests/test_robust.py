@@ -154,7 +154,8 @@ def test_refits_the_printed_call_and_stored_fits_keep_the_errors(y, tmp_path):
     assert "errors='robust'" in fit._record.call
     assert_allclose(eval(fit._record.call, {"bs": bs, "table": TABLE}).summary(), fit.summary())
     models = {"small": fit.model("a"), "large": fit.model(["a", "b"])}
-    assert bs.compare(models)["probability"]["large"] == pytest.approx(fit.inclusion["b"], abs=1e-3)
+    top = fit.top_models().set_index("terms")["log_bayes_factor"]
+    assert_allclose(bs.compare(models)["log_bayes_factor"], top[[("a",), ("a", "b")]], 1e-6)
     with pytest.raises(bs.BayesiftError, match="their errors"):
         bs.compare(models | {"own": bs.regress(f"{y} ~ a", TABLE, prior="adaptive", **options)})
     fit.save(tmp_path / "fit")

@@ -9,7 +9,7 @@ from bayesift.arrays import Floats
 from bayesift.design.adjustment import Overdispersion
 from bayesift.marginal.glm.likelihood import RowDistribution
 
-_ONSET = 2.2, 3.5  # the z at which robust errors begin, and at which they are in full
+_ONSET = 2.33, 3.5  # the z at which robust errors begin, and at which they are in full
 
 
 def variance_curve(family: RowDistribution, mean: Floats, trials: Floats) -> tuple[Floats, Floats]:
