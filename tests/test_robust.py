@@ -78,7 +78,7 @@ def test_noise_stays_out_and_the_effect_is_found(draw):
     tables = [draw(np.random.default_rng(seed)) for seed in range(25)]
     for function in bs.select, bs.screen:
         found = np.array([function(X, y, **options).inclusion for X, y, options in tables])
-        assert (found[:, 1:] > 0.5).mean() < 0.08
+        assert (found[:, 1:] > 0.75).mean() < 0.05  # A rare dummy stays near its prior, 0.5.
         assert (found[:, 0] > 0.5).mean() > 0.8
 
 
