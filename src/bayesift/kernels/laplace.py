@@ -226,21 +226,23 @@ def _copy(source: Floats, target: Floats, length: int) -> None:
 
 
 @helper
-def _integrate(
+def integrate(
     columns: ColumnSet,
     data: Observations,
     nodes: GNodes,
     model: Ints,
     work: Workspace,
+    results: Floats,
     log_mass: Floats,
-) -> tuple[float, float]:
-    """Walk from the mode of g both ways. Return the logs of the integral and of the largest term.
+) -> None:
+    """After `find_mode`, walk from the mode of g both ways, and add up the nodes.
 
     Along the way, log |A| changes by some τ for each posterior sd. That skews the posterior, and
     makes its mass larger than Laplace has it by about τ² / 8, which is the series' next term.
     """
     k, centre = len(model) - columns.base, work.place[_NODE]
     peak = _at_node(work, _LOG_MARGINAL)
+    log_prior = results[LOG_MAXIMUM] - peak
     mass, skew, skew_mass = 1.0, 0.0, 1e-300
     _copy(work.here, work.anchor, expansion_length(len(model)))
     if len(log_mass):
@@ -274,14 +276,54 @@ def _integrate(
             _copy(work.anchor, work.here, expansion_length(len(model)))
             work.place[_NODE] = centre
             _step_for_each_g(columns, nodes, model, work)
-    return peak + math.log(mass) + skew / skew_mass, peak
+    results[LOG_MAXIMUM] = peak + log_prior
+    results[LOG_INTEGRAL] = peak + log_prior + math.log(mass) + skew / skew_mass
+
+
+@helper
+def find_mode(
+    columns: ColumnSet,
+    data: Observations,
+    nodes: GNodes,
+    model: Ints,
+    fixed_node: int,
+    tolerance: float,
+    work: Workspace,
+    results: Floats,
+) -> bool:
+    """Of β, and of g too unless `fixed_node` is 0 or more. Say whether the model has full rank."""
+    k, log_prior = len(model) - columns.base, _log_prior_determinant(columns, model, work) / 2
+    if log_prior > -BLOCKED / 4:
+        return False
+    work.place[_NODE] = fixed_node if fixed_node >= 0 else nodes.start[k]
+    work.place[_PASSES] = 0
+    _start(columns, model, work)
+    _step_for_each_g(columns, nodes, model, work)
+    for steps in range(_MOST_STEPS):
+        if steps < 6 and fixed_node < 0:
+            _move_to_best_g(columns, nodes, model, work)
+        if steps > 0 and not _error(columns, model, work) > tolerance:
+            break
+        _take_step(columns, data, nodes, model, work, 30 if steps else 1)
+    if not _at_node(work, _LOG_MARGINAL) > BLOCKED / 4:
+        return False
+    results[LOG_INTEGRAL] = results[LOG_MAXIMUM] = _at_node(work, _LOG_MARGINAL) + log_prior
+    results[LOG_LIKELIHOOD] = work.here[VALUE] + _at_node(work, _DECREMENT) / 2
+    results[PENALTY], results[LOG_G] = _at_node(work, _PENALTY), nodes.log_g[k, work.place[_NODE]]
+    return True
+
+
+@inlined
+def mode_at(work: Workspace, a: int) -> float:
+    """The a-th coefficient, straight after `find_mode`."""
+    return float(work.here[BETA + a] + work.steps[a, work.place[_NODE] - work.place[_FIRST]])
 
 
 @helper
 def _keep_mode(work: Workspace, size: int, beta: Floats, factor: Floats) -> None:
     lane = work.place[_NODE] - work.place[_FIRST]
     for a in range(size):
-        beta[a] = work.here[BETA + a] + work.steps[a, lane]
+        beta[a] = mode_at(work, a)
         factor[a, a] = 1 / math.sqrt(work.factor[triangle(a) + a, lane])
         for b in range(a):
             factor[b, a] = work.factor[triangle(a) + b, lane] * factor[b, b]
@@ -307,31 +349,12 @@ def fit_models(
         size = models.shape[1]
         while size > 0 and models[m, size - 1] < 0:
             size -= 1
-        model, k = models[m, :size], size - columns.base
-        log_prior = _log_prior_determinant(columns, model, work) / 2
-        if log_prior > -BLOCKED / 4:
-            continue
-        work.place[_NODE] = fixed_nodes[m] if len(fixed_nodes) else nodes.start[k]
-        work.place[_PASSES] = 0
-        _start(columns, model, work)
-        _step_for_each_g(columns, nodes, model, work)
-        for steps in range(_MOST_STEPS):
-            if steps < 6 and not len(fixed_nodes):
-                _move_to_best_g(columns, nodes, model, work)
-            if steps > 0 and not _error(columns, model, work) > tolerance:
-                break
-            _take_step(columns, data, nodes, model, work, 30 if steps else 1)
-        if not _at_node(work, _LOG_MARGINAL) > BLOCKED / 4:
+        model, node = models[m, :size], fixed_nodes[m] if len(fixed_nodes) else -1
+        if not find_mode(columns, data, nodes, model, node, tolerance, work, results[m]):
             continue
         if len(modes.beta):
             _keep_mode(work, size, modes.beta[m], modes.factor[m])
-        results[m, LOG_LIKELIHOOD] = work.here[VALUE] + _at_node(work, _DECREMENT) / 2
-        results[m, PENALTY] = _at_node(work, _PENALTY)
-        results[m, LOG_G] = nodes.log_g[k, work.place[_NODE]]
-        integral = largest = _at_node(work, _LOG_MARGINAL)
-        if not len(fixed_nodes):
+        if node < 0:
             log_mass = modes.log_mass[m] if len(modes.log_mass) else work.move[:0]
-            integral, largest = _integrate(columns, data, nodes, model, work, log_mass)
-        results[m, LOG_INTEGRAL] = integral + log_prior
-        results[m, LOG_MAXIMUM] = largest + log_prior
+            integrate(columns, data, nodes, model, work, results[m], log_mass)
         results[m, PASSES] = work.place[_PASSES]

@@ -103,17 +103,23 @@ class LaplaceMarginal(MarginalLikelihood):
         return self.fitter.fit(columns, self.nodes(columns.shape[1]), self.tolerance).results
 
     def scores_of(self, columns: Ints, results: Floats) -> Scores:
-        gain = results[:, LOG_LIKELIHOOD] - self._zero[LOG_LIKELIHOOD]
-        if isinstance(self.prior, Criterion):
-            k = (columns[:, len(self.layout.base) :] >= 0).sum(axis=1)
-            log_bayes_factor = gain - k * self.prior.cost(self.dimensions)
-        else:
-            which = LOG_MAXIMUM if isinstance(self.prior, EmpiricalBayes) else LOG_INTEGRAL
-            log_bayes_factor = results[:, which] - self._zero[which]
+        which, cost, zero = self.scoring
+        k = (columns[:, len(self.layout.base) :] >= 0).sum(axis=1)
+        log_bayes_factor = results[:, which] - zero - cost * k
         # The Wald statistic that the mode implies, which is what the rules for g know as the fit.
         g = np.exp(np.maximum(results[:, LOG_G], -30))
         wald = 2 * np.maximum(results[:, PENALTY], 0) * (1 + g) ** 2 / g
         return Scores(log_bayes_factor, self.explained(results[:, LOG_LIKELIHOOD]), wald / ENDLESS)
+
+    @cached_property
+    def scoring(self) -> tuple[int, float, float]:
+        """A score is one of the results, less a cost for each column, less its zero."""
+        which, cost = LOG_INTEGRAL, 0.0
+        if isinstance(self.prior, Criterion):
+            which, cost = LOG_LIKELIHOOD, self.prior.cost(self.dimensions)
+        elif isinstance(self.prior, EmpiricalBayes):
+            which = LOG_MAXIMUM
+        return which, cost, float(self._zero[which])
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
         """One normal component for each model and value of g."""

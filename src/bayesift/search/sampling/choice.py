@@ -12,20 +12,29 @@ from bayesift.search.sampling.modes import ModeFinder
 from bayesift.search.sampling.protocol import ChainSegment, Plan, Sampler, SegmentTask
 from bayesift.search.sampling.surrogate import SurrogateSampler
 from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
+from bayesift.marginal.glm.laplace import LaplaceMarginal
+from bayesift.search.sampling.informed import InformedSampler
 from bayesift.search.space import ModelSpace
 
 
 def choose_sampler(marginal: MarginalLikelihood, finder: ModeFinder, modes: Models) -> Sampler[Any]:
     space, problem = finder.space, finder.problem
-    given = partial(_tempered_gibbs, space, len(finder.curves.by_size) - 2)
+    columns = len(finder.curves.by_size) - 2
+    given = partial(_tempered_gibbs, space, columns)
     if marginal.least_squares() and problem.suits_gram_matrix:
         return TemperedGibbsSampler(space, problem, finder.curves, finder.whole)
     if marginal.is_least_squares_given_hyperparameter and problem.suits_gram_matrix:
         typical = TemperedGibbsSampler(space, problem, finder.curves, None)
         return HyperparameterGibbs(marginal, space, given, typical)
+    local: Sampler[Any] = MetropolisSampler(marginal, space)
+    parameter, informed = marginal.hyperparameter, partial(InformedSampler, space, columns)
+    if isinstance(marginal, LaplaceMarginal):
+        local = informed(marginal)
+    elif parameter and isinstance(usual := parameter.given(parameter.start), LaplaceMarginal):
+        local = HyperparameterGibbs(marginal, space, informed, informed(usual))
     if (surrogate := marginal.surrogate(modes)) and surrogate.approximation().suits_gram_matrix:
-        return SurrogateSampler(marginal, surrogate, given(surrogate))
-    return MetropolisSampler(marginal, space)
+        return SurrogateSampler(marginal, surrogate, given(surrogate), local)
+    return local
 
 
 def _tempered_gibbs(

@@ -16,7 +16,7 @@ class Estimate:
         self.chains = list(zip(*batches, strict=True))
         ins = np.array([[segment.mass_in for segment in chain] for chain in self.chains])
         outs = np.array([[segment.mass_out for segment in chain] for chain in self.chains])
-        mass_in, mass_out = self.masses = np.array([ins.sum(axis=(0, 1)), outs.sum(axis=(0, 1))])
+        mass_in, mass_out = self.masses = np.sum([ins, outs], axis=(1, 2)).clip(min=0)
         unseen = mass_in + mass_out == 0
         mass_in[unseen], mass_out[unseen] = guess[unseen], 1 - guess[unseen]
         self.inclusion = mass_in / (mass_in + mass_out)

@@ -42,6 +42,9 @@ class McmcSearch:
         self.modes: dict[Model, float] = {}
         self._add_modes(self.finder.modes())
         self.guess = self._guess()
+        widest = space.layout.widths_of(as_models(self._near_modes())).max()
+        if 2 * widest > len(self.finder.curves.by_size):
+            self.finder.grow()  # To outgrow the tables later would start the chains over.
 
     def run(self, context: Context) -> SearchResult:
         while True:

@@ -9,11 +9,10 @@ import numpy as np
 from bayesift.arrays import Floats
 from bayesift.design.collinearity import unit_columns
 from bayesift.marginal.base import MarginalLikelihood, as_models
-from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
+from bayesift.search.sampling.protocol import ChainSegment, Model, ScoreCache, SegmentTask, Tuning
 from bayesift.search.space import ModelSpace
 
 _BATCH_SECONDS = 2e-4
-_CACHED_MODELS = 200_000
 _PASSES = 8  # over the uncertain terms, for each look at the others
 
 
@@ -30,7 +29,7 @@ class MetropolisSampler:
 
     def __init__(self, marginal: MarginalLikelihood, space: ModelSpace) -> None:
         self.marginal, self.space = marginal, space
-        self.cache: dict[Model, float] = {}
+        self.scores = ScoreCache(marginal, space)
 
     def plan(self, tuning: Tuning) -> Proposals:
         jumps, swaps = tuning.jumps, list(self._swaps(tuning.inclusion))
@@ -48,16 +47,18 @@ class MetropolisSampler:
     def advance(self, task: SegmentTask[Proposals]) -> ChainSegment:
         model, rng, p = task.start, task.rng, len(self.space)
         mass_in, mass_out, size = np.zeros(p), np.zeros(p), np.zeros(p + 1)
-        here, ahead, visited = float(self.log_weights([model])[0]), task.plan.ahead, []
+        here, ahead, visited = float(self.scores.log_weights([model])[0]), task.plan.ahead, []
         for chances in task.plan.passes * task.iterations:
             picks = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances)).tolist()
             moves = [frozenset([pick]) if pick < p else task.plan.sets[pick - p] for pick in picks]
             uniforms = rng.random(len(picks)).tolist()
             for i, pick in enumerate(picks):
-                there = self.cache.get(proposed := model ^ moves[i])
+                there = self.scores.cache.get(proposed := model ^ moves[i])
                 if there is None:
                     # Most moves fail, so the next ones will likely start from here too.
-                    there = float(self.log_weights([model ^ m for m in moves[i : i + ahead]])[0])
+                    there = float(
+                        self.scores.log_weights([model ^ m for m in moves[i : i + ahead]])[0]
+                    )
                     ahead = min(2 * ahead, 256)
                 flips, stays = _shares(there - here)
                 if pick < p:
@@ -87,18 +88,6 @@ class MetropolisSampler:
         for term in likely.tolist():
             if term in layout.parents:
                 yield frozenset(layout.with_parents([term]))
-
-    def log_weights(self, models: list[Model]) -> Floats:
-        """Through the cache, which all chains share."""
-        known = {model: self.cache.get(model) for model in models}
-        if new := [model for model, log_weight in known.items() if log_weight is None]:
-            # Rounding hides what the batch does to the last digits, so any chain's entry will do.
-            logs = np.round(self.space.log_weights(self.marginal, as_models(new)), 6).tolist()
-            if len(self.cache) > _CACHED_MODELS:
-                self.cache.clear()
-            known.update(fresh := dict(zip(new, logs, strict=True)))
-            self.cache.update(fresh)
-        return np.array([known[model] for model in models])
 
 
 def _shares(log_odds: float) -> tuple[float, float]:

@@ -6,10 +6,13 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from bayesift.arrays import Floats
-from bayesift.marginal.base import Models, stack_models
+from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
+from bayesift.search.space import ModelSpace
 
 Model = frozenset[int]
 Plan = TypeVar("Plan")
+
+_CACHED_MODELS = 200_000
 
 
 def as_sets(models: Models) -> list[Model]:
@@ -75,3 +78,22 @@ class Sampler(Protocol[Plan]):
         """From operation counts, at a model of that many terms."""
 
     def advance(self, task: SegmentTask[Plan]) -> ChainSegment: ...
+
+
+class ScoreCache:
+    """The log weights of models, each worked out once for all chains."""
+
+    def __init__(self, marginal: MarginalLikelihood, space: ModelSpace) -> None:
+        self.marginal, self.space = marginal, space
+        self.cache: dict[Model, float] = {}
+
+    def log_weights(self, models: list[Model]) -> Floats:
+        known = {model: self.cache.get(model) for model in models}
+        if new := [model for model, log_weight in known.items() if log_weight is None]:
+            # Rounding hides what the batch does to the last digits, so any chain's entry will do.
+            logs = np.round(self.space.log_weights(self.marginal, as_models(new)), 6).tolist()
+            if len(self.cache) > _CACHED_MODELS:
+                self.cache.clear()
+            known.update(fresh := dict(zip(new, logs, strict=True)))
+            self.cache.update(fresh)
+        return np.array([known[model] for model in models])

@@ -1,38 +1,51 @@
-"""The sampler for a costly marginal likelihood that has a least-squares surrogate.
+"""Long, cheap moves for a costly marginal likelihood that has a least-squares surrogate.
 
 The tempered Gibbs kernel runs on the surrogate, forwards and backwards from the current model,
-which gives a path of informed proposals. They are scored exactly, all in one call, and the next
-model is drawn among them by the ratio of exact to surrogate weight. That is a Gibbs step on the
-place within the path, so it is exact however poor the surrogate is. With a good one it is as
-efficient as importance sampling, and with a poor one the steps shrink to single flips.
+which gives a path of proposals. They are scored exactly, all in one call, and the next model is
+drawn among them by the ratio of exact to surrogate weight. That is a Gibbs step on the place within
+the path, so it is exact however poor the surrogate is. With a good one it is importance sampling
+from nearly independent draws, and a poor one is left unused.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Generic, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from bayesift.arrays import Floats
-from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
-from bayesift.search.sampling.metropolis import MetropolisSampler, Proposals
-from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning, as_sets
+from bayesift.marginal.base import MarginalLikelihood, as_models
+from bayesift.search.sampling.protocol import (
+    ChainSegment,
+    Model,
+    Plan,
+    Sampler,
+    ScoreCache,
+    SegmentTask,
+    Tuning,
+    as_sets,
+)
 from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
 
-_RARE = 0.005  # Paths seldom show such a term, so its own odds must give its inclusion.
-_TRAINING_DRAWS = 400
-_TRAINED_TERMS = 200
+_STEPS = 32  # models on a path, for each iteration
+_LONGEST = 8  # iterations
+_TRIALS = 8
+_RARE = 1e-3  # Paths seldom show such a term, so the local sampler must estimate it.
+_LEAST_EFFICIENCY = 0.25
+_TRAINING_DRAWS, _TRAINED_TERMS = 400, 200
 
 
-class PathPlan(NamedTuple):
+class Paths(NamedTuple):
     tuning: Tuning
     log_factors: Floats  # by term: what the surrogate misses
-    length: int  # models on a path
-    spacing: float  # between them, on the surrogate chain's clock
-    path_weight: Floats  # by term: of a path's estimate, against that of one exact flip
-    flips: Proposals
+    spacing: float  # between a path's models, on the surrogate chain's clock
+    log_ratio: float = 0  # the mean ratio of exact to surrogate weight
+    efficiency: float = 0  # the effective sample size of those ratios, as a share
 
 
-class SurrogateSampler:
+class SurrogateSampler(Generic[Plan]):
+    """Each path is followed by an iteration of a `local` sampler, which sees what paths miss."""
+
     least_iterations = 1
 
     def __init__(
@@ -40,98 +53,109 @@ class SurrogateSampler:
         marginal: MarginalLikelihood,
         surrogate: MarginalLikelihood,
         gibbs: TemperedGibbsSampler,
+        local: Sampler[Plan],
     ) -> None:
-        self.marginal, self.surrogate, self.gibbs, self.space = (
-            marginal,
-            surrogate,
-            gibbs,
-            gibbs.space,
-        )
-        self.exact = MetropolisSampler(marginal, gibbs.space)
+        self.marginal, self.surrogate, self.gibbs, self.local = marginal, surrogate, gibbs, local
+        self.space, self.exact = gibbs.space, ScoreCache(marginal, gibbs.space)
 
-    def plan(self, tuning: Tuning) -> PathPlan:
-        log_factors, error = self._calibrate(tuning)
-        size = tuning.inclusion.sum()
+    def plan(self, tuning: Tuning) -> tuple[Paths | None, Plan]:
+        rng, size = np.random.default_rng(0), tuning.inclusion.sum()
+        drawn = as_sets(tuning.draws[rng.permutation(len(tuning.draws))[:_TRAINING_DRAWS]])
         costs = self.marginal.seconds_per_model(size) / self.gibbs.seconds_per_time(tuning, size)
-        spacing = float(np.clip(3 * costs, 1, 16) / (1 + error**4 / 3))
-        length = int(np.clip(256 / (1 + error**2), 32, 256))
-        rare = np.minimum(tuning.inclusion, 1 - tuning.inclusion) < _RARE
-        looks = np.where(rare, tuning.scan_probability, 0.1)
-        chances = np.r_[looks, np.full(len(tuning.jumps), min(0.25, 4 / (len(tuning.jumps) + 1)))]
-        flips = Proposals(tuning.jumps, [chances], ahead=256)
-        return PathPlan(tuning, log_factors, length, spacing, np.where(rare, 0.0, length), flips)
+        paths = Paths(tuning, self._log_factors(tuning, drawn), float(np.clip(3 * costs, 1, 16)))
+        trials = [self._path(drawn[i % len(drawn)], paths, 1, rng)[1] for i in range(_TRIALS)]
+        log_ratios = np.concatenate(trials)
+        efficiency = 1 / (softmax(log_ratios) ** 2).sum() / len(log_ratios)
+        log_ratio = float(logsumexp(log_ratios) - np.log(len(log_ratios)))
+        paths = paths._replace(log_ratio=log_ratio, efficiency=float(efficiency))
+        return paths if efficiency > _LEAST_EFFICIENCY else None, self.local.plan(tuning)
 
-    def iteration_seconds(self, plan: PathPlan, size: int) -> float:
-        scored = plan.length + plan.flips.passes[0].sum()
-        walking = plan.length * plan.spacing * self.gibbs.seconds_per_time(plan.tuning, size)
-        return float(1e-3 + walking + scored * self.marginal.seconds_per_model(size))
+    def iteration_seconds(self, plan: tuple[Paths | None, Plan], size: int) -> float:
+        paths, seconds = plan[0], self.local.iteration_seconds(plan[1], size)
+        if paths is None:
+            return seconds
+        walking = paths.spacing * self.gibbs.seconds_per_time(paths.tuning, size)
+        return seconds / 2 + _STEPS * (walking + self.marginal.seconds_per_model(size))
 
-    def advance(self, task: SegmentTask[PathPlan]) -> ChainSegment:
-        model, rng, plan, p = task.start, task.rng, task.plan, len(self.space)
-        mass_in, mass_out, size = np.zeros(p), np.zeros(p), np.zeros(p + 1)
-        draws, log_weights, count = [], [], -(-task.draws // task.iterations)
-        for _ in range(task.iterations):
-            path, surrogate_logs = self._path(model, plan, rng)
-            models = as_sets(path)
-            logs = self.exact.log_weights(models)
-            weights, held = softmax(logs - surrogate_logs), path >= 0
-            inclusion = np.bincount(path[held], np.repeat(weights, held.sum(axis=1)), p)
-            size += np.bincount(held.sum(axis=1), weights, p + 1)
-            kept = np.searchsorted(np.cumsum(weights), (np.arange(count) + rng.random()) / count)
-            draws.append(path[kept := np.minimum(kept, len(path) - 1)])
-            log_weights.append(logs[kept])
-            # Exact flips estimate the rare terms, and find what the surrogate cannot see.
-            model = models[rng.choice(len(models), p=weights)]
-            flipped = self.exact.advance(SegmentTask(model, rng, plan.flips, 1, 1))
-            mass_in += plan.path_weight * inclusion + flipped.mass_in
-            mass_out += plan.path_weight * np.maximum(1 - inclusion, 0) + flipped.mass_out
-            model = flipped.last
-        logs = np.concatenate(log_weights)
-        return ChainSegment(mass_in, mass_out, size, stack_models(draws), logs, model)
+    def advance(self, task: SegmentTask[tuple[Paths | None, Plan]]) -> ChainSegment:
+        model, rng, (paths, local_plan), iterations, draws = task
+        if paths is None:
+            return self.local.advance(SegmentTask(model, rng, local_plan, iterations, draws))
+        whole = None
+        for piece in np.array_split(np.arange(iterations), -(-iterations // _LONGEST)):
+            path, log_ratios = self._path(model, paths, len(piece), rng)
+            path = self._weighed(path, log_ratios, paths, -(-draws * len(piece) // iterations), rng)
+            local = self.local.advance(SegmentTask(path.last, rng, local_plan, 1, 1))
+            both = path + replace(local, draws=local.draws[:0], log_weights=local.log_weights[:0])
+            whole, model = both if whole is None else whole + both, local.last
+        assert whole is not None
+        return whole
+
+    def _weighed(
+        self,
+        path: ChainSegment,
+        log_ratios: Floats,
+        paths: Paths,
+        draws: int,
+        rng: np.random.Generator,
+    ) -> ChainSegment:
+        """From the surrogate's estimates and draws to the posterior's."""
+        weights, held, p = softmax(log_ratios), path.draws >= 0, len(self.space)
+        terms, sizes = path.draws[held], held.sum(axis=1)
+        inclusion = np.bincount(terms, np.repeat(weights, sizes), p)
+        # The surrogate's own estimate is far sharper than its draws, so their gap is known noise.
+        noise = np.bincount(terms, minlength=p) / len(weights) - path.mass_in / path.size.sum()
+        log_mean = logsumexp(log_ratios) - np.log(len(weights))
+        inclusion = inclusion - noise * np.exp(min(paths.log_ratio - log_mean, 1.0))
+        rare = np.minimum(paths.tuning.inclusion, 1 - paths.tuning.inclusion) < _RARE
+        worth = len(weights) * paths.efficiency / (1.1 - paths.efficiency)  # in independent draws
+        kept = rng.choice(len(weights), draws + 1, p=weights)
+        return ChainSegment(
+            np.where(rare, 0, worth * inclusion),
+            np.where(rare, 0, worth * (1 - inclusion)),
+            np.bincount(sizes, worth * weights, p + 1),
+            path.draws[kept[1:]],
+            (path.log_weights + log_ratios)[kept[1:]],
+            as_sets(path.draws[kept[:1]])[0],
+        )
 
     def _path(
-        self, model: Model, plan: PathPlan, rng: np.random.Generator
-    ) -> tuple[Models, Floats]:
-        """Models, with this one at a random place, and their log weights under the surrogate."""
-        gram, before = self.gibbs.active_set(model, plan.tuning, rng), rng.integers(plan.length)
-        forwards = np.arange(plan.length - before) * plan.spacing
-        backwards = np.arange(1, before + 1) * plan.spacing
-        halves = [
-            self.gibbs.run(gram, model, plan.tuning, np.r_[times, times[-1]], rng, plan.log_factors)
-            for times in (backwards, forwards)
-            if len(times)
-        ]
-        if halves[-1].draws[0].tolist()[: len(model)] != sorted(model):
-            return as_models([model]), np.zeros(1)  # The surrogate rules it out.
-        whole = halves[0] + halves[1] if before else halves[0]
-        return whole.draws, whole.log_weights
+        self, model: Model, paths: Paths, iterations: int, rng: np.random.Generator
+    ) -> tuple[ChainSegment, Floats]:
+        """Models with this one at a random place, and the log ratios of their two weights."""
+        length = _STEPS * iterations
+        gram, before = self.gibbs.active_set(model, paths.tuning, rng), rng.integers(length)
 
-    def _calibrate(self, tuning: Tuning) -> tuple[Floats, float]:
-        """Regress the surrogate's error on the terms that a model holds.
+        def run(steps: Floats) -> ChainSegment:
+            times = np.r_[steps, steps.max(initial=0) + 0.5] * paths.spacing
+            return self.gibbs.run(gram, model, paths.tuning, times, rng, paths.log_factors)
 
-        Returns each term's log factor, and the sd of the error that is left in likely models.
-        """
-        rng, p = np.random.default_rng(0), len(self.space)
-        drawn = as_sets(tuning.draws[rng.permutation(len(tuning.draws))[:_TRAINING_DRAWS]])
+        path = run(np.arange(float(length - before))) + run(np.arange(1.0, before + 1))
+        models = as_sets(path.draws)
+        if models[0] != model or path.log_weights[0] < -1e9:  # The surrogate rules it out.
+            alone = np.bincount(list(model), minlength=len(self.space)).astype(float)
+            models, one = [model], np.ones(1)
+            path = ChainSegment(alone, 1 - alone, one, as_models(models), 0 * one, model)
+        return path, self.exact.log_weights(models) - path.log_weights
+
+    def _log_factors(self, tuning: Tuning, drawn: list[Model]) -> Floats:
+        """Regress the surrogate's error on the terms, in drawn models and their neighbours."""
         terms = np.argsort(-tuning.inclusion, kind="stable")[:_TRAINED_TERMS]
         moves = [frozenset([term]) for term in terms.tolist()] + tuning.jumps
         models = drawn + [drawn[i % len(drawn)] ^ move for i, move in enumerate(moves)]
         listed, logs = as_models(models), self.exact.log_weights(models)
         guessed = self.space.log_weights(self.surrogate, listed)
-        usable = np.flatnonzero((logs > -np.inf) & (guessed > -np.inf))
-        if len(usable) < 2:
-            return np.zeros(p), 1.0
+        usable = (logs > -np.inf) & (guessed > -np.inf)
         # A neighbour that is far less likely than the draws should settle only its own factor.
-        typical = np.median(logs[: len(drawn)])
-        roots = 1 / (1 + np.maximum(typical - 3 - logs[usable], 0))
-        held = (listed[usable, :, None] == terms).any(axis=1)
-        X = np.column_stack([np.ones(len(usable)), (listed[usable] >= 0).sum(axis=1), held])
-        X, errors = X * roots[:, None], (logs[usable] - guessed[usable]) * roots
+        roots = 1 / (1 + np.maximum(np.median(logs[: len(drawn)]) - 3 - logs[usable], 0))
+        held, sizes = (
+            (listed[usable, :, None] == terms).any(axis=1),
+            (listed[usable] >= 0).sum(axis=1),
+        )
+        X = np.column_stack([np.ones(len(sizes)), sizes, held]) * roots[:, None]
+        errors = (logs[usable] - guessed[usable]) * roots
         ridge = np.diag(np.r_[1e-9, 1e-3, np.full(len(terms), 3e-3)])
-        inverse = np.linalg.inv(X.T @ X + ridge)
-        beta = inverse @ (X.T @ errors)
-        leverage = np.minimum(((X @ inverse) * X).sum(axis=1), 0.9)
-        left_out = ((errors - X @ beta) / (1 - leverage))[usable < len(drawn)]
-        log_factors = np.full(p, beta[1])
+        beta = np.linalg.solve(X.T @ X + ridge, X.T @ errors)
+        log_factors = np.full(len(self.space), beta[1])
         log_factors[terms] += beta[2:]
-        return log_factors, float(np.sqrt(np.mean(left_out**2))) if len(left_out) > 20 else 1.0
+        return log_factors
