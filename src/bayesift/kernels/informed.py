@@ -2,8 +2,8 @@
 
 From a model x, each flip of a term and each swap of two columns is proposed at a rate r that
 `neighbours` guesses from x's own fit. The proposal y is scored exactly, and is accepted with the
-probability min(1, π(y) r(y → x) / π(x) r(x → y)), so a poor guess costs only time. Each proposed flip
-also gives the term's exact odds given the others, and these estimate inclusion.
+probability min(1, π(y) r(y → x) / π(x) r(x → y)), so a poor guess costs only time. Each proposed
+flip also gives the term's exact odds given the others, and these estimate inclusion.
 """
 
 import math

@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any, Generic
 
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models
+from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.search.sampling.active_set import ActiveSetGram
+from bayesift.search.sampling.informed import InformedSampler
 from bayesift.search.sampling.metropolis import MetropolisSampler
 from bayesift.search.sampling.modes import ModeFinder
 from bayesift.search.sampling.protocol import ChainSegment, Plan, Sampler, SegmentTask
 from bayesift.search.sampling.surrogate import SurrogateSampler
 from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
-from bayesift.marginal.glm.laplace import LaplaceMarginal
-from bayesift.search.sampling.informed import InformedSampler
 from bayesift.search.space import ModelSpace
 
 

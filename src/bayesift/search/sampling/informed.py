@@ -90,9 +90,7 @@ class InformedSampler:
         logs = trace.log_weights + np.log(np.append(scanned, 1)[drawn]).sum(axis=1)
         draws = stack_models([np.where(drawn == p, -1, drawn)])
         last = frozenset(terms[state.visits[state.counts[informed.CURRENT]].included].tolist())
-        return ChainSegment(
-            mass_in, mass_out, trace.size, draws, logs, last
-        )
+        return ChainSegment(mass_in, mass_out, trace.size, draws, logs, last)
 
     @cached_property
     def _whole(self) -> informed.Target:

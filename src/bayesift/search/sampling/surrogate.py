@@ -113,7 +113,7 @@ class SurrogateSampler(Generic[Plan]):
         return ChainSegment(
             np.where(rare, 0, worth * inclusion),
             np.where(rare, 0, worth * (1 - inclusion)),
-            np.bincount(sizes, worth * weights, p + 1),
+            worth * np.bincount(sizes, weights, p + 1),
             path.draws[kept[1:]],
             (path.log_weights + log_ratios)[kept[1:]],
             as_sets(path.draws[kept[:1]])[0],
