@@ -115,7 +115,7 @@ def term_hierarchy(
 
     parents: dict[str, list[str]] = {}
     degree: dict[str, int] = {}
-    for term, lower in _lower_terms(encoding) if heredity else ():
+    for term, lower in lower_terms(encoding) if heredity else ():
         child, parent = group[term.name], group[lower]
         if child != parent and parent not in parents.setdefault(child, []):
             parents[child].append(parent)
@@ -155,7 +155,7 @@ def _groups(terms: list[str], groups: Mapping[str, Names]) -> dict[str, str]:
     return alone | owner
 
 
-def _lower_terms(encoding: Encoding) -> Iterable[tuple[Term, str]]:
+def lower_terms(encoding: Encoding) -> Iterable[tuple[Term, str]]:
     """Each interaction, with each of the formula's terms that it contains."""
     crossed = [term for term in encoding.terms if len(term.variables) > 1]
     if not crossed:

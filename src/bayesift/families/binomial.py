@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.adjustment import Overdispersion
@@ -35,7 +35,7 @@ class Binomial(GLM):
         return np.asarray(logit(mean))
 
     def inverse_link(self, eta: Floats) -> Floats:
-        return np.asarray(expit(eta))
+        return np.asarray(1 / (1 + np.exp(-np.maximum(eta, -700))))  # quicker than expit
 
     def variance(self, mean: Floats, trials: Floats) -> Floats:
         return np.asarray(mean * (1 - mean / np.maximum(trials, 1)))

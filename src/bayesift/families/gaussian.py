@@ -18,7 +18,7 @@ from bayesift.marginal.sandwich import Sandwich
 from bayesift.marginal.shifted import ShiftedGPriorMarginal
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.noise import NoiseVariance
-from bayesift.posterior.predictive import Predictive
+from bayesift.posterior.predictive import Eta, Predictive
 from bayesift.priors.base import Prior
 from bayesift.priors.g import GPrior, ZellnerPrior
 from bayesift.priors.normal import Normal, NormalInverseGamma
@@ -73,8 +73,11 @@ class Gaussian(Family):
 class GaussianPredictive(Predictive):
     is_linear = True
 
+    def __init__(self, posterior: Mixture) -> None:
+        self.eta = Eta(posterior)
+
     def mean(self, rows: Rows) -> Floats:
-        return self.mean_eta(rows)
+        return self.eta.mean(rows)
 
     def interval(self, rows: Rows, tails: Floats, noisy: bool) -> Floats:
         eta = self.eta(rows, 1 / rows.weights if noisy else 0, tails)
@@ -82,7 +85,7 @@ class GaussianPredictive(Predictive):
 
     def log_score(self, rows: Rows) -> Floats:
         noise, residuals = 1 / rows.weights, rows.y - rows.offset
-        return self.posterior.linear(rows.X, noise, density_at=residuals).log_density
+        return self.eta.posterior.linear(rows.X, noise, density_at=residuals).log_density
 
     def mean_given(self, eta: Floats, rows: Rows) -> Floats:
         return eta

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from bayesift.arrays import Bools, Floats
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
+from bayesift.design.separation import separation_notes
 from bayesift.design.source import refuse
 from bayesift.errors import BayesiftError
 from bayesift.families.base import Family
@@ -82,6 +83,11 @@ class GLM(RowDistribution, Family):
 
     def checks_variance(self, data: ModelData) -> bool:
         return self.overdispersion_remedy(data.require_rows().trials) is not None
+
+    def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
+        rows = data.require_rows()
+        edge = self.edge(rows.y, rows.trials)
+        return separation_notes(data, np.r_[data.layout.base, columns], edge)
 
     def predictive(self, posterior: Mixture) -> Predictive:
         return GLMPredictive(posterior, self)

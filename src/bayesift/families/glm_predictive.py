@@ -1,51 +1,55 @@
 """Predictive distributions of counts, by quadrature over η."""
 
-from functools import cached_property
-
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.special import logsumexp, ndtri
 
 from bayesift.arrays import Floats
 from bayesift.design.rows import Rows
 from bayesift.marginal.glm.likelihood import RowDistribution
-from bayesift.posterior.mixture import Linear, Mixture
+from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import COMPONENTS, Predictive
+from bayesift.posterior.quadrature import Nodes, NormalRules, Rules, SplitPosterior
 
 _AROUND_PEAK = np.arange(-12, 12.1, 0.6)  # in widths of the likelihood
+# Where the outcome's mean has no posterior mean, it counts up to ten times its 97.5% quantile.
+_CAP_FROM, _CAP_ABOVE = 0.975, np.log(10)
 
 
 class GLMPredictive(Predictive):
     def __init__(self, posterior: Mixture, family: RowDistribution) -> None:
-        super().__init__(posterior)
-        self.family = family
+        self.posterior, self.family = SplitPosterior(posterior), family
+        is_format_1 = posterior.blocks[0].draws is None  # and so keeps its answers
+        self._caps_means = family.has_heavy_tail and not is_format_1
+        if self.posterior.drawn_share > 0.1:  # The nodes of more rows would not stay in the cache.
+            self.rows_at_once = 64
 
     def mean_given(self, eta: Floats, rows: Rows) -> Floats:
         return self.family.mean(eta, rows.trials[:, None])
 
     def mean(self, rows: Rows) -> Floats:
-        nodes, weights = self._nodes(rows, self.eta(rows), 256, 1024)
-        return self.mean_given(nodes, rows) @ weights
+        _, means, weights = self._means(rows, np.empty(0))
+        return means @ weights
+
+    def means_of_draws(self, eta: Floats, rows: Rows) -> Floats:
+        if self._caps_means:
+            eta = np.minimum(eta, np.quantile(eta, _CAP_FROM, axis=1, keepdims=True) + _CAP_ABOVE)
+        return self.mean_given(eta, rows)
 
     def interval(self, rows: Rows, tails: Floats, noisy: bool) -> Floats:
-        eta = self.eta(rows, 0, None if noisy else tails)
-        nodes, weights = self._nodes(rows, eta, 256, 1024)
-        means = self.mean_given(nodes, rows)
+        rules, means, weights = self._means(rows, tails[:0] if noisy else tails)
         mean = means @ weights
         doubt = (means - mean[:, None]) ** 2 @ weights
         if not noisy:
-            return np.column_stack([mean, np.sqrt(doubt), self.mean_given(eta.quantiles, rows)])
+            ends = self.mean_given(rules.quantiles[:, : len(tails)], rows)
+            return np.column_stack([mean, np.sqrt(doubt), ends])
         noise = self.family.variance(means, rows.trials[:, None]) @ weights
         sd, ends = np.sqrt(doubt + noise), np.empty((len(rows), 2))
         # A few nodes will do only where the noise smooths over the gaps between them.
         sharp = doubt > noise / 2
         for is_sharp in np.unique(sharp):
             some = np.flatnonzero(sharp == is_sharp)
-            if is_sharp:
-                nodes, weights = self._fine_nodes(rows[some])
-            else:
-                nodes, weights = self._nodes(rows, eta, 8, 40)
-                nodes = nodes[some]
-            means, trials = self.mean_given(nodes, rows[some]), rows.trials[some, None]
+            eta, weights = rules.closely_spaced(some) if is_sharp else rules.few(some)
+            means, trials = self.mean_given(eta, rows[some]), rows.trials[some, None]
             for end, q in enumerate(tails):
                 guess = (mean + ndtri(q) * sd)[some]
                 ends[some, end] = _count_quantile(
@@ -54,45 +58,49 @@ class GLMPredictive(Predictive):
         return np.column_stack([mean, sd, ends])
 
     def log_score(self, rows: Rows) -> Floats:
-        family, y, trials, eta = self.family, rows.y, rows.trials, self.eta(rows)
-        nodes, weights = self._nodes(rows, eta, COMPONENTS, 8 * COMPONENTS)
-        scores = logsumexp(family.log_density(y[:, None], nodes, trials[:, None]), 1, weights)
+        scores, every = [], np.arange(len(rows))
+        for share, rules in self.posterior.parts(rows):
+            if isinstance(rules, NormalRules):
+                scores.append(np.log(share) + self._normal_log_score(rows, rules))
+            else:
+                scores.append(np.log(share) + self._log_average(rows, rules.usual(every)))
+        return np.asarray(logsumexp(scores, axis=0))
+
+    def _means(self, rows: Rows, tails: Floats) -> tuple[Rules, Floats, Floats]:
+        """The rules, and the outcome's mean at their usual nodes, and the nodes' weights."""
+        rules = self.posterior.rules(
+            rows, np.append(tails, _CAP_FROM) if self._caps_means else tails
+        )
+        eta, weights = rules.usual(np.arange(len(rows)))
+        if self._caps_means:
+            eta = np.minimum(eta, rules.quantiles[:, -1:] + _CAP_ABOVE)
+        return rules, self.mean_given(eta, rows), weights
+
+    def _normal_log_score(self, rows: Rows, rules: NormalRules) -> Floats:
+        family, y, trials, scores = self.family, rows.y, rows.trials, np.empty(len(rows))
+        # The chance of one of two outcomes is a mean, but a count may be far out in a tail.
+        binary = family.inside(np.full(len(rows), 2.0), trials, 0) == 1
+        for is_binary in np.unique(binary):
+            some = np.flatnonzero(binary == is_binary)
+            nodes = rules.usual(some) if is_binary else rules.far_reaching(some)
+            scores[some] = self._log_average(rows[some], nodes)
         # Where the likelihood is the narrower factor, the nodes must sit on its peak instead.
         some = np.flatnonzero((y >= 2) & (family.inside(y, trials, 2) == y))
         peak = family.best_eta(y[some], trials[some], 0)
         information = family.derivatives(y[some], trials[some], peak, family.log_dispersion)[2]
-        if (narrow := information * eta.variance[some] > 1).any():
-            own = rows[some[narrow]]
+        if (narrow := information * rules.summary.variance[some] > 1).any():
+            own, mixture = rows[some[narrow]], rules.eta.thinned[COMPONENTS]
             grid = peak[narrow] + _AROUND_PEAK[:, None] / np.sqrt(information[narrow])
-            logs = [
-                self.thinned.linear(own.X, density_at=at - own.offset).log_density for at in grid
-            ]
+            logs = [mixture.linear(own.X, density_at=at - own.offset).log_density for at in grid]
             joint = family.log_density(own.y, grid, own.trials) + logs
             scores[some[narrow]] = logsumexp(joint, axis=0) + np.log(grid[1] - grid[0])
-        return np.asarray(scores)
+        return scores
 
-    @cached_property
-    def _coarse(self) -> dict[int, Mixture]:
-        return {size: self.thinned.thinned(size) for size in (8, 256, COMPONENTS)}
-
-    def _fine_nodes(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Closely spaced quantiles of η, interpolated between fewer exact ones."""
-        exact, fine = np.linspace(-4.5, 4.5, 25), np.linspace(-4.5, 4.5, 451)
-        between = np.array([np.interp(fine, exact, unit) for unit in np.eye(len(exact))])
-        return self.eta(rows, 0, ndtr(exact)).quantiles @ between, softmax(-(fine**2) / 2)
-
-    def _nodes(
-        self, rows: Rows, eta: Linear, components: int, budget: int
-    ) -> tuple[Floats, Floats]:
-        """A quadrature rule for η: Gauss–Hermite within a few components, with η's own moments."""
-        coarse = self._coarse[components]
-        z, hermite = np.polynomial.hermite_e.hermegauss(min(32, budget // len(coarse.weights)))
-        parts = coarse.linear(rows.X, components=True)
-        nodes = (parts.locations[:, :, None] + parts.scales[:, :, None] * z).reshape(len(rows), -1)
-        weights = np.outer(coarse.weights, hermite / hermite.sum()).ravel()
-        nodes -= (nodes @ weights)[:, None]
-        nodes *= np.sqrt(eta.variance / np.maximum(nodes**2 @ weights, 1e-300))[:, None]
-        return nodes + eta.mean[:, None], weights
+    def _log_average(self, rows: Rows, nodes: Nodes) -> Floats:
+        logs = self.family.log_density(rows.y[:, None], nodes.eta, rows.trials[:, None])
+        peak = logs.max(axis=1)
+        logs -= peak[:, None]
+        return np.asarray(peak + np.log(np.exp(logs, out=logs) @ nodes.weights))
 
 
 def _count_quantile(

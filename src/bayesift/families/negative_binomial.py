@@ -41,6 +41,7 @@ class NegativeBinomial(GLM):
     name = "negative-binomial"
     ratio = "rate ratio"
     derivatives = _negative_binomial
+    has_heavy_tail = True
 
     def __post_init__(self) -> None:
         if self.dispersion is not None:

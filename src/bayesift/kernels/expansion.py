@@ -37,14 +37,14 @@ def expansion_length(size: int) -> int:
 
 
 @inlined
-def _times(a: Strip, b: Strip) -> tuple[Lanes, ...]:
+def times(a: Strip, b: Strip) -> tuple[Lanes, ...]:
     """As a tuple, a block stays in the processor's registers."""
     first = a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]
     return first + (a[4] * b[4], a[5] * b[5], a[6] * b[6], a[7] * b[7])  # noqa: RUF005
 
 
 @inlined
-def _dot(a: Strip, b: Strip) -> Lanes:
+def dot(a: Strip, b: Strip) -> Lanes:
     even = a[0] * b[0] + a[2] * b[2] + a[4] * b[4] + a[6] * b[6]
     return even + (a[1] * b[1] + a[3] * b[3] + a[5] * b[5] + a[7] * b[7])
 
@@ -72,16 +72,16 @@ def expand(X: Floats, data: Observations, model: Ints, out: Floats, scratch: Flo
         y, trials = strip_from(data.y, start), strip_from(data.trials, start)
         call_family(data.family, y, trials, eta, data.log_dispersion, values)
         weights = strip_from(data.weights, start)
-        value += _dot(weights, values)
+        value += dot(weights, values)
         for v in range(BLOCK):
             scores[v] *= weights[v]
             information[v] *= weights[v]
         for a in range(size):
             x = strip_from(X, model[a] * height + start)
-            sums[a] += _dot(scores, x)
-            weighted, row = _times(information, x), strip_from(sums, size + triangle(a))
+            sums[a] += dot(scores, x)
+            weighted, row = times(information, x), strip_from(sums, size + triangle(a))
             for b in range(a + 1):
-                row[b] += _dot(weighted, strip_from(X, model[b] * height + start))
+                row[b] += dot(weighted, strip_from(X, model[b] * height + start))
     out[VALUE] = total(value)
     for i in range(size + triangle(size)):
         out[BETA + size + i] = total(sums[i])

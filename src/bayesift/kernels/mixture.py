@@ -35,6 +35,9 @@ class PackedMixture(NamedTuple):
     root: Floats  # each fit's upper triangle, column by column
     component_start: Ints  # (fits + 1,)
     components: Floats  # (components, 7): WEIGHT ... INFLATION, which is variance over scale²
+    draw_start: Ints  # (fits + 1,); a fit that is one normal has none
+    draws: Floats  # each of its components' draws, end to end
+    resolution: float  # of a quantile, in sds
     tail: Floats  # tables of P(T > |t|) and of the density, by 1 + |t|, from row TABLE on
     density: Floats
 
@@ -128,11 +131,18 @@ def _project(
                 rest += v * mixture.theta[first + a]
                 rest_square += v * v
         matters = any_lane(base_square + rest_square + noise > 0)
+        draw = mixture.draw_start[fit]
         for c in range(mixture.component_start[fit], mixture.component_start[fit + 1]):
             s = mixture.components[c, SHRINKAGE]
             variance = (base_square + s * rest_square + noise) * mixture.components[c, NOISE]
             location[c], precision[c] = base + s * rest, 0.0
             if matters:
+                if draw < mixture.draw_start[fit + 1]:
+                    drawn = location[c]
+                    for a in range(last - first):
+                        drawn += mixture.draws[draw + a] * own[a]
+                    location[c] = drawn
+                    draw += last - first
                 precision[c] = where(variance > 0, 1 / sqrt(variance), 0.0)
                 out.live[count] = c
                 count += 1
@@ -168,7 +178,7 @@ def _quantile(
         at = where(moving > 0, where(inside < 0, (low + high) / 2, at + step), at)
         # Near the root the error is about the square of the last miss.
         moving = where(absolute(target - cdf) < 1e-5 * minimum(target, 1 - target), 0.0, moving)
-        moving = where(high - low < 1e-12 * width, 0.0, moving)
+        moving = where(high - low < mixture.resolution * width, 0.0, moving)
         if not any_lane(moving > 0):
             break
         reach *= 2

@@ -47,7 +47,8 @@ class MixtureBlock(NamedTuple):
 
     A component is β = root (S θ + √(noise S) ε), with ε standard normal or Student's t, and S
     diagonal: 1 for the base columns and `shrinkage` for the others. It is a posterior given one
-    model and one value of g or σ².
+    model and one value of g or σ². Where no normal will do, a fit has many components instead:
+    each adds one of the `draws` to a narrow normal around 0.
     """
 
     columns: Ints  # (fits, K), the base columns first
@@ -58,14 +59,15 @@ class MixtureBlock(NamedTuple):
     shrinkage: Floats  # (components,)
     noise: Floats  # (components,): σ², or the square of the t distribution's scale
     df: float
+    draws: Floats | None = None  # (components, K), with zeros for a component that is no draw
 
     @classmethod
     def joined(cls, blocks: Sequence["MixtureBlock"]) -> "MixtureBlock":
-        """Of blocks with the same K and df."""
+        """Of blocks with the same K and df, and with `draws`."""
         starts = np.cumsum([0, *(len(block.columns) for block in blocks)])
         moved = [b._replace(fit=b.fit + start) for b, start in zip(blocks, starts, strict=False)]
-        *arrays, df = zip(*moved, strict=True)
-        return cls._make([*map(np.concatenate, arrays), df[0]])
+        *arrays, df, draws = zip(*moved, strict=True)
+        return cls._make([*map(np.concatenate, arrays), df[0], np.concatenate(draws)])
 
 
 class MarginalLikelihood(ABC):

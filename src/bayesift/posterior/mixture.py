@@ -19,6 +19,7 @@ from bayesift.parallel import Workers
 
 _ATOMS = 4096  # components that the values of g or σ² add to those of the models
 _NORMAL_DF = 1e15
+_QUARTILES = np.array([0.25, 0.75])
 
 
 class Linear(NamedTuple):
@@ -80,6 +81,11 @@ class Mixture:
     def weights(self) -> Floats:
         return np.concatenate([block.weight for block in self.blocks])
 
+    @cached_property
+    def is_draw(self) -> Bools:
+        """By component."""
+        return np.concatenate([_is_draw(block) for block in self.blocks])
+
     @property
     def least_df(self) -> float:
         return min(block.df for block in self.blocks)
@@ -100,6 +106,8 @@ class Mixture:
                 self._in_base(block), *(mass[:, None] for mass in masses)
             )
             np.add.at(mean, block.columns, np.einsum("mij,mj->mi", block.root, theta))
+            if block.draws is not None:
+                np.add.at(mean, block.columns[block.fit], block.weight[:, None] * block.draws)
         return mean
 
     def _in_base(self, block: MixtureBlock) -> Bools:
@@ -116,47 +124,45 @@ class Mixture:
         return np.where(variance > 1e-9 * size, variance + noise * noise_variance, np.nan)
 
     def thinned(self, components: int) -> "Mixture":
-        kept, weights = thin(self.weights, components)
+        return self.reweighted(*thin(self.weights, components))
+
+    def reweighted(self, kept: Ints, weights: Floats) -> "Mixture":
+        """Of these components alone."""
         new = np.zeros(len(self.weights))
         new[kept] = weights
-        blocks = []
-        for block, own in zip(
-            self.blocks, np.split(new, np.cumsum([len(b.fit) for b in self.blocks])), strict=False
-        ):
+        blocks, ends = [], np.cumsum([len(block.fit) for block in self.blocks])
+        for block, own in zip(self.blocks, np.split(new, ends[:-1]), strict=True):
             if (live := own > 0).any():
                 fits, fit = np.unique(block.fit[live], return_inverse=True)
                 per_fit = block.columns[fits], block.root[fits], block.theta[fits]
-                blocks.append(
-                    MixtureBlock(
-                        *per_fit, fit, own[live], block.shrinkage[live], block.noise[live], block.df
-                    )
-                )
+                per_component = own[live], block.shrinkage[live], block.noise[live]
+                draws = None if block.draws is None else block.draws[live]
+                blocks.append(MixtureBlock(*per_fit, fit, *per_component, block.df, draws))
         thinner = replace(self, blocks=tuple(blocks))
         vars(thinner)["used"] = self.used
         return thinner
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
         """w over `used`, of shape (n, used)."""
-        draws = np.zeros((n, len(self.used)))
-        picks, start = rng.choice(len(self.weights), n, p=self.weights / self.weights.sum()), 0
+        picks = rng.choice(len(self.weights), n, p=self.weights / self.weights.sum())
+        return self.draw_from(picks, rng)
+
+    def draw_from(self, picks: Ints, rng: np.random.Generator) -> Floats:
+        """One draw from each of these components."""
+        draws, start = np.zeros((len(picks), len(self.used))), 0
         for block in self.blocks:
-            size, rows = (
-                block.columns.shape[1],
-                np.flatnonzero((picks >= start) & (picks < start + len(block.fit))),
-            )
+            size, df = block.columns.shape[1], min(block.df, _NORMAL_DF)
+            rows = np.flatnonzero((picks >= start) & (picks < start + len(block.fit)))
             for part in np.array_split(rows, 1 + len(rows) * size**2 // 2**22):
                 own = picks[part] - start
-                fit, s = (
-                    block.fit[own],
-                    np.where(self._in_base(block), 1, block.shrinkage[own, None]),
-                )
-                df = min(block.df, _NORMAL_DF)
+                fit = block.fit[own]
+                s = np.where(self._in_base(block), 1, block.shrinkage[own, None])
                 noise = block.noise[own] * df / rng.chisquare(df, len(own))
-                theta = s * block.theta[fit] + np.sqrt(s * noise[:, None]) * rng.standard_normal(
-                    s.shape
-                )
-                places = np.searchsorted(self.used, block.columns[fit])
-                draws[part[:, None], places] = np.einsum("mij,mj->mi", block.root[fit], theta)
+                errors = np.sqrt(s * noise[:, None]) * rng.standard_normal(s.shape)
+                values = np.einsum("mij,mj->mi", block.root[fit], s * block.theta[fit] + errors)
+                if block.draws is not None:
+                    values += block.draws[own]
+                draws[part[:, None], np.searchsorted(self.used, block.columns[fit])] = values
             start += len(block.fit)
         return draws
 
@@ -228,11 +234,23 @@ class Mixture:
             scales,
         )
 
+    def density(self, x: Floats, grid: Floats) -> Floats:
+        """Of x'w where it is not 0, up to a factor, on an even grid that spans its bulk."""
+        if not self.is_draw.any():
+            logs = self.linear(np.tile(x, (len(grid), 1)), density_at=grid).log_density
+            return np.asarray(np.exp(logs - logs.max()))
+        # Draws are spikes, so their histogram is smoothed.
+        step, [(low, high)] = grid[1] - grid[0], self.linear(x[None], 0, _QUARTILES).quantiles
+        edges = np.append(grid, grid[-1] + step) - step / 2
+        masses = np.diff(self.linear(np.tile(x, (len(edges), 1)), cdf_at=edges).cdf)
+        width = max((high - low) / 7, step)
+        return np.asarray(np.exp(-(((grid[:, None] - grid) / width) ** 2) / 2) @ masses.clip(0))
+
     @cached_property
     def _packed(self) -> kernel.PackedMixture:
         blocks = self.blocks
         dfs = sorted({min(block.df, _NORMAL_DF) for block in blocks})
-        components, roots = [], []
+        components, roots, draws, drawn = [], [], [np.empty(0)], []
         for block in blocks:
             df, (column, row) = min(block.df, _NORMAL_DF), np.tril_indices(block.columns.shape[1])
             shared = (
@@ -244,6 +262,10 @@ class Mixture:
             own = np.broadcast_arrays(block.weight, block.shrinkage, block.noise, *shared)
             components.append(np.column_stack(own))
             roots.append(block.root[:, row, column].ravel())
+            is_draw, size = _is_draw(block), block.columns.shape[1]
+            drawn.append(size * np.bincount(block.fit[is_draw], minlength=len(block.columns)))
+            if block.draws is not None:
+                draws.append(block.draws[is_draw].ravel())
         sizes = [np.full(len(block.columns), block.columns.shape[1]) for block in blocks]
         counts = [np.bincount(block.fit, minlength=len(block.columns)) for block in blocks]
         tail, density = np.concatenate([_t_tables(df) for df in dfs], axis=1)
@@ -255,6 +277,9 @@ class Mixture:
             np.concatenate(roots),
             np.r_[0, np.cumsum(np.concatenate(counts))],
             np.concatenate(components),
+            np.r_[0, np.cumsum(np.concatenate(drawn))],
+            np.concatenate(draws),
+            1e-5 if self.is_draw.any() else 1e-12,
             tail,
             density,
         )
@@ -276,6 +301,12 @@ def thin(weights: Floats, size: int) -> tuple[Ints, Floats]:
     )
     new = np.maximum(weights[kept], bar)
     return kept, new / new.sum()
+
+
+def _is_draw(block: MixtureBlock) -> Bools:
+    if block.draws is None:
+        return np.zeros(len(block.fit), dtype=bool)
+    return np.asarray(block.draws.any(axis=1))
 
 
 def _log_constant(df: float) -> float:

@@ -16,9 +16,7 @@ class Predictive(ABC):
     """The rows come as `Mixture.centred` gives them, so that η = offset + X w."""
 
     is_linear = False  # the outcome's mean is η itself
-
-    def __init__(self, posterior: Mixture) -> None:
-        self.posterior = posterior
+    rows_at_once = 512
 
     @abstractmethod
     def mean(self, rows: Rows) -> Floats: ...
@@ -34,17 +32,32 @@ class Predictive(ABC):
     def mean_given(self, eta: Floats, rows: Rows) -> Floats:
         """The outcome's mean at η of shape (rows, values)."""
 
-    @cached_property
-    def thinned(self) -> Mixture:
-        return self.posterior.thinned(COMPONENTS)
+    def means_of_draws(self, eta: Floats, rows: Rows) -> Floats:
+        """The same for posterior draws of η, which are to be averaged."""
+        return self.mean_given(eta, rows)
 
-    def mean_eta(self, rows: Rows) -> Floats:
+
+class Eta:
+    """The posterior of new rows' η, from few enough components to be quick."""
+
+    def __init__(self, posterior: Mixture) -> None:
+        self.posterior = posterior
+
+    @cached_property
+    def thinned(self) -> dict[int, Mixture]:
+        """By the largest number of components."""
+        finest = self.posterior.thinned(COMPONENTS)
+        return {COMPONENTS: finest, 256: finest.thinned(256), 8: finest.thinned(8)}
+
+    def mean(self, rows: Rows) -> Floats:
         return np.asarray(rows.offset + rows.X @ self.posterior.mean[self.posterior.used])
 
-    def eta(self, rows: Rows, noise: Floats | float = 0, tails: Floats | None = None) -> Linear:
+    def __call__(
+        self, rows: Rows, noise: Floats | float = 0, tails: Floats | None = None
+    ) -> Linear:
         """From the thinned mixture, moved and stretched to the best mean and variance there are."""
-        rough = self.thinned.linear(rows.X, noise, tails)
-        mean, variance = self.mean_eta(rows), rough.variance
+        rough = self.thinned[COMPONENTS].linear(rows.X, noise, tails)
+        mean, variance = self.mean(rows), rough.variance
         stretch = np.ones(len(rows))
         if self.posterior.least_df > 2:
             exact = self.posterior.exact_variance(rows.X, noise)

@@ -39,6 +39,7 @@ def _is_whole(fit: FitRecord) -> bool:
         block.root.shape == (*block.theta.shape, block.theta.shape[1])
         and block.columns.shape == block.theta.shape
         and block.fit.shape == block.weight.shape == block.shrinkage.shape == block.noise.shape
+        and (block.draws is None or block.draws.shape == (len(block.fit), block.theta.shape[1]))
         and ((block.columns >= 0) & (block.columns < size)).all()
         and ((block.fit >= 0) & (block.fit < len(block.columns))).all()
         for block in posterior.blocks

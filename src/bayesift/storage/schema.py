@@ -103,7 +103,8 @@ _DATA = record(
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))
 _BLOCK = record(
-    MixtureBlock, plain("columns", "root", "theta", "fit", "weight", "shrinkage", "noise", "df")
+    MixtureBlock,
+    plain("columns", "root", "theta", "fit", "weight", "shrinkage", "noise", "df", "draws"),
 )
 _MIXTURE = record(
     Mixture, {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS}

@@ -9,20 +9,19 @@ from bayesift.design.rows import Rows
 from bayesift.fitting.records import FitRecord
 from bayesift.parallel import Workers
 
-_ROWS_AT_ONCE = 512
-
 
 def in_blocks(fit: FitRecord, rows: Rows, method: Callable[[Rows], Floats]) -> Floats:
     """`method` is one of `fit.predictive`'s."""
+    step = fit.predictive.rows_at_once
 
     def predict(_: None, start: int) -> Floats:
-        block = rows[start : start + _ROWS_AT_ONCE]
+        block = rows[start : start + step]
         return method(fit.posterior.centred(block, fit.data.encoding.intercept))
 
     if not len(rows):
         return np.empty(0)
     # The first block runs here: it may compile, and it fills the caches that the rest share.
     parts = [predict(None, 0)]
-    if later := range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE):
+    if later := range(step, len(rows), step):
         parts += Workers(fit.threads).map(predict, None, later)
     return np.concatenate(parts)

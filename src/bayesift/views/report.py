@@ -73,12 +73,13 @@ def _effects(fit: SelectionRecord) -> Iterator[tuple[str, str]]:
         words, term = f"{_matters(inclusion)} ({percent(inclusion)}).", terms.get(str(name))
         if term and (step := _step(fit, term)) and pd.notna(table["mean"][term.labels[0]]):
             mean, sd, lower, upper = table.loc[term.labels].to_numpy()[0]
+            show = summary.ratio_number if ratio else number
             if ratio:
-                change = f"{number(mean, sd)} times the {summary.baseline(ratio)}"
+                change = f"{show(mean, sd)} times the {summary.baseline(ratio)}"
             else:
                 sign = "+" if mean > 0 else ""
                 change = f"a change in {summary.scale(fit)} of {sign}{number(mean, sd)}"
-            ends = f"{number(lower, sd)} to {number(upper, sd)}"
+            ends = f"{show(lower, sd)} to {show(upper, sd)}"
             words += f" If it does, {step} goes with {change} (95% interval {ends})."
         yield str(name), words
 

@@ -60,6 +60,13 @@ def number(value: float, sd: float = np.inf) -> str:
     return f"{value:#.{digits}g}".rstrip(".")
 
 
+def ratio_number(value: float, sd: float = np.inf) -> str:
+    """The digits of an extreme ratio would say nothing."""
+    if value > 1e15 or 0 <= value < 1e-15:
+        return ">1e15" if value > 1 else "<1e-15"
+    return number(value, sd)
+
+
 def percent(probability: float) -> str:
     """Never 0% or 100% for what is only nearly so."""
     if not 0.001 <= probability <= 0.999:
@@ -159,14 +166,14 @@ def _terms(fit: SelectionRecord, most: int = MOST_ROWS) -> TextTable:
 
 def _effect_table(table: pd.DataFrame, title: str, zero: float = 0) -> TextTable:
     """`zero` is the value of an effect that is absent."""
-    rows, marked = [], False
+    rows, marked, show = [], False, ratio_number if zero else number
     for name, mean, sd, lower, upper in table[["mean", "sd", "lower", "upper"]].itertuples():
         ends = [
-            f"{zero:g}*" if end == zero else number(end, max(sd, abs(end - mean) / 4))
+            f"{zero:g}*" if end == zero else show(end, max(sd, abs(end - mean) / 4))
             for end in (lower, upper)
         ]
         marked |= zero in (lower, upper)
-        rows.append([str(name), number(mean, sd), number(sd), *ends])
+        rows.append([str(name), show(mean, sd), show(sd) if sd else "0", *ends])
     footnotes = []
     if marked:
         footnotes.append(

@@ -62,7 +62,7 @@ class Fitter:
         modes = Modes(log_mass, np.zeros((kept, size)), np.tile(np.eye(size), (kept, 1, 1)))
         results, work = np.full((len(models), 6), -np.inf), workspace(size)
         fixed = np.empty(0, dtype=np.int64) if fixed_nodes is None else fixed_nodes
-        for rows, columns, places in self._batches(models, 0, len(models)):
+        for rows, columns, places in self.batches(models, 0, len(models)):
             own = Modes(*(array[rows] for array in modes))
             data = self.observations()
             fit_models(
@@ -91,17 +91,15 @@ class Fitter:
             (X * information) @ X.T,
         )
 
-    def _batches(
-        self, models: Ints, low: int, high: int
-    ) -> Iterator[tuple[slice, ColumnSet, Ints]]:
+    def batches(self, models: Ints, low: int, high: int) -> Iterator[tuple[slice, ColumnSet, Ints]]:
         """Runs of models, the columns that they use, and their places among those."""
         own = models[low:high]
         if len(models) == 1 or self._whole is None:
             used = np.r_[self.base, np.setdiff1d(own[own >= 0], self.base)]
             if len(used) > max(_COLUMNS_AT_ONCE, 3 * own.shape[1]):
                 middle = (low + high) // 2
-                yield from self._batches(models, low, middle)
-                yield from self._batches(models, middle, high)
+                yield from self.batches(models, low, middle)
+                yield from self.batches(models, middle, high)
                 return
             columns, places = self.column_set(used), self._places(used)
         else:

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import chdtrc, softmax
 
-from bayesift.arrays import Floats, Ints, inverse_of
+from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import CentredDesign
 from bayesift.kernels.laplace import (
@@ -29,8 +29,8 @@ from bayesift.marginal.base import (
     Models,
     Scores,
     as_models,
-    stratify,
 )
+from bayesift.marginal.glm.correction import GPosterior, posterior_block
 from bayesift.marginal.glm.fitter import Fitter, g_nodes
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.pilot import (
@@ -122,17 +122,11 @@ class LaplaceMarginal(MarginalLikelihood):
         return which, cost, float(self._zero[which])
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
-        """One normal component for each model and value of g."""
-        model, node, share = stratify(self._g_posterior(columns), atoms)
+        """For each model and value of g, one normal, or draws where that is poor."""
+        nodes, k = self.nodes(columns.shape[1]), columns.shape[1] - len(self.layout.base)
+        g = GPosterior(nodes.log_g[k], nodes.log_weight[k], self._g_posterior(columns))
         tolerance = self.tolerance if len(columns) > 1 else TIGHT
-        nodes = self.nodes(columns.shape[1])
-        modes = self.fitter.fit(columns[model], nodes, tolerance, node, keep_modes=True).modes
-        root = inverse_of(modes.factor) / self.likelihood.scale[columns[model]][:, :, None]
-        theta, ones = np.einsum("mij,mj->mi", modes.factor, modes.beta), np.ones(len(model))
-        own = np.arange(len(model))
-        return MixtureBlock(
-            columns[model], root, theta, own, weights[model] * share, ones, ones, np.inf
-        )
+        return posterior_block(self.fitter, self.base, columns, weights, g, atoms, tolerance)
 
     def shrinkage(self, columns: Ints) -> float | None:
         if self.slab is not None or isinstance(self.prior, Criterion):

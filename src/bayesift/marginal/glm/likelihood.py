@@ -22,6 +22,7 @@ class RowDistribution(ABC):
     name: ClassVar[str]
     derivatives: ClassVar[Derivatives]
     unit_information: ClassVar[float] = 1.0  # of what the priors count as one observation
+    has_heavy_tail: ClassVar[bool] = False  # as the mean grows, the likelihood falls as a power
 
     @abstractmethod
     def log_constant(self, y: Floats, trials: Floats) -> Floats:
@@ -56,6 +57,10 @@ class RowDistribution(ABC):
 
     def mean(self, eta: Floats, trials: Floats) -> Floats:
         return trials * self.inverse_link(eta)
+
+    def edge(self, y: Floats, trials: Floats) -> Floats:
+        """1 where y is as high as it can be, -1 where it is as low, and otherwise 0."""
+        return np.asarray(np.sign(y - self.inside(y, trials, 1e-6)))
 
     def best_eta(self, y: Floats, trials: Floats, margin: float) -> Floats:
         """Where each row's own likelihood peaks."""

@@ -88,8 +88,8 @@ class FitPlots(Generic[F]):
         slab, grid, density = mixture.linear(x[None], probabilities=ENDS), *np.empty((2, 0))
         if slab.mass[0] > 0:
             grid = np.linspace(slab.quantiles[0, 0], slab.quantiles[0, 1], POINTS)
-            logs = mixture.linear(np.tile(x, (POINTS, 1)), density_at=grid).log_density
-            density = np.exp(logs - logs.max())
+            density = mixture.density(x, grid)
+            density /= density.max()
         # Local empirical Bayes also sets to zero the coefficients of terms that are in.
         local = fit.prior == EmpiricalBayes("local")
         mass = slab.mass[0] if local else fit.coefficient_inclusion[column]

@@ -1,0 +1,215 @@
+"""Where Laplace's normal is a poor posterior, put draws from the real one in its place.
+
+That is so for a cell with few events, a row far out in x, or an outcome that is nearly separated.
+Each model keeps the weight that its marginal likelihood gave it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Bools, Floats, Ints, inverse_of
+from bayesift.kernels.derivatives import in_blocks
+from bayesift.kernels.hamiltonian import Chains, LooseRows, Targets, run_chains
+from bayesift.kernels.laplace import ColumnSet
+from bayesift.kernels.normal_fit import (
+    ALL,
+    QUADRATIC,
+    Normals,
+    information_parts,
+    misfit,
+    row_memory,
+)
+from bayesift.marginal.base import MixtureBlock, stratify
+from bayesift.marginal.glm.fitter import Fitter
+from bayesift.marginal.glm.likelihood import RowDistribution
+from bayesift.marginal.glm.open_directions import (
+    Components,
+    fit_components,
+    short_of_perfect,
+    transformed,
+    weak_prior,
+)
+from bayesift.marginal.glm.pilot import BaseFit
+
+_ONSET = 1 / 3  # of the relative change in information over one sd: a cell with 9 events has this
+_DRAWS = 8192
+_DRAWS_FOR_A_COLUMN = 256  # however unlikely it is, for a summary given its inclusion
+_MOST_FOR_COLUMNS = 16384
+_MOST_ROWS = 2048  # in a chain's likelihood, unless the columns need more
+_ROWS_PER_COLUMN = 64
+_KERNEL_SD = 0.05  # around a draw: at most this in any row's η, and as a share of the normal's sd
+_TRUST = 200  # how many draws Laplace's posterior of g is worth
+
+
+class GPosterior(NamedTuple):
+    """Laplace's, on one grid for models of equal width."""
+
+    log_g: Floats  # (nodes,)
+    log_prior: Floats
+    probabilities: Floats  # (models, nodes)
+
+
+class _Drawn(NamedTuple):
+    """For some components."""
+
+    place: Ints
+    kernel: Floats  # the root of a narrow normal to put around each draw
+    is_narrowed: Bools  # the prior is not the one that was asked for
+    draws: Floats  # (draws, K), end to end
+    penalty: Floats  # (draws,): ½ β'Pβ / g
+
+
+def posterior_block(
+    fitter: Fitter,
+    base: BaseFit,
+    columns: Ints,
+    weights: Floats,
+    g: GPosterior,
+    atoms: Floats,
+    tolerance: float,
+) -> MixtureBlock:
+    model, node, within = stratify(g.probabilities, atoms)
+    parts = fit_components(fitter, np.arange(len(model)), columns[model], g.log_g[node], tolerance)
+    share = _share_to_draw(fitter, parts)
+    good, poor = (parts.take(np.flatnonzero(kept)) for kept in (share < 1, share > 0))
+    theta = np.einsum("mij,mj->mi", inverse_of(good.root), good.beta)
+    pieces = [(good.place, good.root, theta, np.ones_like(good.place), 1 - share[good.place])]
+    draws = np.zeros(theta.shape)
+    if len(poor.place):
+        counts = _draw_counts(parts.columns, weights[model] * within, share)
+        drawn = _draw_all(fitter, base, poor, counts, tolerance)
+        place, draws = drawn.place, np.concatenate([draws, drawn.draws])
+        pieces.append((place, drawn.kernel, 0 * parts.beta[place], counts[place], share[place]))
+        # The posterior of g came from rough modes, and from Laplace. Mend both.
+        error = parts.log_marginal + g.log_prior[node] - np.log(g.probabilities[model, node])
+        error += _missed_mass(columns.shape[1] - len(base.base), model, node, parts, counts, drawn)
+        error -= np.bincount(model, within * error)[model]
+        within = within * np.exp(share * error.clip(-5, 5))
+        within /= np.bincount(model, within)[model]
+    place, root, theta, counts, share = map(np.concatenate, zip(*pieces, strict=True))
+    fit, own = np.repeat(np.arange(len(place)), counts), parts.columns[place]
+    weight, ones = (weights[model[place]] * within[place] * share / counts)[fit], np.ones(len(fit))
+    scale = fitter.likelihood.scale[own]
+    root, draws = root / scale[:, :, None], draws / scale[fit]
+    return MixtureBlock(own, root, theta, fit, weight, ones, ones, np.inf, draws)
+
+
+def _share_to_draw(fitter: Fitter, parts: Components) -> Floats:
+    """0 where the normal is good, rising smoothly to 1 where it is half as bad again."""
+    change, poorness = np.zeros(parts.root.shape), np.zeros(len(parts.root))
+    data, small = fitter.observations(), _harmless_sd(fitter.likelihood.family) ** 2
+    for some, columns, places in fitter.batches(parts.columns, 0, len(parts.columns)):
+        normals = Normals(places, parts.beta[some], parts.root[some])
+        memory = row_memory(columns.X.shape[1], places.shape[1])
+        misfit(columns.X, data, normals, small, memory, change[some], poorness[some])
+    change = transformed(change, parts.root) / _ONSET
+    doubtful = np.linalg.norm(change, axis=(1, 2)) > 1  # No eigenvalue exceeds the norm.
+    worst = np.linalg.eigvalsh(change[doubtful]).max(axis=1, initial=0)
+    poorness[doubtful] = np.maximum(poorness[doubtful], worst)
+    return np.clip(2 * (poorness - 1), 0, 1)
+
+
+def _harmless_sd(family: RowDistribution) -> float:
+    """Of η: over it, the information of no row changes by as much as the onset."""
+    eta, y = np.linspace(-4, 4, 33), np.array([[0.0], [1.0]])
+    information = family.derivatives(y, np.ones(1), eta, family.log_dispersion)[2]
+    slopes = np.diff(np.log(np.maximum(information, 1e-300))) / (eta[1] - eta[0])
+    return float(np.arcsinh(_ONSET) / max(np.abs(slopes).max(), 1))
+
+
+def _draw_counts(columns: Ints, weights: Floats, share: Floats) -> Ints:
+    column_weight = np.bincount(columns.ravel(), np.repeat(weights, columns.shape[1]))
+    given_rarest = share * weights / np.maximum(column_weight[columns].min(axis=1), 1e-300)
+    per_column = min(_DRAWS_FOR_A_COLUMN, _MOST_FOR_COLUMNS / max(given_rarest.sum(), 1))
+    counts = np.maximum(_DRAWS * share * weights, per_column * given_rarest)
+    return np.asarray(np.maximum(np.ceil(counts), 1), dtype=np.int64)
+
+
+def _draw_all(
+    fitter: Fitter, base: BaseFit, poor: Components, counts: Ints, tolerance: float
+) -> _Drawn:
+    rng, groups = np.random.default_rng(poor.columns.shape[1]), []
+    for own, parts in short_of_perfect(fitter, base, poor, tolerance):
+        if len(parts.place):
+            for some, columns, places in own.batches(parts.columns, 0, len(parts.place)):
+                drawn = _draw(own, columns, parts.take(some)._replace(columns=places), counts, rng)
+                if own is not fitter:
+                    drawn.is_narrowed[:] = True
+                groups.append(drawn)
+    return _Drawn._make(map(np.concatenate, zip(*groups, strict=True)))
+
+
+def _draw(
+    fitter: Fitter, columns: ColumnSet, parts: Components, counts: Ints, rng: np.random.Generator
+) -> _Drawn:
+    """The components' `columns` are places in the column set."""
+    models, counts, data = parts.columns, counts[parts.place], fitter.observations()
+    normals, size = Normals(models, parts.beta, parts.root), models.shape[1]
+    most = min(max(_MOST_ROWS, _ROWS_PER_COLUMN * size), len(data.y))
+    small = 0.02**2 if most == len(data.y) else 0.2**2
+    memory, information = row_memory(len(data.y), size), np.empty((len(counts), 4, size, size))
+    information_parts(columns.X, data, normals, small, memory, information)
+    prior, mean = columns.precision[models[:, :, None], models[:, None, :]], columns.mean[models]
+    prior[:, columns.base :] *= np.exp(-parts.log_g)[:, None, None]
+    targets, is_narrowed = _targets(normals, prior, mean, information, small)
+
+    warm_up = 6 + np.minimum(counts // 4, 100)
+    edges = np.r_[0, np.cumsum(warm_up + counts)]
+    uniforms, momenta = rng.random((edges[-1], 3)), rng.standard_normal((edges[-1], size))
+    chains = Chains(edges, warm_up, uniforms, momenta)
+    y, trials, weights, offset = in_blocks(np.ones((4, 2 * most)))
+    kept = data._replace(y=y, trials=trials, weights=weights, offset=offset)
+    loose = LooseRows(in_blocks(np.zeros((size, 2 * most))), kept, np.zeros((4, size)))
+    run_chains(columns.X, data, normals, targets, chains, memory, loose)
+
+    draws, penalties, k0 = [], [], columns.base
+    for m, end in enumerate(edges[1:]):
+        draws.append(parts.beta[m] + chains.z[end - counts[m] : end] @ targets.root[m].T)
+        own = draws[-1][:, k0:]
+        penalties.append((own @ prior[m, k0:, k0:] * own).sum(axis=1) / 2)
+    reach = np.einsum("mi,mij->mj", columns.reach[models], np.abs(targets.root))
+    widest = np.linalg.norm(reach, axis=1)  # bounds the sd of every row's η
+    kernel = targets.root * (_KERNEL_SD / np.maximum(widest, 1))[:, None, None]
+    return _Drawn(
+        parts.place, kernel, is_narrowed, np.concatenate(draws), np.concatenate(penalties)
+    )
+
+
+def _targets(
+    normals: Normals, prior: Floats, mean: Floats, information: Floats, small: float
+) -> tuple[Targets, Bools]:
+    """Also, whether each prior was narrowed."""
+    _, beta, root = normals
+    pull = np.einsum("mij,mi->mj", root, np.einsum("mij,mj->mi", prior, mean - beta))
+    prior, information = transformed(prior, root), transformed(information, root[:, None])
+    extra, extra_pull = weak_prior(prior, pull, information)
+    prior += extra
+    factor = np.linalg.cholesky(prior + information[:, ALL] + 1e-3 * np.eye(beta.shape[1]))
+    whiten = np.triu(inverse_of(np.asarray(factor, dtype=float).transpose(0, 2, 1)))
+    precision = transformed(prior + information[:, QUADRATIC], whiten)
+    linear = np.einsum("mij,mi->mj", whiten, extra_pull)
+    is_narrowed = np.trace(extra, axis1=1, axis2=2) > 1e-3
+    return Targets(root @ whiten, precision, linear, small), is_narrowed
+
+
+def _missed_mass(
+    k: int, model: Ints, node: Ints, parts: Components, counts: Ints, drawn: _Drawn
+) -> Floats:
+    """Its log, up to a constant for each model: Laplace misses more, the larger g is.
+
+    The marginal likelihood at one node over that at the next is the mean, over the draws at the
+    next, of the ratio of the two priors. Its gap from Laplace's is pooled over the whole block.
+    """
+    is_narrowed = np.zeros(len(model), dtype=bool)
+    is_narrowed[drawn.place] = drawn.is_narrowed
+    usable = ~is_narrowed & np.r_[False, (np.diff(model) == 0) & (np.diff(node) == 1)]
+    place = np.repeat(drawn.place, counts[drawn.place])
+    penalty, at = drawn.penalty[usable[place]], place[usable[place]]
+    step = parts.log_g[at] - parts.log_g[at - 1]
+    laplace = parts.log_marginal[at - 1] - parts.log_marginal[at]
+    gaps = np.exp(np.minimum(k * step / 2 - penalty * np.expm1(step) - laplace, 5))
+    slope = -np.log((gaps.sum() + _TRUST) / (len(gaps) + _TRUST))
+    last = np.zeros(model.max() + 1, dtype=np.int64)  # Beyond it, the draws cannot tell.
+    np.maximum.at(last, model[~is_narrowed], node[~is_narrowed])
+    return np.asarray(slope * np.minimum(node, last[model]))
