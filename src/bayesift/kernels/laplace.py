@@ -42,6 +42,7 @@ class ColumnSet(NamedTuple):
     precision: Floats  # (columns, columns): P, and the base's own
     mean: Floats
     reach: Floats  # each column's largest absolute value
+    span: Floats  # its range, or if it is constant its value
     start: Floats  # the base model's mode
     start_value: float
     start_score: Floats  # these two come from a pilot fit, and give the first step for free
@@ -163,10 +164,10 @@ def _at_node(work: Workspace, what: int) -> float:
 @helper
 def _error(columns: ColumnSet, model: Ints, work: Workspace) -> float:
     """Roughly how far off log m(g) is, from how far the mode is and how far from quadratic."""
-    size, curvature = len(model), 0.0
-    for a in range(size):
-        information = work.here[BETA + 2 * size + triangle(a) + a]
-        curvature = max(curvature, columns.reach[model[a]] ** 2 / max(information, 1e-300))
+    lane, curvature = work.place[_NODE] - work.place[_FIRST], 0.0
+    for a in range(len(model)):
+        variance = work.factor[triangle(a) + a, lane]  # with the earlier columns taken out
+        curvature = max(curvature, columns.span[model[a]] ** 2 * variance / 2)
     decrement = _at_node(work, _DECREMENT)
     return math.sqrt(min(curvature, 0.25) * decrement) * (1 + decrement)
 

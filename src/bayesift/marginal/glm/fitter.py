@@ -79,12 +79,14 @@ class Fitter:
         """These must start with the base."""
         X, (value, score, information) = self.likelihood.design(coefficients), self._start
         precision, mean = self.prior(coefficients, X)
+        reach, span = np.abs(X).max(axis=1), np.ptp(X, axis=1)
         return ColumnSet(
             in_blocks(X),
             len(self.base),
             np.ascontiguousarray(precision),
             mean,
-            np.abs(X).max(axis=1, initial=0),
+            reach,
+            np.where(span > 0, span, reach),
             np.pad(self.base_beta, (0, len(X) - len(self.base))),
             value,
             X @ score,

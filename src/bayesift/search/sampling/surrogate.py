@@ -62,7 +62,7 @@ class SurrogateSampler(Generic[Plan]):
         rng, size = np.random.default_rng(0), tuning.inclusion.sum()
         drawn = as_sets(tuning.draws[rng.permutation(len(tuning.draws))[:_TRAINING_DRAWS]])
         costs = self.marginal.seconds_per_model(size) / self.gibbs.seconds_per_time(tuning, size)
-        paths = Paths(tuning, self._log_factors(tuning, drawn), float(np.clip(3 * costs, 1, 16)))
+        paths = Paths(tuning, self._log_factors(tuning, drawn), float(np.clip(3 * costs, 1, 5)))
         trials = [self._path(drawn[i % len(drawn)], paths, 1, rng)[1] for i in range(_TRIALS)]
         log_ratios = np.concatenate(trials)
         efficiency = 1 / (softmax(log_ratios) ** 2).sum() / len(log_ratios)
