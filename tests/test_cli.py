@@ -203,7 +203,7 @@ def test_bad_input_exits_with_one_message(run, words, message):
 
 def test_a_warning_is_a_plain_line_on_standard_error(run):
     bs.dataset("quine").to_csv("t.csv", index=False)
-    output = run("regress t.csv --target days --family poisson --json")
+    output = run("regress t.csv --target days --family poisson --prior reference --json")
     [line] = output.err.splitlines()
     assert line.removeprefix("bayesift: warning: ") in strict(output)["notes"]
     assert "negative-binomial" in line
