@@ -1,6 +1,7 @@
 """What robust errors change: the models are fitted to stand-ins for the rows or their sums."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from bayesift.arrays import Floats
@@ -27,7 +28,8 @@ class Adjustment:
     fingerprint: Floats  # Marginal likelihoods are comparable only if they share it.
     overdispersion: Overdispersion | None = None
     products: CrossProducts | None = None
-    rows: Rows | None = None  # never stored
+    rows: Rows | None = None  # never stored, and nor is the next
+    parameters: Mapping[str, float] = field(default_factory=dict)  # of the family, now held fixed
 
     def without_rows(self) -> "Adjustment":
         products = self.products if isinstance(self.products, QRCrossProducts) else None

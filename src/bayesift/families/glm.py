@@ -1,5 +1,9 @@
 """Generalised linear models for counts, served by Laplace's approximation."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Self
+
 import numpy as np
 
 from bayesift.arrays import Bools, Floats, Ints
@@ -61,13 +65,15 @@ class GLM(RowDistribution, Family):
 
     def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
         self.check_rows(data)
+        # Robust errors already allow for a parameter that is off, and it must not count twice.
+        family = self if data.adjustment is None else self._given(data.adjustment.parameters)
         match prior:
             case GPrior() if prior.mean != 0:
                 raise BayesiftError(
                     "A g-prior's mean needs a Gaussian outcome. Use Normal(mean=...)."
                 )
             case ZellnerPrior() | Normal(noise_sd=None):
-                return self.laplace(data.adjusted(), prior)
+                return family.laplace(data.adjusted(), prior)
         raise prior.unsuited_to(self.name)
 
     def laplace(self, data: ModelData, prior: ZellnerPrior | Normal) -> MarginalLikelihood:
@@ -75,11 +81,15 @@ class GLM(RowDistribution, Family):
 
     def sandwich(self, data: ModelData) -> Sandwich:
         self.check_rows(data)
-        return GLMSandwich(data, self.settled(data))
+        parameters = self.point_estimates(data)
+        return GLMSandwich(data, self._given(parameters), parameters)
 
-    def settled(self, data: ModelData) -> RowDistribution:
-        """With an estimate in place of any parameter that was left open."""
-        return self
+    def point_estimates(self, data: ModelData) -> dict[str, float]:
+        """Of the parameters that were left open."""
+        return {}
+
+    def _given(self, parameters: Mapping[str, float]) -> Self:
+        return replace(self, **parameters) if parameters else self  # type: ignore[type-var]
 
     def checks_variance(self, data: ModelData) -> bool:
         return self.overdispersion_remedy(data.require_rows().trials) is not None

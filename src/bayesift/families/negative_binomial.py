@@ -60,12 +60,12 @@ class NegativeBinomial(GLM):
             return DispersionMarginal(data, type(self), prior)
         return super().laplace(data, prior)
 
-    def settled(self, data: ModelData) -> "NegativeBinomial":
+    def point_estimates(self, data: ModelData) -> dict[str, float]:
         if self.dispersion is not None:
-            return self
+            return {}
         dispersion = Dispersion(data, type(self), ZellnerSiow())
         mode = dispersion.joint(dispersion.typical.pilot[None]).mode()
-        return type(self)(float(dispersion.value(mode)))
+        return {"dispersion": float(dispersion.value(mode))}
 
     def averaged_over(self, estimates: Mapping[str, Estimate]) -> "NegativeBinomial":
         if self.dispersion is not None:

@@ -1,6 +1,5 @@
 """What is averaged over the models that a search found, beyond their inclusion."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,7 +43,7 @@ class LazyAverages:
     space: ModelSpace
     result: SearchResult
     threads: int | None
-    r2: Callable[[Models], Floats] | None = None  # if the marginal's own is not that of the rows
+    observed: MarginalLikelihood  # the same, or under robust errors that of the rows themselves
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -61,7 +60,7 @@ class LazyAverages:
         # The search's own ranking can be slightly off, so score a few more.
         models = self.result.sample[self.result.top[: n + 20]]
         scores = self.marginal.score(models)
-        r2 = scores.r2 if self.r2 is None else self.r2(models)
+        r2 = scores.r2 if self.observed is self.marginal else self.observed.score(models).r2
         return np.array([scores.log_bayes_factor, r2, self.space.log_priors(models)])
 
     def settled(self) -> Averages:

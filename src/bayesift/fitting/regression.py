@@ -9,7 +9,7 @@ from bayesift.design.partialling import COLLINEAR
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.families import Family
 from bayesift.fitting.records import LogMarginals, RegressionRecord
-from bayesift.fitting.robust import observed_r2
+from bayesift.fitting.robust import unadjusted
 from bayesift.marginal.base import as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
@@ -31,9 +31,10 @@ def fit_regression(
     log_marginals = LogMarginals(
         base + float(scores.log_bayes_factor[0]), base - marginal.score_offset
     )
-    estimates = marginal.estimates(model, np.ones(1))
+    observed = unadjusted(marginal, data, family)
+    estimates = observed.estimates(model, np.ones(1))
     notes += [estimate.note(name) for name, estimate in estimates.items()]
-    r2 = scores.r2 if data.adjustment is None else observed_r2(data, family, model)
+    r2 = scores.r2 if observed is marginal else observed.score(model).r2
     g = None
     if isinstance(prior, SingleG) and len(columns):
         g = float(np.squeeze(prior.value(marginal.dimensions, len(columns), scores.fit)))

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from bayesift.arrays import Floats
 from bayesift.design.data import ModelData
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
-from bayesift.marginal.base import Models
+from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.sandwich import Sandwich
 from bayesift.priors import Prior, Reference
 
@@ -69,6 +68,8 @@ def choose_errors(
     )
 
 
-def observed_r2(data: ModelData, family: Family, models: Models) -> Floats:
-    """That of the rows themselves, which robust errors do not change."""
-    return family.marginal(replace(data, adjustment=None), Reference()).score(models).r2
+def unadjusted(marginal: MarginalLikelihood, data: ModelData, family: Family) -> MarginalLikelihood:
+    """Gives what describes the rows themselves, whatever the errors: r2, and a dispersion."""
+    if data.adjustment is None:
+        return marginal
+    return family.marginal(replace(data, adjustment=None), Reference())

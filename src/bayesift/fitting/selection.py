@@ -1,7 +1,5 @@
 """From data and priors to the posterior over models."""
 
-from functools import partial
-
 import numpy as np
 
 from bayesift.design.collinearity import collinearity_notes, untested_notes
@@ -10,7 +8,7 @@ from bayesift.errors import BayesiftError
 from bayesift.families import Family
 from bayesift.fitting.averaging import LazyAverages
 from bayesift.fitting.records import Priors, SelectionRecord
-from bayesift.fitting.robust import observed_r2
+from bayesift.fitting.robust import unadjusted
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.priors.g import Criterion
 from bayesift.search.context import Context
@@ -32,11 +30,11 @@ def fit_selection(
     if not result.converged:
         warnings.append(result.notes[0])
     notes += collinearity_notes(data.partialled, layout.columns, data.encoding.coefficients)
-    estimates = marginal.estimates(result.sample, result.weights)
+    observed = unadjusted(marginal, data, family)
+    estimates = observed.estimates(result.sample, result.weights)
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     notes += [*marginal.notes, *marginal.warnings, *result.notes]
     notes += untested_notes(layout, marginal.most_columns)
-    r2 = None if data.adjustment is None else partial(observed_r2, data, family)
     record = SelectionRecord(
         data,
         family,
@@ -47,7 +45,7 @@ def fit_selection(
         options,
         space,
         result,
-        LazyAverages(marginal, space, result, threads, r2),
+        LazyAverages(marginal, space, result, threads, observed),
         score_offset=marginal.score_offset,
         threads=threads,
     )

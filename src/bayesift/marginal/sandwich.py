@@ -44,6 +44,7 @@ class ReferenceFit:
     eta: Floats
     score: Floats
     information: Floats
+    prior_precision: Floats | None = None  # if the estimate is a posterior mode
 
     @cached_property
     def basis(self) -> Floats:
@@ -54,6 +55,14 @@ class ReferenceFit:
     def variance(self) -> Floats:
         """Of each row's η, if the family is right."""
         return np.asarray(np.einsum("ij,ij->i", self.basis, self.basis))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """How far each row draws its own fitted value, against the others and the prior."""
+        if self.prior_precision is None:
+            return self.information * self.variance
+        root = root_of(self.basis, self.information + self.prior_precision)
+        return np.asarray(self.information * ((self.basis @ inverse_of(root)) ** 2).sum(axis=1))
 
     def coordinates(self, vectors: Floats) -> Floats:
         return np.asarray((self.basis.T * self.information) @ vectors)
@@ -122,7 +131,7 @@ class Sandwich(ABC):
         return self.fit(np.r_[layout.base, layout.columns[kept]])
 
     def leverage(self, fit: ReferenceFit) -> Floats:
-        return np.asarray(np.minimum(fit.information / self.frequencies * fit.variance, 1))
+        return np.asarray(np.minimum(fit.leverage / self.frequencies, 1))
 
     def meat(self, fit: ReferenceFit) -> Floats:
         """The squared scores of HC3, scaled to be unbiased where the leverages are equal."""

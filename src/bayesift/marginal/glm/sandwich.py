@@ -26,9 +26,12 @@ _LARGEST_G = 1e10  # Beyond it, an empty group's information is lost in the roun
 
 
 class GLMSandwich(Sandwich):
-    def __init__(self, data: ModelData, family: RowDistribution) -> None:
+    def __init__(
+        self, data: ModelData, family: RowDistribution, parameters: dict[str, float]
+    ) -> None:
+        """`parameters` are those of the family that were estimated for this."""
         super().__init__(data)
-        self.family = family
+        self.family, self.parameters = family, parameters
         if data.outcome.weight_type == "sampling":
             # Scale them by the rows that carry the information, such as a study's few cases.
             likelihood = Likelihood(family, self.rows, self.columns)
@@ -57,10 +60,12 @@ class GLMSandwich(Sandwich):
 
     def fit(self, columns: Ints) -> ReferenceFit:
         """At the mode of a prior that is worth one observation, which separation cannot escape."""
-        eta = self._base.mode(columns, min(self._base.n, _LARGEST_G))
+        g = min(self._base.n, _LARGEST_G)
+        eta = self._base.mode(columns, g)
         _, score, information = self.likelihood.derivatives(eta)
         information += 1e-12 * self._base.information
-        return ReferenceFit(columns, self.likelihood.design(columns).T, eta, score, information)
+        design = self.likelihood.design(columns).T
+        return ReferenceFit(columns, design, eta, score, information, self._base.information / g)
 
     def floor(self, fit: ReferenceFit) -> Floats:
         residuals = self._residuals(fit)
@@ -74,7 +79,9 @@ class GLMSandwich(Sandwich):
         if self.family.overdispersion_remedy(rows.trials) is not None:
             scale, slope = self._residuals(self.reference).overdispersion()
             overdispersion = Overdispersion(1 + strength * (scale - 1), strength * slope)
-        return Adjustment(strength, self.fingerprint, overdispersion, rows=rows)
+        return Adjustment(
+            strength, self.fingerprint, overdispersion, rows=rows, parameters=self.parameters
+        )
 
     def with_covariance(self, strength: float) -> Adjustment:
         fit, factors, intercept = self.reference, self.row_factors**strength, self.columns.intercept
