@@ -132,6 +132,21 @@ def test_a_group_without_events_stays_lowest(mean):
     assert_allclose(others, mean, 0.4)
 
 
+def test_an_open_dispersion_is_estimated_from_the_rows_and_then_held():
+    fit = bs.regress("visits ~ a + b", TABLE, family="negative-binomial", **SAMPLING)
+    assert fit.family.dispersion == pytest.approx(0.5, abs=0.1)  # the truth
+    held = bs.regress("visits ~ a + b", TABLE, family=fit.family, **SAMPLING)
+    assert_allclose(fit.summary(), held.summary(), 0.01, 0.002)
+
+
+def test_half_the_rows_empty_beside_huge_counts():
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame({"g": [0, 1] * 300, "x": rng.normal(size=600)})
+    table["y"] = rng.poisson(1e10 * table.g * np.exp(0.7 * table.x) * rng.gamma(1, 1, 600))
+    slope = bs.select("y ~ g + x", table, family="poisson").summary().loc["x"]
+    assert 0.3 < slope["lower"] < 0.7 < slope["upper"] < 1.1
+
+
 def test_a_named_prior_warns_and_the_default_adapts():
     quine = bs.dataset("quine")
     for function in bs.select, bs.regress, bs.screen:

@@ -1,8 +1,6 @@
 """Generalised linear models for counts, served by Laplace's approximation."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
@@ -65,8 +63,9 @@ class GLM(RowDistribution, Family):
 
     def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
         self.check_rows(data)
-        # Robust errors already allow for a parameter that is off, and it must not count twice.
-        family = self if data.adjustment is None else self._given(data.adjustment.parameters)
+        family = self
+        if data.adjustment is not None:  # It already allows for parameters that are off.
+            family = replace(family, **data.adjustment.parameters)  # type: ignore[type-var]
         match prior:
             case GPrior() if prior.mean != 0:
                 raise BayesiftError(
@@ -81,15 +80,7 @@ class GLM(RowDistribution, Family):
 
     def sandwich(self, data: ModelData) -> Sandwich:
         self.check_rows(data)
-        parameters = self.point_estimates(data)
-        return GLMSandwich(data, self._given(parameters), parameters)
-
-    def point_estimates(self, data: ModelData) -> dict[str, float]:
-        """Of the parameters that were left open."""
-        return {}
-
-    def _given(self, parameters: Mapping[str, float]) -> Self:
-        return replace(self, **parameters) if parameters else self  # type: ignore[type-var]
+        return GLMSandwich(data, self, {})
 
     def checks_variance(self, data: ModelData) -> bool:
         return self.overdispersion_remedy(data.require_rows().trials) is not None

@@ -16,7 +16,9 @@ from bayesift.kernels.derivatives import by_lanes, logistic
 from bayesift.kernels.lanes import Lanes, spread
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.glm.dispersion import Dispersion, DispersionMarginal
+from bayesift.marginal.glm.sandwich import GLMSandwich
 from bayesift.marginal.hyperparameter import Estimate
+from bayesift.marginal.sandwich import Sandwich
 from bayesift.priors.g import ZellnerPrior, ZellnerSiow
 from bayesift.priors.normal import Normal
 
@@ -60,12 +62,14 @@ class NegativeBinomial(GLM):
             return DispersionMarginal(data, type(self), prior)
         return super().laplace(data, prior)
 
-    def point_estimates(self, data: ModelData) -> dict[str, float]:
+    def sandwich(self, data: ModelData) -> Sandwich:
+        """An open dispersion is held at its mode in the reference model."""
+        first = super().sandwich(data)
         if self.dispersion is not None:
-            return {}
-        dispersion = Dispersion(data, type(self), ZellnerSiow())
-        mode = dispersion.joint(dispersion.typical.pilot[None]).mode()
-        return {"dispersion": float(dispersion.value(mode))}
+            return first
+        posterior = Dispersion(data, type(self), ZellnerSiow())
+        mode = float(posterior.value(posterior.joint(first.reference.columns[None]).mode()))
+        return GLMSandwich(data, type(self)(mode), {"dispersion": mode})
 
     def averaged_over(self, estimates: Mapping[str, Estimate]) -> "NegativeBinomial":
         if self.dispersion is not None:

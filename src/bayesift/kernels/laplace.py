@@ -30,6 +30,7 @@ TOLERANCE = 0.02
 _LOG_MARGINAL, _LOG_DETERMINANT, _DECREMENT, _PENALTY = range(4)
 _FIRST, _NODE, _PASSES = range(3)
 _MOST_STEPS = 200
+_MOST_HALVINGS = 60  # The first step toward a count of 1e15 can be 1e15 times too long.
 _LEAST_PIVOT = 1e-13
 _NEGLIGIBLE = 1e-4  # of the heaviest node's mass
 
@@ -259,7 +260,7 @@ def integrate(
                 if not math.sqrt(share) * _error(columns, model, work) > TOLERANCE * (1 + steps):
                     break
                 distance, before = _at_node(work, _DECREMENT), _at_node(work, _LOG_DETERMINANT)
-                _take_step(columns, data, nodes, model, work, 30)
+                _take_step(columns, data, nodes, model, work, _MOST_HALVINGS)
                 if steps == 0:
                     term = (_at_node(work, _LOG_DETERMINANT) - before) ** 2 / distance / 8
                     skew += share * term / (1 + 3 * term / k)  # Past that, the series diverges.
@@ -305,7 +306,7 @@ def find_mode(
             _move_to_best_g(columns, nodes, model, work)
         if steps > 0 and not _error(columns, model, work) > tolerance:
             break
-        _take_step(columns, data, nodes, model, work, 30 if steps else 1)
+        _take_step(columns, data, nodes, model, work, _MOST_HALVINGS if steps else 1)
     if not _at_node(work, _LOG_MARGINAL) > BLOCKED / 4:
         return False
     results[LOG_INTEGRAL] = results[LOG_MAXIMUM] = _at_node(work, _LOG_MARGINAL) + log_prior
