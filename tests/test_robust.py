@@ -147,6 +147,18 @@ def test_half_the_rows_empty_beside_huge_counts():
     assert 0.3 < slope["lower"] < 0.7 < slope["upper"] < 1.1
 
 
+@pytest.mark.parametrize("always", [(), "g"])
+@pytest.mark.parametrize(("y", "options"), [("visits", FAMILIES["visits"]), ("sick", SAMPLING)])
+def test_an_empty_group_under_a_flat_prior_leaves_the_other_slopes_alone(y, options, always):
+    table = TABLE.assign(g=TABLE.index < 100)
+    table.loc[table.g, y] = 0
+    fit = bs.regress(f"{y} ~ a + b + g", table, always=always, **options)
+    without = bs.regress(f"{y} ~ a + b", table[100:], **options).summary()
+    assert fit.errors == "robust"
+    assert_allclose(fit.summary()["sd"][without.index], without["sd"], 0.15)
+    assert ((fit.summary()["mean"] - without["mean"]).abs() / without["sd"]).max() < 0.25
+
+
 def test_a_named_prior_warns_and_the_default_adapts():
     quine = bs.dataset("quine")
     for function in bs.select, bs.regress, bs.screen:

@@ -23,6 +23,7 @@ from bayesift.marginal.glm.pilot import FLAT_VARIANCE, BaseFit
 from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
 
 _LARGEST_G = 1e10  # Beyond it, an empty group's information is lost in the rounding of the rest.
+_SEPARATED = 1e-3, 0.05  # the share of its information that is left: fully, and not at all
 
 
 class GLMSandwich(Sandwich):
@@ -85,21 +86,29 @@ class GLMSandwich(Sandwich):
 
     def with_covariance(self, strength: float) -> Adjustment:
         fit, factors, intercept = self.reference, self.row_factors**strength, self.columns.intercept
-        padded = self._padded(self.rows.weights * factors)
+        slopes, weights = slice(int(intercept), None), self.rows.weights * factors
+        padded = self._padded(weights)
         eta, information = self._estimate(padded)
-        tempered_eta, tempered_information = self._estimate(
-            replace(padded, weights=padded.weights * factors)
-        )
+        tempered_eta, tempered_information = self._estimate(replace(padded, weights=weights))
         have = root_of(fit.basis, fit.information * tempered_information / information)
         want = root_of(self.covariance(-strength / 2), np.ones(len(have)))
         if intercept:  # Its column must stay a constant, so the weights see to its curvature.
             ratio = want[0, 0] / have[0, 0]
             factors, have = factors * ratio**2, have * ratio
         # Of all the maps that give this curvature, take the one that moves the least.
-        slopes, turn = slice(int(intercept), None), np.eye(len(have))
+        turn = np.eye(len(have))
         left, _, right = np.linalg.svd((have @ inverse_of(want))[slopes, slopes])
         turn[slopes, slopes] = left @ right
         change = fit.basis @ (inverse_of(have) @ turn @ want - np.eye(len(have)))
+
+        # Along a direction that separates, the posterior reaches so far that any map would carry
+        # its spread into the other coefficients. Without the padding, its information vanishes.
+        unpadded = self._estimate(replace(self.rows, weights=weights))[1] / tempered_information
+        remaining = root_of(fit.basis, fit.information * unpadded)[slopes, slopes]
+        _, roots, directions = np.linalg.svd(remaining)
+        bounded = (directions.T * np.interp(roots**2, _SEPARATED, [0, 1])) @ directions
+        change[:, slopes] = change[:, slopes] @ bounded
+
         X = dense(self.rows.X)
         X = X + change @ fit.coordinates(X - self.columns.centre[slopes])
         offset = self.rows.offset + tempered_eta - eta - change @ fit.coordinates(eta)
