@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from timing import print_table, r_peer, timed
 
 import bayesift as bs
@@ -45,12 +44,12 @@ def against_yardstick(ozone, yardstick, p):
         yield row
 
 
-def against_r(job, X, y, packages, p, own_p):
+def against_r(X, y, packages, p, own_p):
     ours, _ = timed(lambda: bs.select(X[:, :own_p], y, prior="unit", **UNIFORM).summary(), 2)
     speed, truth = 2**own_p / ours, bs.select(X[:, :p], y, prior="unit", **UNIFORM).inclusion
     yield "bayesift, with `summary()`", own_p, f"{speed:,.0f}", "", ""
     for package in packages:
-        if (peer := r_peer(package, job, X[:, :p], y)) is None:
+        if (peer := r_peer(package, "enumerate", X[:, :p], y)) is None:
             yield package, "", "skipped: not installed", "", ""
         else:
             gap = np.abs(peer[1] - truth).max()
@@ -112,12 +111,7 @@ def main():
     print_table(["Posterior", "Terms", "Yardstick", "g = n", "Zellner–Siow"], rows)
     header = ["Tool", "Terms", "Models a second", "bayesift is faster by", "Largest difference"]
     *_, (_, X, y) = problems(30, options.ozone)
-    print_table(
-        header, against_r("enumerate", X, y, ["BAS", "BayesVarSel", "mombf", "BMS"], 17, 30)
-    )
-    X = RNG.standard_normal((2000, 14))
-    y = 1.0 * (RNG.random(2000) < expit(X[:, :4] @ [0.5, -0.3, 0.15, 0.1]))
-    print_table(["Logistic", *header[1:]], against_r("logistic", X, y, ["BAS", "mombf"], 14, 14))
+    print_table(header, against_r(X, y, ["BAS", "BayesVarSel", "mombf", "BMS"], 17, 30))
     print_table(["25 terms", "Time", "Against plain"], variants())
 
 

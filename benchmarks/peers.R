@@ -10,7 +10,7 @@ names(data)[1] <- "y"
 data[-1] <- scale(data[-1])
 n <- nrow(data)
 p <- ncol(data) - 1
-exact <- job != "sample"
+exact <- !endsWith(job, "sample")
 set.seed(as.integer(arguments[4]))
 
 runs <- list(
@@ -24,9 +24,7 @@ runs <- list(
       enumerate = bas.lm(y ~ ., data, prior = "g-prior", alpha = n, modelprior = uniform(),
                          method = "deterministic", n.models = 2^p),
       sample = bas.lm(y ~ ., data, prior = "g-prior", alpha = n, modelprior = uniform(),
-                      method = "MCMC", MCMC.iterations = 2e5, renormalize = FALSE),
-      logistic = bas.glm(y ~ ., data = data, family = binomial(), betaprior = g.prior(as.numeric(n)),
-                         modelprior = uniform(), method = "deterministic"))
+                      method = "MCMC", MCMC.iterations = 2e5, renormalize = FALSE))
     fit$probne0[-1]
   },
   BayesVarSel = function() {
@@ -36,10 +34,10 @@ runs <- list(
     unlist(fit$inclprob)
   },
   mombf = function() {
-    logistic <- job == "logistic"
+    logistic <- startsWith(job, "logistic")
     fit <- modelSelection(
       if (logistic) data$y else data$y - mean(data$y), cbind(1, as.matrix(data[-1])),
-      includevars = c(TRUE, rep(FALSE, p)), enumerate = exact, niter = 2e4,
+      includevars = c(TRUE, rep(FALSE, p)), enumerate = exact, niter = if (logistic) 2e3 else 2e4,
       priorCoef = zellnerprior(tau = n), priorDelta = modelunifprior(),
       priorVar = igprior(1e-6, 1e-6), family = if (logistic) "binomial" else "normal",
       method = if (logistic) "Laplace" else "auto", verbose = FALSE)

@@ -14,6 +14,7 @@ from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
 _TASK_SECONDS = 0.05
+_TASKS = 32  # Short runs too need enough to keep the threads busy.
 _SKIP_FROM = 2048  # models; below, skipping would save little and leave bounds for Bayes factors
 _SKIPPED_MASS = 1e-6  # far below the error of any evidence that is costly enough to be listed
 
@@ -29,12 +30,12 @@ class ListSearch:
         self.log_skipped = -np.inf
 
     def run(self, context: Context) -> SearchResult:
-        # Short runs too need enough tasks to keep the threads busy.
-        seconds = min(_TASK_SECONDS, max(self.seconds / 24, self.marginal.least_batch_seconds))
+        seconds = min(_TASK_SECONDS, max(self.seconds / _TASKS, self.marginal.least_batch_seconds))
         step = int(np.clip(seconds / self.per_model, 1, 4096))
         jobs = _in_batches(self._worth_scoring(), step)
         self.space.log_priors(as_models([[]]))  # Compile here, where Ctrl-C can reach.
-        sums = add_up(_sum_models, (self.marginal, self.space), jobs, self.models, step, context)
+        data = self.marginal, self.space
+        sums = add_up(_sum_models, data, jobs, self.models, step, context, first_round=_TASKS)
         return replace(sums, log_unseen=self.log_skipped).result()
 
     def _worth_scoring(self) -> Iterator[Models]:

@@ -164,6 +164,7 @@ def add_up(
     expected: float,
     plan: object,
     context: Context,
+    first_round: int = 1,
 ) -> ModelSums:
     """Sum `task` over the jobs, whose lengths add up to about `expected`.
 
@@ -175,7 +176,7 @@ def add_up(
     covered = sum(len(job) for job in islice(jobs, done))
     with context.workers.sharing(data) as run:
         for first in jobs:
-            end = 2 ** done.bit_length()
+            end = max(first_round, 2 ** done.bit_length())
             if sums is not None and done == end // 2:  # A resumed run may be within a round.
                 sample = sums.sample
                 known = Thresholds(sums.log_total, sample.top_threshold, sample.priority_threshold)
