@@ -69,6 +69,16 @@ def test_its_predictions_have_the_closed_form(maximum):
     assert fit.contrast(PIMA[1:2], PIMA[:1])["mean"] == pytest.approx(risk[1] - risk[0], abs=0.003)
 
 
+def test_an_arm_with_three_cases_has_its_real_posterior():
+    trial = {"arm": ["placebo", "vaccine"], "cases": [30, 3], "n": [15_000, 15_000]}
+    cases = 15_000 * stats.norm.cdf(np.linspace(-6, -2, 20_001))  # The prior is flat in η.
+    cdf = np.cumsum(stats.binom.pmf(3, 15_000, cases / 15_000))
+    ends = cases[np.searchsorted(cdf / cdf[-1], [0.025, 0.975])]
+    fit = bs.regress("cases ~ arm", trial, trials="n", family="probit")
+    row = fit.predict_interval(trial, kind="mean").iloc[1]
+    assert_allclose(row[["lower", "upper"]], ends, 0, 0.2 * row["sd"])
+
+
 def test_it_gets_both_searches_storage_and_the_report(tmp_path):
     exact, sampled = (
         bs.select("type ~ .", PIMA, family="probit", method=method, tolerance=0.01)

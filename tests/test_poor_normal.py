@@ -285,3 +285,11 @@ def test_the_note_names_the_simplest_terms_that_separate(formula, y, named):
     notes = [note for note in fit.notes if note.startswith("Separation")]
     assert len(notes) == (named is not None)
     assert all(f"Separation: {named}" in note and "rests on the prior" in note for note in notes)
+
+
+def test_frequency_weights_give_the_draws_of_repeated_rows_in_any_order(nearly_separated):
+    X, y = nearly_separated[0][:30, :4], nearly_separated[1][:30]
+    counts = np.arange(30) % 3 + 1
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(30), counts))
+    weighted = bs.select(X, y, weights=counts, weight_type="frequency")
+    assert_allclose(weighted.predict(X), bs.select(X[rows], y[rows]).predict(X), 0, 1e-6)

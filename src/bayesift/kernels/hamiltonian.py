@@ -7,6 +7,8 @@ of the loose rows less their tangents. A row is loose if its η is too uncertain
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesift.arrays import Floats, Ints
 from bayesift.kernels.derivatives import BLOCK, BLOCK_ROWS
 from bayesift.kernels.expansion import Observations, dot
@@ -23,6 +25,7 @@ from bayesift.kernels.normal_fit import (
 _POSITION, _GRADIENT, _PROPOSAL, _NEW_GRADIENT = range(4)
 _ACCEPTANCE = 0.85
 _LEAST_STEP = 0.01
+_GRID = 2.0**-10  # of z. On it, rounding errors die out, so the order of the rows sways no draw.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -163,25 +166,29 @@ def _run_chain(
         for a in range(size):
             state[_PROPOSAL, a], state[_NEW_GRADIENT, a] = state[_POSITION, a], state[_GRADIENT, a]
             gain += momentum[a] ** 2 / 2
-        for _ in range(int(duration / leap + 0.5)):
+        for left in range(int(duration / leap + 0.5), 0, -1):
             for a in range(size):
                 momentum[a] += leap / 2 * state[_NEW_GRADIENT, a]
                 state[_PROPOSAL, a] += leap * momentum[a]
+                if left == 1:
+                    state[_PROPOSAL, a] = np.rint(state[_PROPOSAL, a] / _GRID) * _GRID
             proposed = _log_posterior(targets, m, loose, lanes, rows)
             for a in range(size):
                 momentum[a] += leap / 2 * state[_NEW_GRADIENT, a]
         for a in range(size):
             gain -= momentum[a] ** 2 / 2
-        chance = math.exp(min(gain + proposed, 0.0)) if gain + proposed > -50 else 0.0
-        if uniform[2] < chance:
+        accepted = math.log(uniform[2]) < gain + proposed
+        if accepted:
             current = proposed
             for a in range(size):
                 state[_POSITION, a], state[_GRADIENT, a] = (
                     state[_PROPOSAL, a],
                     state[_NEW_GRADIENT, a],
                 )
+        # Tuned by the outcome and not by its chance, the step does not magnify rounding errors.
         if t < chains.warm_up[m]:
-            step *= math.exp((chance - _ACCEPTANCE) / math.sqrt(1 + t))
+            surplus = 1 - _ACCEPTANCE if accepted else -_ACCEPTANCE
+            step *= math.exp(surplus / math.sqrt(4 + t))
             step = min(max(step, _LEAST_STEP), 1.0)
         for a in range(size):
             momentum[a] = state[_POSITION, a]

@@ -123,7 +123,7 @@ def _draw_counts(columns: Ints, weights: Floats, share: Floats) -> Ints:
     given_rarest = share * weights / np.maximum(column_weight[columns].min(axis=1), 1e-300)
     per_column = min(_DRAWS_FOR_A_COLUMN, _MOST_FOR_COLUMNS / max(given_rarest.sum(), 1))
     counts = np.maximum(_DRAWS * share * weights, per_column * given_rarest)
-    return np.asarray(np.maximum(np.ceil(counts), 1), dtype=np.int64)
+    return np.asarray(np.maximum(np.rint(counts), 1), dtype=np.int64)
 
 
 def _draw_all(
