@@ -10,7 +10,7 @@ from numpy.random import default_rng
 
 from bayesift.api.arguments import model_spec
 from bayesift.api.select import search_models
-from bayesift.arrays import Bools, Floats
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.source import dense, is_sparse
 from bayesift.design.spec import as_names
 from bayesift.errors import BayesiftError, Noiseless, check_count, listing, require, warn
@@ -137,9 +137,7 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise BayesiftError(f"y has only one class, {classes.tolist()[0]!r}. Two are needed.")
-        # Rounding in the likelihood can steer the sampler, so give the rows a fixed order.
-        order = np.lexsort((X @ np.cos(np.arange(X.shape[1])), codes))
-        X, codes, weights = X[order], codes[order], None if weights is None else weights[order]
+        X, codes, weights = _in_fixed_form(X, codes, weights)
         events = [1] if len(classes) == 2 else range(len(classes))
         fits = self._fit(X, [(codes == event).astype(float) for event in events], weights, family)
         self.classes_ = classes
@@ -212,6 +210,20 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _in_fixed_form(X: Any, codes: Ints, weights: Floats | None) -> tuple[Any, Ints, Floats]:
+    """Sort the rows and count their copies, since rounding in the likelihood steers samplers."""
+    key = X @ np.cos(np.arange(X.shape[1]))
+    order = np.lexsort((key, codes))
+    weights = np.ones(len(codes)) if weights is None else weights[order]
+    is_new = np.ones(len(codes), dtype=bool)
+    if not (weights % 1).any():
+        key, labels = key[order], codes[order]
+        alike = np.flatnonzero(np.isclose(key[1:], key[:-1]) & (labels[1:] == labels[:-1]))
+        is_new[alike + 1] = np.ravel((X[order[alike + 1]] != X[order[alike]]).sum(axis=1)) > 0
+    kept = order[is_new]
+    return X[kept], codes[kept], np.add.reduceat(weights, np.flatnonzero(is_new))
 
 
 def _are_classes(y: Any) -> bool:
