@@ -1,4 +1,5 @@
 from io import BytesIO
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import matplotlib
@@ -133,6 +134,19 @@ def test_coefficients_change_to_sds_only_when_units_are_unequal(cement):
     ax, _ = draw(cement.assign(x1=cement["x1"] * 1e6))
     assert "one sd" in ax.get_xlabel()
     assert_allclose(curve(ax, "mean")[0], (means * cement.std())[row_names(ax)])
+
+
+def test_the_ratios_of_a_separated_fit_have_labels_that_do_not_touch():
+    trial = pd.DataFrame({"arm": list("abc"), "cases": [30, 0, 15000], "n": 15000})
+    ax = Figure((5, 3), layout="constrained").add_subplot()
+    bs.regress("cases ~ arm", trial, trials="n").plot.coefficients(ax=ax)
+    ax.figure.draw_without_rendering()
+    low, high = ax.get_xlim()
+    shown = [label for label in ax.get_xticklabels() if low <= label.get_position()[0] <= high]
+    assert "1" in [label.get_text() for label in shown]
+    assert len(shown) > 2
+    boxes = [label.get_window_extent() for label in shown]
+    assert all(left.x1 + 3 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_spike_and_slab_of_the_worked_example():

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, NullLocator, StrMethodFormatter
 
 from bayesift.arrays import Floats
 from bayesift.design.rows import Rows
@@ -196,6 +196,10 @@ def _draw_binned(ax: Axes, fitted: Floats, gaps: Floats, weights: Floats, weight
 def _ratio_axis(ax: Axes, ratios: Floats) -> None:
     span = np.nanmax(ratios) / np.nanmin(ratios)
     ax.set_xscale("log")
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 300 else (1,)))
+    if span < 1e6:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 300 else (1,)))
+    else:  # Under separation the labels are long, so there is room for few. One of them is 1.
+        step = np.ceil(np.log10(span) / 4)
+        ax.xaxis.set_major_locator(FixedLocator(list(10 ** (step * np.arange(-4, 5)))))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.xaxis.set_minor_locator(NullLocator())
