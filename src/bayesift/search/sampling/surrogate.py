@@ -113,7 +113,7 @@ class SurrogateSampler(Generic[Plan]):
         return ChainSegment(
             np.where(rare, 0, worth * inclusion),
             np.where(rare, 0, worth * (1 - inclusion)),
-            worth * np.bincount(sizes, weights, p + 1),
+            np.asarray(worth * np.bincount(sizes, weights, p + 1), float),
             path.draws[kept[1:]],
             (path.log_weights + log_ratios)[kept[1:]],
             as_sets(path.draws[kept[:1]])[0],
