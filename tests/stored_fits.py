@@ -8,7 +8,6 @@ import json
 import sys
 import warnings
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -29,16 +28,16 @@ EXPRESSIONS = {
     " + ns(w, 2, Boundary.knots=c(0, 3)) + scale(Pop.Density) + I(center(m) * scale(m, F))"
     " + I((`body mass` - min(`body mass`)) / sd(`body mass`) > mean(w) + median(a) / max(b))",
     "factors": "relevel(g, 'q') + C(h, contr.sum) + C(weeks, contr.treatment(base = 2))"
-    " + cut(a, 3) + cut(age, c(19, 40, 60, 80), FALSE) + C(sick, Treatment('well'))"
+    " + cut(a, 3) + cut(age, c(19, 40, 60, 80), right=FALSE) + C(sick, Treatment('well'))"
     " + factor(flag, levels=c(1, 0), labels=c('on', 'off')) + ifelse(b > 0, 'up', 'down')"
     " + I(g %in% c('p', 'r') & c > 0) + C(m, Sum)",
-    "constants": "I(a > limit) + I(m %in% codes) + I(b * np.pi) + I(c > settings.cutoff)"
+    "constants": "I(a > limit) + I(m %in% codes) + I(b * np.pi) + I(c > cutoff)"
     " + I(g == level)",
 }
 
 
 def make_fits():
-    limit, codes, level, settings = 0.25, [0, 2], "q", SimpleNamespace(cutoff=-0.5)  # noqa: F841
+    limit, codes, level, cutoff = 0.25, [0, 2], "q", -0.5  # noqa: F841
     table, plain = TABLE, TABLE[PLAIN]
     fits = {}
     for name, terms in EXPRESSIONS.items():
@@ -70,6 +69,11 @@ def make_fits():
         "trials": bs.select("cbind(wins, tries - wins) ~ a + b", table, prior="normal"),
         "poisson": bs.select("visits ~ a + b + offset(log(weeks) / 9)", table, family="poisson"),
         "dispersion": bs.regress("days ~ a", table, family=bs.NegativeBinomial(0.5), prior="unit"),
+        "open-dispersion": bs.select("days ~ a + b", table, family="negative-binomial"),
+        "over-dispersed": bs.select("days ~ a + b", table, family="poisson"),
+        "separated": bs.regress("I(a > 0) ~ a", table),
+        "survey": bs.select(plain, "y", weights=table["w"], weight_type="sampling"),
+        "frequencies": bs.regress("y ~ a", table, weights="tries", weight_type="frequency"),
     }
 
 

@@ -159,6 +159,11 @@ def test_larger_fits_of_the_first_format_still_load(name):
     assert fit.outcome in str(fit)
 
 
+def test_every_format_has_its_fits():
+    folders = {record.parent.name for record in STORED.glob("*/answers.json")}
+    assert folders >= {f"format-{number}" for number in range(1, schema.FORMAT + 1)}
+
+
 @pytest.mark.parametrize(
     ("folder", "name"),
     [
