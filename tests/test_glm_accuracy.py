@@ -81,3 +81,12 @@ def test_skipping_models_changes_nothing(prior, monkeypatch):
     monkeypatch.setattr(LaplaceMarginal, "bounds_without", MarginalLikelihood.bounds_without)
     assert_allclose(skipping, inclusion(), 0, 1e-5)
     assert counts[0] < counts[1] / 3
+
+
+@pytest.mark.parametrize("rate", [1e5, 1e7, 1e10, 1e14])
+@pytest.mark.parametrize("levels", ["abc", "cab"])
+def test_an_empty_group_in_the_base_beside_huge_counts(rate, levels):
+    rng, means = np.random.default_rng(4), rate * np.tile([0, 1, 2], 10)
+    table = pd.DataFrame({"g": list(levels) * 10, "h": rng.choice(["u", "v"], 30)})
+    fit = bs.select("y ~ g * h", table.assign(y=rng.poisson(means)), always="g", family="poisson")
+    assert_allclose(fit.predict(table), means, 0.01, 1 + 1e-12 * rate)

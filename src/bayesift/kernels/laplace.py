@@ -95,8 +95,11 @@ def workspace(size: int) -> Workspace:
 
 
 @helper
-def _factorise(factor: Floats, size: int, spare: Floats) -> None:
-    """L D L' in place. spare[0] gets log |A|, which is huge where A is singular."""
+def _factorise(factor: Floats, size: int, spare: Floats, if_singular: float) -> None:
+    """L D L' in place. spare[0] gets log |A|, plus `if_singular` for each pivot lost in rounding.
+
+    Such a pivot is raised. Beside huge counts, an empty group then stops where the digits end.
+    """
     log_determinant, scaled = spread(0.0), strip_from(spare, 1)
     for a in range(size):
         row = strip_from(factor, triangle(a))
@@ -107,9 +110,9 @@ def _factorise(factor: Floats, size: int, spare: Floats) -> None:
                 entry -= scaled[c] * above[c]
             scaled[b], row[b] = entry, entry * above[b]
             pivot -= entry * row[b]
-        regular = pivot > _LEAST_PIVOT * row[a]
-        log_determinant += where(regular, log(maximum(pivot, 1e-300)), -BLOCKED)
-        row[a] = where(regular, 1 / pivot, 0.0)
+        least = maximum(_LEAST_PIVOT * row[a], 1e-300)
+        log_determinant += where(pivot > least, 0.0, if_singular) + log(maximum(pivot, least))
+        row[a] = 1 / maximum(pivot, least)
     strip(spare)[0] = log_determinant
 
 
@@ -119,7 +122,7 @@ def _log_prior_determinant(columns: ColumnSet, model: Ints, work: Workspace) -> 
     for a in range(len(own)):
         for b in range(a + 1):
             factor[triangle(a) + b] = columns.precision[own[a], own[b]]
-    _factorise(work.factor, len(own), work.steps)
+    _factorise(work.factor, len(own), work.steps, -BLOCKED)
     return float(work.steps[0, 0])
 
 
@@ -139,7 +142,7 @@ def _step_for_each_g(columns: ColumnSet, nodes: GNodes, model: Ints, work: Works
                 factor[triangle(a) + b] = here[BETA + 2 * size + triangle(a) + b] + scale * entry
         step[a] = here[BETA + size + a] - scale * pull
         penalty += scale * (pull * (here[BETA + a] - columns.mean[model[a]]) / 2)
-    _factorise(work.factor, size, work.steps[size:])
+    _factorise(work.factor, size, work.steps[size:], 0.0)
     log_determinant, decrement = step[size], spread(0.0)
     for a in range(size):
         for b in range(a):

@@ -33,7 +33,10 @@ class BaseFit:
         fitter = Fitter(likelihood, base, self._flat, start, start @ self.X)
         fits = fitter.fit(base[None], single_g(0, 1.0), TIGHT, keep_modes=True)
         self.beta, self.eta = fits.modes.beta[0], fits.modes.beta[0] @ self.X
-        self.information = likelihood.information(self.eta)
+        information = likelihood.information(self.eta)
+        self.information = (
+            information + 1e-11 * information.mean()
+        )  # An empty group keeps its rank.
         self.n = max(float(self.information.sum()) / likelihood.family.unit_information, 2.0)
 
     def _flat(self, coefficients: Ints, X: Floats) -> tuple[Floats, Floats]:
