@@ -31,8 +31,7 @@ EXPRESSIONS = {
     " + cut(a, 3) + cut(age, c(19, 40, 60, 80), right=FALSE) + C(sick, Treatment('well'))"
     " + factor(flag, levels=c(1, 0), labels=c('on', 'off')) + ifelse(b > 0, 'up', 'down')"
     " + I(g %in% c('p', 'r') & c > 0) + C(m, Sum)",
-    "constants": "I(a > limit) + I(m %in% codes) + I(b * np.pi) + I(c > cutoff)"
-    " + I(g == level)",
+    "constants": "I(a > limit) + I(m %in% codes) + I(b * np.pi) + I(c > cutoff) + I(g == level)",
 }
 
 

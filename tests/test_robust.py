@@ -206,6 +206,18 @@ def test_prediction_intervals_follow_the_noise_that_was_found(draw):
     assert 0.88 < np.mean(inside) < 0.96
 
 
+@pytest.mark.parametrize("draw", [over_dispersed, unequal_trials])
+def test_log_scores_follow_the_noise_that_was_found(draw):
+    X, y, options = draw(np.random.default_rng(0))
+    fit, trials = bs.regress(X, y, **options), 40 if "trials" in options else None
+    counts = np.arange(3000 if trials is None else trials + 1)
+    chances = np.exp(fit.log_score(X[:1].repeat(len(counts), axis=0), counts, trials=trials))
+    row = fit.predict_interval(X[:1], trials=trials).iloc[0]
+    assert chances.sum() == pytest.approx(1, abs=0.002)
+    assert chances @ counts == pytest.approx(row["mean"], rel=0.01)
+    assert np.sqrt(chances @ (counts - row["mean"]) ** 2) == pytest.approx(row["sd"], rel=0.02)
+
+
 def test_a_normal_prior_takes_its_scales_from_the_rows():
     sd = {name: TABLE.level.std() / TABLE[name].std() for name in "ab"}
     default, spelled = (

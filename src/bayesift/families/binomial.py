@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import betaln, logit
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.adjustment import Overdispersion
@@ -86,13 +86,23 @@ class Binomial(GLM):
 
 @dataclass(frozen=True)
 class _Overdispersed(Binomial):
-    """Its quantiles are near those of a beta-binomial with the same mean and variance."""
+    """For predictions: a beta-binomial whose variance is the one that was seen."""
 
     overdispersion: Overdispersion
 
     def variance(self, mean: Floats, trials: Floats) -> Floats:
+        return super().variance(mean, trials) * self.extra_variance(mean, trials)
+
+    def extra_variance(self, mean: Floats, trials: Floats) -> Floats:
         variance, trials = super().variance(mean, trials), np.maximum(trials, 1)
-        return variance * np.minimum(self.overdispersion.ratio(variance * (1 - 1 / trials)), trials)
+        return np.minimum(self.overdispersion.ratio(variance * (1 - 1 / trials)), trials)
+
+    def log_density(self, y: Floats, eta: Floats, trials: Floats) -> Floats:
+        extra = self.extra_variance(self.mean(eta, trials), trials) - 1
+        correlation = np.clip(extra / np.maximum(trials - 1, 1), 1e-6 / (trials + 1), 1 - 1e-6)
+        a, b = (self.inverse_link(side * eta) * (1 / correlation - 1) + 1e-100 for side in (1, -1))
+        ways = -np.log1p(trials) - betaln(y + 1, trials - y + 1)
+        return np.asarray(ways + betaln(y + a, trials - y + b) - betaln(a, b))
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
         """A beta distribution for the count plus a uniform draw. A single trial needs none."""

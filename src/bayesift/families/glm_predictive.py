@@ -88,6 +88,7 @@ class GLMPredictive(Predictive):
         some = np.flatnonzero((y >= 2) & (family.inside(y, trials, 2) == y))
         peak = family.best_eta(y[some], trials[some], 0)
         information = family.derivatives(y[some], trials[some], peak, family.log_dispersion)[2]
+        information = information / family.extra_variance(y[some], trials[some])
         if (narrow := information * rules.summary.variance[some] > 1).any():
             own, mixture = rows[some[narrow]], rules.eta.thinned[COMPONENTS]
             grid = peak[narrow] + _AROUND_PEAK[:, None] / np.sqrt(information[narrow])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import pdtr
+from scipy.special import betaln, pdtr
 
 from bayesift.arrays import Floats
 from bayesift.design.adjustment import Overdispersion
@@ -49,13 +49,23 @@ class Poisson(GLM):
 
 @dataclass(frozen=True)
 class _Overdispersed(Poisson):
-    """Its quantiles are those of a negative binomial with the same mean and variance."""
+    """For predictions: a negative binomial whose variance is the one that was seen."""
 
     overdispersion: Overdispersion
 
     def variance(self, mean: Floats, trials: Floats) -> Floats:
-        return mean * self.overdispersion.ratio(mean)
+        return mean * self.extra_variance(mean, trials)
+
+    def extra_variance(self, mean: Floats, trials: Floats) -> Floats:
+        return np.maximum(self.overdispersion.ratio(mean), 1 + 1e-6)
+
+    def log_density(self, y: Floats, eta: Floats, trials: Floats) -> Floats:
+        mean = np.exp(np.clip(eta, -230, 230))
+        odds = self.extra_variance(mean, trials) - 1
+        size = mean / odds
+        constant = -betaln(size, y + 1) - np.log(size + y)
+        return np.asarray(constant - size * np.log1p(odds) - y * np.log1p(1 / odds))
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
-        size = (mean + 1e-100) / np.maximum(self.overdispersion.ratio(mean) - 1, 1e-6)
+        size = (mean + 1e-100) / (self.extra_variance(mean, trials) - 1)
         return beta_cdf(size, y + 1, size, mean)

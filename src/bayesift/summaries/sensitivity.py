@@ -11,6 +11,7 @@ from bayesift.fitting.records import Priors, SelectionRecord
 from bayesift.fitting.selection import fit_selection
 from bayesift.parallel import Workers
 from bayesift.priors import (
+    Adaptive,
     Bernoulli,
     BetaBinomial,
     GPrior,
@@ -57,7 +58,8 @@ def _alternatives(
             if not flat
             else []
         )
-        usual = [own.prior, ZellnerSiow(), GPrior("unit"), GPrior("bric"), HyperGN(), Robust()]
+        cauchy = [] if own.prior == Adaptive() else [ZellnerSiow()]  # That would repeat the fit.
+        usual = [own.prior, *cauchy, GPrior("unit"), GPrior("bric"), HyperGN(), Robust()]
         return {
             **{name_of(p): Priors(p, own.model_prior, own.max_size) for p in usual},
             **{

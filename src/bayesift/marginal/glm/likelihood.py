@@ -66,6 +66,10 @@ class RowDistribution(ABC):
         """Where each row's own likelihood peaks."""
         return self.link(self.inside(y, trials, margin) / trials)
 
+    def extra_variance(self, mean: Floats, trials: Floats) -> Floats:
+        """The ratio of `variance` to that which `derivatives` imply."""
+        return np.ones(np.shape(mean))
+
     def log_density(self, y: Floats, eta: Floats, trials: Floats) -> Floats:
         value, _, _ = self.derivatives(y, trials, eta, self.log_dispersion)
         return np.asarray(value + self.log_constant(y, trials))
