@@ -32,6 +32,7 @@ _FIRST, _NODE, _PASSES = range(3)
 _MOST_STEPS = 200
 _MOST_HALVINGS = 60  # The first step toward a count of 1e15 can be 1e15 times too long.
 _LEAST_PIVOT = 1e-13
+_SETTLED = 1e-3  # Newton's decrement
 _NEGLIGIBLE = 1e-4  # of the heaviest node's mass
 
 
@@ -260,7 +261,9 @@ def integrate(
                 _step_for_each_g(columns, nodes, model, work)
             share = math.exp(min(_at_node(work, _LOG_MARGINAL) - peak, 0.0))
             for steps in range(_MOST_STEPS):
-                if not math.sqrt(share) * _error(columns, model, work) > TOLERANCE * (1 + steps):
+                rough = math.sqrt(share) * _error(columns, model, work) > TOLERANCE * (1 + steps)
+                # Near separation, a short step may still be far from the mode.
+                if not (rough or (steps > 0 and _at_node(work, _DECREMENT) > _SETTLED)):
                     break
                 distance, before = _at_node(work, _DECREMENT), _at_node(work, _LOG_DETERMINANT)
                 _take_step(columns, data, nodes, model, work, _MOST_HALVINGS)
