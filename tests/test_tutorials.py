@@ -79,10 +79,10 @@ def birth_weight(page):
     page.says("Her risk is {} ({} to {}) if she does not smoke", *risks.iloc[0])
     page.says("{} ({} to {}) if she does.", *risks.iloc[1])
 
-    smoke, age_ftv = by_prior.loc["smoke"], by_prior.loc["age:ftv"]
+    smoke, ui = by_prior.loc["smoke"], by_prior.loc["ui"]
     page.says("one half under all three priors, from {} to {}", smoke.min(), smoke.max())
-    page.says("`age:ftv`, for one, runs from {} to {}", age_ftv.min(), age_ftv.max())
-    assert set(by_prior.index[by_prior["unit"] > 0.5]) == {"age", "race", "smoke"}
+    page.says("`ui`, for one, runs from {} to {}", ui.min(), ui.max())
+    assert set(by_prior.index[by_prior["unit"] < 0.5]) == {"ptl", "ui", "smoke:ui"}
 
 
 def crickets(page):

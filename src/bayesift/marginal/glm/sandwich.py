@@ -72,7 +72,7 @@ class GLMSandwich(Sandwich):
         residuals = self._residuals(fit)
         ratio = residuals.overdispersion().ratio(residuals.size)
         information = self.likelihood.information(fit.eta) + 1e-12 * self._base.information
-        return information * self._expected_weights(fit) * ratio
+        return np.asarray(information * self._expected_weights(fit) * ratio)
 
     def tempered(self, factors: Floats, strength: float) -> Adjustment:
         rows = replace(self.rows, weights=self.rows.weights * factors)
