@@ -238,3 +238,26 @@ def test_a_normal_prior_takes_its_scales_from_the_rows():
 def test_what_cannot_be_served_is_refused(options, message):
     with pytest.raises(bs.BayesiftError, match=message):
         bs.regress("level ~ a", TABLE, **options)
+
+
+@pytest.mark.parametrize(("n", "p"), [(40, 4), (100, 8)])
+def test_predictions_add_up_when_the_full_model_is_not_chosen(n, p):
+    ratios = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(n, p)), rng.poisson(5 * rng.gamma(0.5, 2, n))
+        fit = bs.select(X, y, family="poisson")
+        assert fit.errors == "robust"
+        ratios.append(fit.predict(X).sum() / y.sum())
+    assert_allclose(ratios, 1, 0.08)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
+def test_sparse_counts_get_no_wild_prediction(family):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = np.c_[np.arange(60) < 8, rng.lognormal(size=60), rng.normal(size=(60, 2))]
+        y = rng.poisson(0.2 * (1 - X[:, 0]))
+        weights = rng.lognormal(size=60) if family == "poisson" else None
+        fit = bs.regress(X, y, family=family, weights=weights)
+        assert fit.predict(X).max() < 10 * y.max()

@@ -33,6 +33,7 @@ class ModelData:
     adjustment: Adjustment | None = None  # for robust errors
     rows: Rows | None = None  # never stored
     checksum: Floats | None = None  # of a large X, which is the caller's own array and may change
+    real_rows: Rows | None = None  # if `rows` are stand-ins
 
     @cached_property
     def partialled(self) -> PartialledDesign:
@@ -50,7 +51,8 @@ class ModelData:
         if self.adjustment is None:
             return self
         if self.adjustment.rows is not None:
-            return replace(self, adjustment=None, rows=self.adjustment.rows, checksum=None)
+            rows = self.adjustment.rows
+            return replace(self, adjustment=None, rows=rows, real_rows=self.rows, checksum=None)
         return replace(self, adjustment=None, products=self.adjustment.products)
 
     def require_rows(self) -> Rows:

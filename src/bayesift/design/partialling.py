@@ -24,7 +24,7 @@ class CentredDesign:
         mean = np.r_[1.0, products.mean] if intercept else products.mean
         centre = np.r_[0.0, mean[1:]] if intercept and centred else np.zeros(len(mean))
         self.centre, self.y_centre = centre[:-1], float(centre[-1])
-        self._centred = centred
+        self.centred = centred
         self._leading = (mean - centre)[None] * np.sqrt(products.weight)
 
     def of_rows(self, X: Matrix, indices: Ints) -> Floats:
@@ -37,7 +37,7 @@ class CentredDesign:
 
     def with_row(self, row: Floats) -> "CentredDesign":
         """With one more observation, given as its columns and then y."""
-        longer = CentredDesign(self.products, self.intercept, self._centred)
+        longer = CentredDesign(self.products, self.intercept, self.centred)
         longer._leading = np.vstack([self._leading, row])
         return longer
 

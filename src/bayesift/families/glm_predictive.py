@@ -11,15 +11,13 @@ from bayesift.posterior.predictive import COMPONENTS, Predictive
 from bayesift.posterior.quadrature import Nodes, NormalRules, Rules, SplitPosterior
 
 _AROUND_PEAK = np.arange(-12, 12.1, 0.6)  # in widths of the likelihood
-# Where the outcome's mean has no posterior mean, it counts up to ten times its 97.5% quantile.
-_CAP_FROM, _CAP_ABOVE = 0.975, np.log(10)
+_CAP_FROM = 0.25, 0.975  # quantiles
 
 
 class GLMPredictive(Predictive):
     def __init__(self, posterior: Mixture, family: RowDistribution) -> None:
         self.posterior, self.family = SplitPosterior(posterior), family
-        is_format_1 = posterior.blocks[0].draws is None  # and so keeps its answers
-        self._caps_means = family.has_heavy_tail and not is_format_1
+        self._caps_means = family.has_heavy_tail and posterior.ceiling < np.inf
         if self.posterior.drawn_share > 0.1:  # The nodes of more rows would not stay in the cache.
             self.rows_at_once = 64
 
@@ -32,7 +30,7 @@ class GLMPredictive(Predictive):
 
     def means_of_draws(self, eta: Floats, rows: Rows) -> Floats:
         if self._caps_means:
-            eta = np.minimum(eta, np.quantile(eta, _CAP_FROM, axis=1, keepdims=True) + _CAP_ABOVE)
+            eta = self._capped(eta, np.quantile(eta, _CAP_FROM, axis=1).T, rows)
         return self.mean_given(eta, rows)
 
     def interval(self, rows: Rows, tails: Floats, noisy: bool) -> Floats:
@@ -73,8 +71,15 @@ class GLMPredictive(Predictive):
         )
         eta, weights = rules.usual(np.arange(len(rows)))
         if self._caps_means:
-            eta = np.minimum(eta, rules.quantiles[:, -1:] + _CAP_ABOVE)
+            eta = self._capped(eta, rules.quantiles[:, -2:], rows)
         return rules, self.mean_given(eta, rows), weights
+
+    def _capped(self, eta: Floats, quantiles: Floats, rows: Rows) -> Floats:
+        """A heavy tail leaves the outcome's mean without a posterior mean. So it counts only up to
+        ten times its 97.5% quantile, and beyond all that was seen only if it surely lies there."""
+        low, high = (quantiles + np.log(10)).T
+        cap = np.minimum(high, np.maximum(low, rows.offset + self.posterior.whole.ceiling))
+        return np.asarray(np.minimum(eta, cap[:, None]))
 
     def _normal_log_score(self, rows: Rows, rules: NormalRules) -> Floats:
         family, y, trials, scores = self.family, rows.y, rows.trials, np.empty(len(rows))

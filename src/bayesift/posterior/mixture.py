@@ -44,6 +44,7 @@ class Mixture:
     centre: Floats  # by coefficient
     origin: Floats
     exact: ExactMoments | None = None
+    ceiling: float = np.inf  # see `MarginalLikelihood`
 
     @classmethod
     def of(
@@ -57,9 +58,8 @@ class Mixture:
         atoms = np.ceil(weights * (_ATOMS if len(models) > 1 else 2.0**40))
         jobs = ((own, weights[rows], atoms[rows]) for rows, own in marginal.by_width(models))
         blocks = tuple(workers.map(lambda _, job: marginal.block(*job), None, jobs))
-        return cls(
-            blocks, len(marginal.layout.base), marginal.columns.centre, marginal.origin, exact
-        )
+        base, centre = len(marginal.layout.base), marginal.columns.centre
+        return cls(blocks, base, centre, marginal.origin, exact, marginal.ceiling)
 
     def centred(self, rows: Rows, intercept: bool) -> Rows:
         """With X over the `used` columns, and with all of η that is certain in the offset."""

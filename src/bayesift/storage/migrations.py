@@ -22,8 +22,7 @@ def _from_format_1(content: Any) -> Any:
     if kind == "Regression":
         new |= {key: fit[key] for key in ("prior", "r2", "g")}
         new |= {"terms": fit["_terms"], "mixture": fit["_posterior"]}
-        [block] = new["mixture"]["blocks"]
-        block["draws"] = None
+        [block] = _with_new_keys(new["mixture"])["blocks"]
         has_g = not new["prior"]["name"].startswith("Normal")
         new["shrinkage"] = float(block["weight"] @ block["shrinkage"]) if has_g else None
         return {"regression": new | {"log_marginals": fit["_marginals"]}}
@@ -32,10 +31,16 @@ def _from_format_1(content: Any) -> Any:
     new |= fit["_solution"]  # the prior within each model, the space and the result
     new["space"]["effective_n"] = new["space"].pop("room")
     new["averages"] = fit["_details"] | {"correlation": fit["_details"]["likeness"]}
-    for block in new["averages"]["mixture"]["blocks"]:
-        block["draws"] = None
+    _with_new_keys(new["averages"]["mixture"])
     new |= {"priors": fit["_beliefs"], "options": fit["_options"], "call": fit["_call"]}
     return {"selection": new | {"score_offset": 0.0}}
+
+
+def _with_new_keys(mixture: Any) -> Any:
+    mixture["ceiling"] = float("inf")
+    for block in mixture["blocks"]:
+        block["draws"] = None
+    return mixture
 
 
 def _untagged(value: Any, field: str = "") -> Any:

@@ -107,7 +107,9 @@ _BLOCK = record(
     plain("columns", "root", "theta", "fit", "weight", "shrinkage", "noise", "df", "draws"),
 )
 _MIXTURE = record(
-    Mixture, {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS}
+    Mixture,
+    {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS}
+    | plain("ceiling"),
 )
 _RESULT = record(
     SearchResult,

@@ -22,7 +22,7 @@ from bayesift.kernels.normal_fit import (
 )
 from bayesift.marginal.base import MixtureBlock, stratify
 from bayesift.marginal.glm.fitter import Fitter
-from bayesift.marginal.glm.likelihood import RowDistribution
+from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.open_directions import (
     Components,
     fit_components,
@@ -63,23 +63,30 @@ class _Drawn(NamedTuple):
 def posterior_block(
     fitter: Fitter,
     base: BaseFit,
+    real: Likelihood | None,
     columns: Ints,
     weights: Floats,
     g: GPosterior,
     atoms: Floats,
     tolerance: float,
 ) -> MixtureBlock:
+    """Under robust errors the rows are stand-ins, which give a smaller model too low a level. So
+    each intercept is moved to suit the `real` rows."""
     model, node, within = stratify(g.probabilities, atoms)
     parts = fit_components(fitter, np.arange(len(model)), columns[model], g.log_g[node], tolerance)
     share = _share_to_draw(fitter, parts)
     good, poor = (parts.take(np.flatnonzero(kept)) for kept in (share < 1, share > 0))
-    theta = np.einsum("mij,mj->mi", inverse_of(good.root), good.beta)
+    moves = np.zeros(parts.beta.shape)
+    if real is not None:
+        moves[:, 0] = real.intercept_steps(parts.columns, parts.beta)
+    theta = np.einsum("mij,mj->mi", inverse_of(good.root), good.beta + moves[good.place])
     pieces = [(good.place, good.root, theta, np.ones_like(good.place), 1 - share[good.place])]
     draws = np.zeros(theta.shape)
     if len(poor.place):
         counts = _draw_counts(parts.columns, weights[model] * within, share)
         drawn = _draw_all(fitter, base, poor, counts, tolerance)
-        place, draws = drawn.place, np.concatenate([draws, drawn.draws])
+        place = drawn.place
+        draws = np.concatenate([draws, drawn.draws + moves[np.repeat(place, counts[place])]])
         pieces.append((place, drawn.kernel, 0 * parts.beta[place], counts[place], share[place]))
         # The posterior of g came from rough modes, and from Laplace. Mend both.
         error = parts.log_marginal + g.log_prior[node] - np.log(g.probabilities[model, node])

@@ -74,6 +74,12 @@ class LaplaceMarginal(MarginalLikelihood):
             if self.slab.proper[layout.base].any():  # The intercept's prior is about x = 0.
                 self.columns = CentredDesign(self.columns.products, intercept=True, centred=False)
         self.likelihood = Likelihood(family, rows, self.columns)
+        seen = rows if data.real_rows is None else data.real_rows
+        highest = (family.best_eta(seen.y, seen.trials, 1e-9) - seen.offset)[seen.y > 0].max()
+        self.ceiling = float(np.ceil(highest) + 1)  # It is stored, so it should reveal no row.
+        self.real: Likelihood | None = None
+        if data.real_rows is not None and self.columns.intercept and self.columns.centred:
+            self.real = Likelihood(family, data.real_rows, self.columns)
         self.base = base = BaseFit(self.likelihood, layout.base)
         self.pilot: Ints = like.pilot if like else pilot_model(base, layout)
         self.pilot_eta: Floats = like.pilot_eta if like else base.mode(self.pilot, base.n)
@@ -126,7 +132,9 @@ class LaplaceMarginal(MarginalLikelihood):
         nodes, k = self.nodes(columns.shape[1]), columns.shape[1] - len(self.layout.base)
         g = GPosterior(nodes.log_g[k], nodes.log_weight[k], self._g_posterior(columns))
         tolerance = self.tolerance if len(columns) > 1 else TIGHT
-        return posterior_block(self.fitter, self.base, columns, weights, g, atoms, tolerance)
+        return posterior_block(
+            self.fitter, self.base, self.real, columns, weights, g, atoms, tolerance
+        )
 
     def shrinkage(self, columns: Ints) -> float | None:
         if self.slab is not None or isinstance(self.prior, Criterion):

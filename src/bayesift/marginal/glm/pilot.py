@@ -34,9 +34,8 @@ class BaseFit:
         fits = fitter.fit(base[None], single_g(0, 1.0), TIGHT, keep_modes=True)
         self.beta, self.eta = fits.modes.beta[0], fits.modes.beta[0] @ self.X
         information = likelihood.information(self.eta)
-        self.information = (
-            information + 1e-11 * information.mean()
-        )  # An empty group keeps its rank.
+        # The floor keeps the rank of the columns within an empty group.
+        self.information = information + 1e-11 * shares * information.sum()
         self.n = max(float(self.information.sum()) / likelihood.family.unit_information, 2.0)
 
     def _flat(self, coefficients: Ints, X: Floats) -> tuple[Floats, Floats]:
