@@ -16,7 +16,7 @@ from bayesift.search.space import ModelSpace
 _TASK_SECONDS = 0.05
 _TASKS = 32  # Short runs too need enough to keep the threads busy.
 _SKIP_FROM = 2048  # models; below, skipping would save little and leave bounds for Bayes factors
-_SKIPPED_MASS = 1e-6  # far below the error of any evidence that is costly enough to be listed
+_SKIPPED_MASS = 1e-4  # far below the error of any evidence that is costly enough to be listed
 
 
 class ListSearch:
