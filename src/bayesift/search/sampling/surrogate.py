@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Bools, Floats
 from bayesift.marginal.base import MarginalLikelihood, as_models
 from bayesift.search.sampling.protocol import (
     ChainSegment,
@@ -41,6 +41,7 @@ class Paths(NamedTuple):
     spacing: float  # between a path's models, on the surrogate chain's clock
     log_ratio: float = 0  # the mean ratio of exact to surrogate weight
     efficiency: float = 0  # the effective sample size of those ratios, as a share
+    rare: Bools | bool = False  # by term
 
 
 class SurrogateSampler(Generic[Plan]):
@@ -63,11 +64,14 @@ class SurrogateSampler(Generic[Plan]):
         drawn = as_sets(tuning.draws[rng.permutation(len(tuning.draws))[:_TRAINING_DRAWS]])
         costs = self.marginal.seconds_per_model(size) / self.gibbs.seconds_per_time(tuning, size)
         paths = Paths(tuning, self._log_factors(tuning, drawn), float(np.clip(3 * costs, 1, 5)))
-        trials = [self._path(drawn[i % len(drawn)], paths, 1, rng)[1] for i in range(_TRIALS)]
-        log_ratios = np.concatenate(trials)
+        trials = [self._path(drawn[i % len(drawn)], paths, 1, rng) for i in range(_TRIALS)]
+        log_ratios = np.concatenate([log_ratios for _, log_ratios in trials])
+        shown = np.mean([path.mass_in / path.size.sum() for path, _ in trials], axis=0)
+        # Either estimate alone may have missed a term that needs its parents.
+        rare = (np.maximum(shown, tuning.inclusion) < _RARE) | (tuning.inclusion > 1 - _RARE)
         efficiency = 1 / (softmax(log_ratios) ** 2).sum() / len(log_ratios)
         log_ratio = float(logsumexp(log_ratios) - np.log(len(log_ratios)))
-        paths = paths._replace(log_ratio=log_ratio, efficiency=float(efficiency))
+        paths = paths._replace(log_ratio=log_ratio, efficiency=float(efficiency), rare=rare)
         return paths if efficiency > _LEAST_EFFICIENCY else None, self.local.plan(tuning)
 
     def iteration_seconds(self, plan: tuple[Paths | None, Plan], size: int) -> float:
@@ -107,12 +111,11 @@ class SurrogateSampler(Generic[Plan]):
         noise = np.bincount(terms, minlength=p) / len(weights) - path.mass_in / path.size.sum()
         log_mean = logsumexp(log_ratios) - np.log(len(weights))
         inclusion = inclusion - noise * np.exp(min(paths.log_ratio - log_mean, 1.0))
-        rare = np.minimum(paths.tuning.inclusion, 1 - paths.tuning.inclusion) < _RARE
         worth = len(weights) * paths.efficiency / (1.1 - paths.efficiency)  # in independent draws
         kept = rng.choice(len(weights), draws + 1, p=weights)
         return ChainSegment(
-            np.where(rare, 0, worth * inclusion),
-            np.where(rare, 0, worth * (1 - inclusion)),
+            np.where(paths.rare, 0, worth * inclusion),
+            np.where(paths.rare, 0, worth * (1 - inclusion)),
             np.asarray(worth * np.bincount(sizes, weights, p + 1), float),
             path.draws[kept[1:]],
             (path.log_weights + log_ratios)[kept[1:]],
