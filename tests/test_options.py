@@ -45,7 +45,7 @@ def test_the_signature_and_the_help_have_every_option(function, own):
     first, second, *options = signature(function).parameters.values()
     assert first.kind == second.kind == first.POSITIONAL_ONLY
     shared = {"always": (), "drop": ()} | dict.fromkeys(["family", "weights", "offset", "trials"])
-    shared |= {"weight_type": None, "errors": None}
+    shared |= dict.fromkeys(["weight_type", "errors", "cluster", "time"])
     assert {option.name: option.default for option in options} == shared | own
     for option in options:
         assert option.kind == option.KEYWORD_ONLY

@@ -53,7 +53,7 @@ def fit_file(
         options = split_lists(flags, columns)
         rows = {name: options.pop(name) for name in _OF_THE_PASS if name in flags}
         for role in options.keys() & COMPANIONS:
-            raise NeedsRows(f"An outcome with {role} cannot be streamed.")
+            raise NeedsRows(f"A fit with --{role} cannot be streamed.")
         if options.get("errors") == "robust":
             raise NeedsRows(ROBUST_NEEDS_ROWS)
         keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))

@@ -86,7 +86,7 @@ def encode(
 
     outcome = _with_levels(outcome, *outcome.summands("y", usable, evaluator, spec.scope))
     roles = [role for role in (*COMPANIONS, "y") if outcome.has(role)]
-    numbers = {role: outcome.numbers(role, usable, evaluator, spec.scope) for role in roles}
+    numbers = {role: outcome.values(role, usable, evaluator, spec.scope) for role in roles}
     crossed = {e for term in formula.terms if len(term) > 1 for e in term}
     variables = {}
     for e in expressions:

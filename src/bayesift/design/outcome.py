@@ -1,4 +1,4 @@
-"""The outcome and its companions (weights, offset, trials), for fitted rows and for new ones."""
+"""The outcome and its companions (weights, offset and so on), for fitted rows and for new ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, Ints
 from bayesift.design.encoding import NO_SCOPE, Evaluator, level_codes
 from bayesift.design.formula import Expression, Factor
 from bayesift.design.source import Source, refuse, values_of
@@ -18,7 +18,7 @@ class Outcome:
     name: str
     levels: tuple[str, ...] | None = None  # of a text outcome: the event is the last
     sources: dict[str, tuple[Expression, ...]] = field(default_factory=dict)
-    """By role ("y", "weights", "offset", "trials"): what is summed to compute it from a table."""
+    """By role ("y", "weights" and so on): what is summed to compute it from a table."""
     arrays: tuple[str, ...] = ()
     """The roles that were given as arrays, and so cannot be computed from a table."""
     weight_type: str = "precision"  # also where there are no weights
@@ -37,6 +37,14 @@ class Outcome:
         given = [values_of(source.arrays[role])] if role in self.arrays else []
         return [*given, *(evaluator(e, source, scope) for e in self.sources.get(role, ()))]
 
+    def values(
+        self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
+    ) -> Any:
+        """What `Rows` holds for this role."""
+        if role == "cluster":
+            return _cluster_codes(*self.summands(role, source, evaluator, scope))
+        return self.numbers(role, source, evaluator, scope)
+
     def numbers(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
     ) -> Floats:
@@ -47,7 +55,8 @@ class Outcome:
             if role == "y" and self.levels is not None:
                 values = level_codes(name, self.levels, values).astype(float)
             if isinstance(values, Factor) or values.size != len(total):
-                raise BayesiftError(f"{name!r} must be one column of numbers.")
+                dates = " or dates" if role == "time" else ""
+                raise BayesiftError(f"{name!r} must be one column of numbers{dates}.")
             total += values.ravel()
         refuse(~np.isfinite(total), name, total, source.frame.index)
         if role in ("weights", "trials"):
@@ -55,3 +64,10 @@ class Outcome:
         if role == "trials":
             refuse(total % 1 != 0, name, total, source.frame.index, "a whole number")
         return total
+
+
+def _cluster_codes(labels: Floats | Factor) -> Ints:
+    values = labels.values.codes if isinstance(labels, Factor) else labels
+    if values.size != len(values):
+        raise BayesiftError("'cluster' must be one column.")
+    return np.unique(values.ravel(), return_inverse=True)[1]

@@ -1,6 +1,7 @@
 """Rows as numbers, whether they are to be fitted or predicted."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,11 @@ class Rows:
     offset: Floats
     trials: Floats
     gaps: int = 0  # the sum of the places of the rows that were left out
+    cluster: Ints | None = None  # codes from 0, in the order of the labels
+    time: Floats | None = None  # dates are days
 
     @classmethod
-    def of(cls, X: Matrix, index: pd.Index, gaps: int = 0, **given: Floats) -> "Rows":
+    def of(cls, X: Matrix, index: pd.Index, gaps: int = 0, **given: Any) -> "Rows":
         """Weights and trials are 1, and the offset is 0, unless they are given."""
         usual = {role: np.full(len(index), value) for role, value in _USUAL.items()}
         return cls(X, index, gaps=gaps, **(usual | given))
@@ -32,7 +35,8 @@ class Rows:
         return len(self.index)
 
     def __getitem__(self, some: slice | Ints) -> "Rows":
-        values = {role: getattr(self, role)[some] for role in _USUAL}
+        roles = (role for role in (*_USUAL, "cluster", "time") if getattr(self, role) is not None)
+        values = {role: getattr(self, role)[some] for role in roles}
         return Rows(self.X[some], self.index[some], **values)
 
     @property

@@ -13,7 +13,8 @@ from bayesift.errors import BayesiftError
 from bayesift.io.table import as_strings, find_column
 
 Names = str | Iterable[str]
-COMPANIONS = ("weights", "offset", "trials")
+DEPENDENCE = ("cluster", "time")
+COMPANIONS = ("weights", "offset", "trials", *DEPENDENCE)
 
 
 def as_names(names: Names | None) -> list[str]:

@@ -45,6 +45,16 @@ class ModelOptions(CommonOptions):
     ] = None
     offset: Annotated[Any, f"Added to the linear predictor. {_COLUMN}"] = None
     trials: Annotated[Any, f"Of a binomial outcome. {_COLUMN}"] = None
+    cluster: Annotated[
+        Any,
+        "Labels of groups whose rows may depend on one another, such as schools or firms. A "
+        "column, or in Python an array.",
+    ] = None
+    time: Annotated[
+        Any,
+        "Numbers or dates, in whose order Gaussian errors follow an AR(1), within each cluster if "
+        "there are any. A column, or in Python an array.",
+    ] = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

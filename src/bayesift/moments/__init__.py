@@ -13,7 +13,7 @@ from bayesift.design.encoding import Encoding, Variable
 from bayesift.design.formula import Expression, Formula, parse
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile, RowCounts
-from bayesift.design.spec import ModelSpec, Names, as_names
+from bayesift.design.spec import DEPENDENCE, ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, code_terms
 from bayesift.errors import BayesiftError, NeedsRows, count, listing
 from bayesift.families import Family, as_family, implied_family
@@ -182,6 +182,8 @@ class Moments:
     def _formula_for(self, spec: ModelSpec) -> Formula:
         held, outcome = self._held.formula, self._held.outcome
         target = outcome.name if spec.outcome is None else spec.outcome
+        for role in spec.companions.keys() & DEPENDENCE:
+            raise NeedsRows(f"Moments cannot serve {role}=. Fit the table itself.")
         if spec.companions or not isinstance(target, str) or target != outcome.name:
             raise BayesiftError("Give the outcome, weights and offset when the Moments are made.")
         formula = held

@@ -98,6 +98,7 @@ def _data(data: ModelData) -> str:
     else:
         columns = (rows.X.data, rows.X.indices, rows.X.indptr) if is_sparse(rows.X) else rows.X.T
         parts = [*columns, rows.y, rows.weights, rows.offset, rows.trials]
+        parts += [part for part in (rows.cluster, rows.time) if part is not None]
     digest = hashlib.sha256()
     for part in parts:
         digest.update(b"none" if part is None else np.ascontiguousarray(part, float).data)
