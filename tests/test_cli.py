@@ -209,6 +209,12 @@ def test_a_warning_is_a_plain_line_on_standard_error(run):
     assert "negative-binomial" in line
 
 
+def test_an_error_gives_its_advice_as_a_flag(run):
+    TABLE.assign(sick=TABLE["y"] > TABLE["y"].median(), w=2).to_csv("t.csv", index=False)
+    error = run("regress t.csv --target sick --weights w", status=2).err
+    assert "say --weight-type frequency." in error
+
+
 def test_save_report_and_predict(run):
     run("select t.csv --target y --weights w --save f --report r.html")
     assert "x2" in Path("r.html").read_text(encoding="utf-8")

@@ -228,6 +228,12 @@ def test_the_callers_array_can_change_after_the_fit():
     pd.testing.assert_frame_equal(fit.summary(), expected)
 
 
+def test_a_factor_of_one_level_is_a_constant_under_a_normal_prior():
+    table = random_table(3).assign(label="a", one=1.0)
+    label, one = (bs.select(f"y ~ 0 + x0 + {c}", table, prior="normal") for c in ("label", "one"))
+    assert_allclose(label.summary(), one.summary())
+
+
 def test_a_term_too_wide_for_any_model_is_noted():
     fit = bs.select("y ~ g", pd.DataFrame({"g": list("abcdef"), "y": [1, 2, 3, 50, 60, 70]}))
     assert fit.notes == ["Never in a model, since the rows are too few for it: 'g'."]

@@ -201,6 +201,31 @@ def test_a_negative_binomial_mean_stays_inside_its_interval():
     assert abs(fit.contrast(table[7:], table[:1])["mean"]) < rows["upper"].max()
 
 
+@pytest.mark.parametrize("counts", [[3], [0, 7], [0, 0, 1, 40]], ids=str)
+def test_a_heavy_tail_agrees_with_quadrature_under_the_prior_rows(counts):
+    """The likelihood alone falls no faster than 1 / mean, which would give no posterior mean."""
+    y, eta = np.r_[[10, 20, 5] * 10, counts], np.linspace(-30, 8, 8001)
+    table = pd.DataFrame({"g": np.arange(len(y)) >= 30, "y": y})
+    logs = stats.nbinom(1 / 4, 1 / (1 + 4 * np.exp(eta))).logpmf(np.c_[counts]).sum(axis=0)
+    logs += (np.mean(counts) * eta - np.exp(eta)) / (1 + y.max())
+    fit = bs.regress("y ~ g", table, family=bs.NegativeBinomial(4))
+    row = fit.predict_interval(table[-1:], kind="mean")
+    assert misses(row, describe(np.exp(eta), softmax(logs))).max() < 0.3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_negative_binomial_prediction_is_wild(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"g": list("abcd") * 4, "x": rng.standard_t(3, 16)})
+    table["z"] = rng.exponential(size=16)
+    table["y"] = rng.poisson(rng.gamma(0.4, 8, 16)) * (table["g"] != "a")
+    weights = rng.lognormal(size=16) if seed % 2 else None
+    fit = bs.regress("y ~ .", table, family="negative-binomial", weights=weights)
+    means = fit.predict_interval(table, kind="mean") / table["y"].max()
+    assert means["mean"].max() < 3
+    assert means["upper"].max() < 15
+
+
 def test_no_prediction_is_wild_on_sparse_count_tables():
     for seed in range(14):
         rng = np.random.default_rng(seed)

@@ -261,3 +261,38 @@ def test_sparse_counts_get_no_wild_prediction(family):
         weights = rng.lognormal(size=60) if family == "poisson" else None
         fit = bs.regress(X, y, family=family, weights=weights)
         assert fit.predict(X).max() < 10 * y.max()
+
+
+@pytest.mark.parametrize("formula", ["y ~ g + x0 + x1 + x2", "y ~ 0 + g + x0 + x1 + x2"])
+def test_predictions_add_up_within_the_groups_that_every_model_holds(formula):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(90, 3))).add_prefix("x").assign(g=list("abc") * 30)
+        table["y"] = rng.poisson(5 * rng.gamma(0.5, 2, 90))
+        means = bs.select(formula, table, family="poisson", always="g").predict(table)
+        assert_allclose(means.groupby(table.g).sum(), table.y.groupby(table.g).sum(), 0.06)
+
+
+def test_the_weighted_negative_binomial_has_the_sandwich_of_the_expected_information():
+    quine = bs.dataset("quine")
+    X = pd.get_dummies(quine.drop(columns="Days"), drop_first=True).to_numpy(float)
+    y, w = quine["Days"].to_numpy(), np.random.default_rng(201).lognormal(size=len(X))
+    design, beta = np.c_[np.ones(len(X)), X], np.r_[3.0, np.zeros(6)]
+    for _ in range(40):  # Fisher scoring, at a dispersion of 0.8
+        mean = np.exp(design @ beta)
+        information, score = w * [mean, y - mean] / (1 + 0.8 * mean)
+        bread = np.linalg.inv(design.T * information @ design)
+        beta += bread @ design.T @ score
+    score /= 1 - information * (design @ bread * design).sum(axis=1)
+    hc3 = np.linalg.norm(bread @ design.T * score, axis=1)
+    fit = bs.regress(X, y, family=bs.NegativeBinomial(0.8), weights=w)
+    assert_allclose(fit.summary()["sd"][1:], hc3[1:], 0.1)  # The floor sets the intercept's.
+    assert 1 < w @ fit.predict(X) / (w @ y) < 1.25
+
+
+@pytest.mark.parametrize("verb", [bs.select, bs.regress])
+def test_a_group_without_events_stays_lowest_when_two_weights_dominate(verb):
+    table = pd.DataFrame({"g": list("bbbbcbbcaaab"), "y": [0, 0, 0, 0, 3, 0, 0, 1, 8, 2, 12, 0]})
+    weights = [0.37, 0.97, 0.47, 14.15, 1.21, 0.37, 1.04, 3.0, 1.59, 0.12, 13.38, 1.78]
+    a, b, c = verb("y ~ g", table, family="poisson", weights=weights).predict({"g": list("abc")})
+    assert b < c < a

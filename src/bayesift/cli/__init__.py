@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 import warnings
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             app(arguments)
         sys.stdout.flush()
     except (BayesiftError, CycloptsError) as error:
-        _say("error", error)
+        _say("error", _with_flags(str(error)))
         return 2
     except MemoryError:
         _say("error", "Out of memory. Use fewer rows or columns.")
@@ -65,6 +66,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _interrupt(*_: object) -> NoReturn:
     """pandas' parser takes the default handler's exception for a damaged file, but not this one."""
     raise KeyboardInterrupt
+
+
+def _with_flags(message: str) -> str:
+    """Advice such as weight_type='frequency', as it is typed here."""
+    pattern = r"\b(errors|family|weight_type)='([\w-]+)'"
+    return re.sub(pattern, lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
 
 
 def _say(kind: str, message: object) -> None:

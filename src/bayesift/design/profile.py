@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesift.arrays import Bools, Floats
 from bayesift.design.formula import Formula
 from bayesift.design.source import Source
 from bayesift.errors import BayesiftError, count, notes_on
@@ -41,9 +42,9 @@ class ColumnProfile:
             numbers = []  # A repeated row repeats its number.
         start = frame.iloc[:10][numbers].to_numpy(dtype=float)
         counters = {}
-        for j in np.flatnonzero((np.diff(start, axis=0) == 1).all(axis=0)):
+        for j in np.flatnonzero(_counts_up(start)):
             values = frame[numbers[j]].to_numpy(dtype=float)
-            if (np.diff(values) == 1).all():
+            if _counts_up(values):
                 counters[numbers[j]] = values[[0, -1]]
         return cls(len(frame), empty, dates, filled, levels, counters)
 
@@ -119,3 +120,9 @@ class RowCounts:
         if self.weightless:
             notes.append(f"Left out {count(self.weightless, 'row')} with no weight or no trials.")
         return notes
+
+
+def _counts_up(values: Floats) -> Bools:
+    """In steps of 1, down each column."""
+    with np.errstate(invalid="ignore"):  # Infinite cells are refused later.
+        return np.asarray((np.diff(values, axis=0) == 1).all(axis=0))

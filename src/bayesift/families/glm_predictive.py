@@ -11,13 +11,11 @@ from bayesift.posterior.predictive import COMPONENTS, Predictive
 from bayesift.posterior.quadrature import Nodes, NormalRules, Rules, SplitPosterior
 
 _AROUND_PEAK = np.arange(-12, 12.1, 0.6)  # in widths of the likelihood
-_CAP_FROM = 0.25, 0.975  # quantiles
 
 
 class GLMPredictive(Predictive):
     def __init__(self, posterior: Mixture, family: RowDistribution) -> None:
         self.posterior, self.family = SplitPosterior(posterior), family
-        self._caps_means = family.has_heavy_tail and posterior.ceiling < np.inf
         if self.posterior.drawn_share > 0.1:  # The nodes of more rows would not stay in the cache.
             self.rows_at_once = 64
 
@@ -28,17 +26,12 @@ class GLMPredictive(Predictive):
         _, means, weights = self._means(rows, np.empty(0))
         return means @ weights
 
-    def means_of_draws(self, eta: Floats, rows: Rows) -> Floats:
-        if self._caps_means:
-            eta = self._capped(eta, np.quantile(eta, _CAP_FROM, axis=1).T, rows)
-        return self.mean_given(eta, rows)
-
     def interval(self, rows: Rows, tails: Floats, noisy: bool) -> Floats:
         rules, means, weights = self._means(rows, tails[:0] if noisy else tails)
         mean = means @ weights
         doubt = (means - mean[:, None]) ** 2 @ weights
         if not noisy:
-            ends = self.mean_given(rules.quantiles[:, : len(tails)], rows)
+            ends = self.mean_given(rules.quantiles, rows)
             return np.column_stack([mean, np.sqrt(doubt), ends])
         noise = self.family.variance(means, rows.trials[:, None]) @ weights
         sd, ends = np.sqrt(doubt + noise), np.empty((len(rows), 2))
@@ -66,20 +59,9 @@ class GLMPredictive(Predictive):
 
     def _means(self, rows: Rows, tails: Floats) -> tuple[Rules, Floats, Floats]:
         """The rules, and the outcome's mean at their usual nodes, and the nodes' weights."""
-        rules = self.posterior.rules(
-            rows, np.append(tails, _CAP_FROM) if self._caps_means else tails
-        )
+        rules = self.posterior.rules(rows, tails)
         eta, weights = rules.usual(np.arange(len(rows)))
-        if self._caps_means:
-            eta = self._capped(eta, rules.quantiles[:, -2:], rows)
         return rules, self.mean_given(eta, rows), weights
-
-    def _capped(self, eta: Floats, quantiles: Floats, rows: Rows) -> Floats:
-        """A heavy tail leaves the outcome's mean without a posterior mean. So it counts only up to
-        ten times its 97.5% quantile, and beyond all that was seen only if it surely lies there."""
-        low, high = (quantiles + np.log(10)).T
-        cap = np.minimum(high, np.maximum(low, rows.offset + self.posterior.whole.ceiling))
-        return np.asarray(np.minimum(eta, cap[:, None]))
 
     def _normal_log_score(self, rows: Rows, rules: NormalRules) -> Floats:
         family, y, trials, scores = self.family, rows.y, rows.trials, np.empty(len(rows))

@@ -52,7 +52,6 @@ class _Overdispersed(Poisson):
     """For predictions: a negative binomial whose variance is the one that was seen."""
 
     overdispersion: Overdispersion
-    has_heavy_tail = True  # The stand-in rows may leave a real row's η without a limit.
 
     def variance(self, mean: Floats, trials: Floats) -> Floats:
         return mean * self.extra_variance(mean, trials)

@@ -82,9 +82,9 @@ class MarginalLikelihood(ABC):
     dimensions: Dimensions  # only under a g-prior
     hyperparameter: "Hyperparameter[MarginalLikelihood] | None" = None
     scores_any_widths = False  # `score_alike` takes columns that are padded with -1
+    takes_informed_moves = False  # it has the Laplace fits that `InformedSampler` works on
     least_batch_seconds = 0.004  # of work that makes a call of `score` worth its overhead
     least_residual_df = 3  # with fewer, an information criterion runs to a perfect fit
-    ceiling = np.inf  # of η without the offset: well above what any row's outcome shows
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 

@@ -69,7 +69,8 @@ class Slab:
             if np.isnan(sd[own[0]]):
                 # The x of sd(y) / sd(x) is an average orthonormal contrast.
                 block = columns.products.block(own - encoding.intercept)
-                covariance = block.T @ block * variance[own].sum() / (block**2).sum()
+                shape = block.T @ block if block.any() else np.diag(variance[own])  # a constant
+                covariance = shape * variance[own].sum() / np.trace(shape)
                 precision *= np.trace(np.linalg.solve(precision, covariance)) / len(own) / sd_y**2
             else:
                 precision /= sd[own[0]] ** 2

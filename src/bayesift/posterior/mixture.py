@@ -44,7 +44,6 @@ class Mixture:
     centre: Floats  # by coefficient
     origin: Floats
     exact: ExactMoments | None = None
-    ceiling: float = np.inf  # see `MarginalLikelihood`
 
     @classmethod
     def of(
@@ -59,7 +58,7 @@ class Mixture:
         jobs = ((own, weights[rows], atoms[rows]) for rows, own in marginal.by_width(models))
         blocks = tuple(workers.map(lambda _, job: marginal.block(*job), None, jobs))
         base, centre = len(marginal.layout.base), marginal.columns.centre
-        return cls(blocks, base, centre, marginal.origin, exact, marginal.ceiling)
+        return cls(blocks, base, centre, marginal.origin, exact)
 
     def centred(self, rows: Rows, intercept: bool) -> Rows:
         """With X over the `used` columns, and with all of η that is certain in the offset."""

@@ -32,10 +32,6 @@ class Predictive(ABC):
     def mean_given(self, eta: Floats, rows: Rows) -> Floats:
         """The outcome's mean at η of shape (rows, values)."""
 
-    def means_of_draws(self, eta: Floats, rows: Rows) -> Floats:
-        """The same for posterior draws of η, which are to be averaged."""
-        return self.mean_given(eta, rows)
-
 
 class Eta:
     """The posterior of new rows' η, from few enough components to be quick."""

@@ -37,7 +37,6 @@ def _from_format_1(content: Any) -> Any:
 
 
 def _with_new_keys(mixture: Any) -> Any:
-    mixture["ceiling"] = float("inf")
     for block in mixture["blocks"]:
         block["draws"] = None
     return mixture

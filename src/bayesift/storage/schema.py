@@ -108,8 +108,7 @@ _BLOCK = record(
 )
 _MIXTURE = record(
     Mixture,
-    {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS}
-    | plain("ceiling"),
+    {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS},
 )
 _RESULT = record(
     SearchResult,

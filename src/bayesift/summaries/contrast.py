@@ -42,7 +42,7 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
         row = (exponentiated(table) if ratio else table).drop(columns="inclusion").iloc[0]
         return row.rename(fit.family.ratio if ratio else "difference")
     draws = posterior.draw(min(_DRAWS, 2**25 // (a.X.size + 1)), np.random.default_rng(0))
-    first, second = (fit.predictive.means_of_draws(r.offset + r.X @ draws.T, r)[0] for r in (a, b))
+    first, second = (fit.predictive.mean_given(r.offset + r.X @ draws.T, r)[0] for r in (a, b))
     gaps = first - second
     values = gaps.mean(), gaps.std(), *np.quantile(gaps, ends), (gaps > 0).mean()
     return pd.Series(values, ["mean", "sd", "lower", "upper", "p_positive"], name="difference")

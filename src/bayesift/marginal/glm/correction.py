@@ -22,6 +22,7 @@ from bayesift.kernels.normal_fit import (
 )
 from bayesift.marginal.base import MixtureBlock, stratify
 from bayesift.marginal.glm.fitter import Fitter
+from bayesift.marginal.glm.levels import level_moves
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.open_directions import (
     Components,
@@ -62,6 +63,7 @@ class _Drawn(NamedTuple):
 
 def posterior_block(
     fitter: Fitter,
+    for_draws: Fitter,
     base: BaseFit,
     real: Likelihood | None,
     columns: Ints,
@@ -70,22 +72,22 @@ def posterior_block(
     atoms: Floats,
     tolerance: float,
 ) -> MixtureBlock:
-    """Under robust errors the rows are stand-ins, which give a smaller model too low a level. So
-    each intercept is moved to suit the `real` rows."""
+    """`for_draws` is the fitter, with the prior rows if it needs them. If its rows are stand-ins,
+    each model's level is moved to suit the `real` rows."""
     model, node, within = stratify(g.probabilities, atoms)
     parts = fit_components(fitter, np.arange(len(model)), columns[model], g.log_g[node], tolerance)
-    share = _share_to_draw(fitter, parts)
+    share = _share_to_draw(for_draws, parts)
     good, poor = (parts.take(np.flatnonzero(kept)) for kept in (share < 1, share > 0))
-    moves = np.zeros(parts.beta.shape)
-    if real is not None:
-        moves[:, 0] = real.intercept_steps(parts.columns, parts.beta)
-    theta = np.einsum("mij,mj->mi", inverse_of(good.root), good.beta + moves[good.place])
+    theta = np.einsum("mij,mj->mi", inverse_of(good.root), good.beta + _moves(fitter, real, good))
     pieces = [(good.place, good.root, theta, np.ones_like(good.place), 1 - share[good.place])]
     draws = np.zeros(theta.shape)
     if len(poor.place):
+        if for_draws is not fitter:
+            poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
         counts = _draw_counts(parts.columns, weights[model] * within, share)
-        drawn = _draw_all(fitter, base, poor, counts, tolerance)
-        place = drawn.place
+        drawn = _draw_all(for_draws, base, poor, counts, tolerance)
+        place, moves = drawn.place, np.zeros(parts.beta.shape)
+        moves[poor.place] = _moves(for_draws, real, poor)
         draws = np.concatenate([draws, drawn.draws + moves[np.repeat(place, counts[place])]])
         pieces.append((place, drawn.kernel, 0 * parts.beta[place], counts[place], share[place]))
         # The posterior of g came from rough modes, and from Laplace. Mend both.
@@ -100,6 +102,12 @@ def posterior_block(
     scale = fitter.likelihood.scale[own]
     root, draws = root / scale[:, :, None], draws / scale[fit]
     return MixtureBlock(own, root, theta, fit, weight, ones, ones, np.inf, draws)
+
+
+def _moves(fitter: Fitter, real: Likelihood | None, parts: Components) -> Floats:
+    if real is None or not parts.beta.size:
+        return np.zeros(parts.beta.shape)
+    return level_moves(real, fitter.likelihood, len(fitter.base), parts.columns, parts.beta)
 
 
 def _share_to_draw(fitter: Fitter, parts: Components) -> Floats:

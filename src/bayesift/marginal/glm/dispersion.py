@@ -123,7 +123,7 @@ class DispersionMarginal(MarginalLikelihood):
         self.typical = typical = self.dispersion.typical
         self.layout, self.partialled, self.prior = data.layout, data.partialled, prior
         self.columns, self.slab, self.dimensions = typical.columns, typical.slab, typical.dimensions
-        self.most_columns, self.ceiling = typical.most_columns, typical.ceiling
+        self.most_columns = typical.most_columns
         # However large the counts, noise of unknown size leaves a row worth one Gaussian row.
         self.effective_n = min(typical.effective_n, float(data.require_rows().weights.sum()))
         if prior == EmpiricalBayes("global"):

@@ -40,6 +40,7 @@ from bayesift.marginal.glm.pilot import (
     pilot_model,
     single_g,
 )
+from bayesift.marginal.glm.prior_rows import with_prior_rows
 from bayesift.marginal.glm.surrogate import ENDLESS, known_variance_marginal, plausible_etas
 from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.least_squares import LeastSquaresProblem
@@ -57,6 +58,7 @@ class LaplaceMarginal(MarginalLikelihood):
     prior: ZellnerPrior | Normal
     scores_any_widths = True
     least_residual_df = 0
+    takes_informed_moves = True
 
     def __init__(
         self,
@@ -68,30 +70,12 @@ class LaplaceMarginal(MarginalLikelihood):
         """`like` differs only in a parameter of the family, and lends its pilot and columns."""
         layout, rows = data.layout, data.require_rows()
         self.layout, self.partialled, self.prior = layout, data.partialled, prior
-        self.columns, self.slab = data.partialled.columns, None
-        if isinstance(prior, Normal):
-            self.slab = Slab.of(prior, data.encoding, layout, self.columns, 1.0)
-            if self.slab.proper[layout.base].any():  # The intercept's prior is about x = 0.
-                self.columns = CentredDesign(self.columns.products, intercept=True, centred=False)
+        self.slab, self.columns = _slab_and_columns(data, prior)
         self.likelihood = Likelihood(family, rows, self.columns)
-        seen = rows if data.real_rows is None else data.real_rows
-        highest = (family.best_eta(seen.y, seen.trials, 1e-9) - seen.offset)[seen.y > 0].max()
-        self.ceiling = float(np.ceil(highest) + 1)  # It is stored, so it should reveal no row.
-        self.real: Likelihood | None = None
-        if data.real_rows is not None and self.columns.intercept and self.columns.centred:
-            self.real = Likelihood(family, data.real_rows, self.columns)
+        self.real = Likelihood(family, data.real_rows, self.columns) if data.real_rows else None
         self.base = base = BaseFit(self.likelihood, layout.base)
         self.pilot: Ints = like.pilot if like else pilot_model(base, layout)
-        self.pilot_eta: Floats = like.pilot_eta if like else base.mode(self.pilot, base.n)
-        normal_prior = base.g_prior if self.slab is None else self._slab_prior
-        self.fitter: Fitter = Fitter(
-            self.likelihood,
-            layout.base,
-            normal_prior,
-            base.beta,
-            self.pilot_eta,
-            like.fitter if like else None,
-        )
+        self.fitter: Fitter = self._fitter(like)
         n = float(rows.weights @ rows.trials) if isinstance(prior, Criterion) else base.n
         self.dimensions = Dimensions(n, len(layout.base), len(layout.columns), ENDLESS)
         self.most_columns = data.partialled.df
@@ -100,6 +84,13 @@ class LaplaceMarginal(MarginalLikelihood):
         self._nodes = self._nodes_up_to(0)
         if prior == EmpiricalBayes("global"):
             self.hyperparameter = GlobalG(self, partial(LaplaceMarginal, data, family))
+
+    def _fitter(self, like: "LaplaceMarginal | None") -> Fitter:
+        base = self.base
+        prior = base.g_prior if self.slab is None else self._slab_prior
+        eta = like.fitter.pilot_eta if like else base.mode(self.pilot, base.n)
+        lender = like.fitter if like else None
+        return Fitter(self.likelihood, base.base, prior, base.beta, eta, lender)
 
     def score_alike(self, columns: Ints) -> Scores:
         return self.scores_of(columns, self.results(columns))
@@ -132,8 +123,11 @@ class LaplaceMarginal(MarginalLikelihood):
         nodes, k = self.nodes(columns.shape[1]), columns.shape[1] - len(self.layout.base)
         g = GPosterior(nodes.log_g[k], nodes.log_weight[k], self._g_posterior(columns))
         tolerance = self.tolerance if len(columns) > 1 else TIGHT
+        # A level on which the caller has put a prior is left alone.
+        is_free = self.slab is None or (self.columns.intercept and self.columns.centred)
+        real = self.real if is_free else None
         return posterior_block(
-            self.fitter, self.base, self.real, columns, weights, g, atoms, tolerance
+            self.fitter, self._for_draws, self.base, real, columns, weights, g, atoms, tolerance
         )
 
     def shrinkage(self, columns: Ints) -> float | None:
@@ -197,7 +191,7 @@ class LaplaceMarginal(MarginalLikelihood):
         return bounds
 
     def approximation(self) -> LeastSquaresProblem:
-        return self._least_squares(self.pilot_eta[None], self.base.n).approximation()
+        return self._least_squares(self.fitter.pilot_eta[None], self.base.n).approximation()
 
     def surrogate(self, models: Models) -> MarginalLikelihood:
         [(_, columns)] = self.by_width(models, padded=True)
@@ -266,7 +260,13 @@ class LaplaceMarginal(MarginalLikelihood):
 
     @cached_property
     def _flat_fitter(self) -> Fitter:
-        return self.fitter if self.slab is None else self.base.fitter(self.pilot_eta)
+        return self.fitter if self.slab is None else self.base.fitter(self.fitter.pilot_eta)
+
+    @cached_property
+    def _for_draws(self) -> Fitter:
+        if self.real is None and not self.likelihood.family.has_heavy_tail:
+            return self.fitter
+        return with_prior_rows(self.fitter, self.real or self.likelihood, self.pilot)
 
     @cached_property
     def _passes(self) -> float:
@@ -281,7 +281,7 @@ class LaplaceMarginal(MarginalLikelihood):
     @cached_property
     def _zero(self) -> Floats:
         """The results that score 0: the base model's, unless huge counts put it far behind."""
-        pilot = self.likelihood.derivatives(self.pilot_eta)[0].sum()
+        pilot = self.likelihood.derivatives(self.fitter.pilot_eta)[0].sum()
         return np.asarray(np.maximum(self._base_results, pilot - _LARGEST_SCORE))
 
     def explained(self, log_likelihood: Floats) -> Floats:
@@ -289,3 +289,15 @@ class LaplaceMarginal(MarginalLikelihood):
         gain = log_likelihood - self._base_results[LOG_LIKELIHOOD]
         most = max(self.likelihood.saturated - self._base_results[LOG_LIKELIHOOD], 1e-300)
         return np.where(gain > -np.inf, np.minimum(gain / most, 1), np.nan)
+
+
+def _slab_and_columns(
+    data: ModelData, prior: ZellnerPrior | Normal
+) -> tuple[Slab | None, CentredDesign]:
+    columns = data.partialled.columns
+    if not isinstance(prior, Normal):
+        return None, columns
+    slab = Slab.of(prior, data.encoding, data.layout, columns, 1.0)
+    if slab.proper[data.layout.base].any():  # The intercept's prior is about x = 0.
+        columns = CentredDesign(columns.products, intercept=True, centred=False)
+    return slab, columns

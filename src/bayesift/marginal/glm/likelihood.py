@@ -12,8 +12,6 @@ from bayesift.design.partialling import CentredDesign
 from bayesift.design.rows import Rows
 from bayesift.kernels.derivatives import Derivatives
 
-_CELLS = 200_000
-
 
 class RowDistribution(ABC):
     """The distribution of one row's outcome given η, with a log link unless that is replaced.
@@ -111,22 +109,6 @@ class Likelihood:
 
     def mean(self, eta: Floats) -> Floats:
         return self.family.mean(eta + self.rows.offset, self.rows.trials)
-
-    def intercept_steps(self, columns: Ints, beta: Floats) -> Floats:
-        """How far the intercept of each of some fits is from its best value, given the slopes."""
-        used, place = np.unique(columns, return_inverse=True)
-        slopes = np.zeros((len(beta), len(used)))
-        np.put_along_axis(slopes, place.reshape(columns.shape), beta, axis=1)
-        X, steps = self.design(used), np.zeros(len(beta))
-        for some in np.array_split(np.arange(len(beta)), 1 + len(beta) * len(self.rows) // _CELLS):
-            eta = slopes[some] @ X
-            for most in 2 * 0.95 ** np.arange(60):  # A shrinking limit damps any oscillation.
-                _, score, information = self.derivatives(eta + steps[some, None]).sum(axis=2)
-                step = np.clip(score / (information + 1e-300), -most, most)
-                steps[some] += step
-                if np.abs(step).max(initial=0) < 1e-3:
-                    break
-        return steps
 
     @cached_property
     def constant(self) -> float:

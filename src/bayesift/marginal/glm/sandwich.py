@@ -63,16 +63,16 @@ class GLMSandwich(Sandwich):
         """At the mode of a prior that is worth one observation, which separation cannot escape."""
         g = min(self._base.n, _LARGEST_G)
         eta = self._base.mode(columns, g)
-        _, score, information = self.likelihood.derivatives(eta)
-        information += 1e-12 * self._base.information
+        score = self.likelihood.derivatives(eta)[1]
+        # Expected, since a negative binomial's observed information gives large counts leverage.
+        information = self.likelihood.information(eta) + 1e-12 * self._base.information
         design = self.likelihood.design(columns).T
         return ReferenceFit(columns, design, eta, score, information, self._base.information / g)
 
     def floor(self, fit: ReferenceFit) -> Floats:
         residuals = self._residuals(fit)
         ratio = residuals.overdispersion().ratio(residuals.size)
-        information = self.likelihood.information(fit.eta) + 1e-12 * self._base.information
-        return np.asarray(information * self._expected_weights(fit) * ratio)
+        return np.asarray(fit.information * self._expected_weights(fit) * ratio)
 
     def tempered(self, factors: Floats, strength: float) -> Adjustment:
         rows = replace(self.rows, weights=self.rows.weights * factors)
@@ -90,7 +90,8 @@ class GLMSandwich(Sandwich):
         padded = self._padded(weights)
         eta, information = self._estimate(padded)
         tempered_eta, tempered_information = self._estimate(replace(padded, weights=weights))
-        have = root_of(fit.basis, fit.information * tempered_information / information)
+        observed = self.likelihood.derivatives(fit.eta)[2] + 1e-12 * self._base.information
+        have = root_of(fit.basis, observed * tempered_information / information)
         want = root_of(self.covariance(-strength / 2), np.ones(len(have)))
         if intercept:  # Its column must stay a constant, so the weights see to its curvature.
             ratio = want[0, 0] / have[0, 0]

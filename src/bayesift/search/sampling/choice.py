@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Generic
 
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models
-from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.search.sampling.active_set import ActiveSetGram
 from bayesift.search.sampling.informed import InformedSampler
 from bayesift.search.sampling.metropolis import MetropolisSampler
@@ -27,10 +26,11 @@ def choose_sampler(marginal: MarginalLikelihood, finder: ModeFinder, modes: Mode
         typical = TemperedGibbsSampler(space, problem, finder.curves, None)
         return HyperparameterGibbs(marginal, space, given, typical)
     local: Sampler[Any] = MetropolisSampler(marginal, space)
-    parameter, informed = marginal.hyperparameter, partial(InformedSampler, space, columns)
-    if isinstance(marginal, LaplaceMarginal):
+    parameter = marginal.hyperparameter
+    informed: Callable[..., Sampler[Any]] = partial(InformedSampler, space, columns)
+    if marginal.takes_informed_moves:
         local = informed(marginal)
-    elif parameter and isinstance(usual := parameter.given(parameter.start), LaplaceMarginal):
+    elif parameter and (usual := parameter.given(parameter.start)).takes_informed_moves:
         local = HyperparameterGibbs(marginal, space, informed, informed(usual))
     if (surrogate := marginal.surrogate(modes)) and surrogate.approximation().suits_gram_matrix:
         return SurrogateSampler(marginal, surrogate, given(surrogate), local)
