@@ -51,6 +51,10 @@ def counts(rng: Generator, table: pd.DataFrame, rest: Any, spread: float = 0) ->
     return table.assign(y=rng.poisson(np.exp(rest + EFFECT * table["real"] + noise)))
 
 
+def measured(table: pd.DataFrame, noise: Any, **options: Any) -> Drawn:
+    return table.assign(y=EFFECT * table["real"] + noise), options
+
+
 def sample(rng: Generator, population: pd.DataFrame, chance: Any) -> Drawn:
     kept = rng.random(len(population)) < chance
     return population.assign(w=1 / chance)[kept], {"weights": "w", "weight_type": "sampling"}
@@ -173,7 +177,89 @@ def weighted_negative_binomial(rng: Generator) -> Drawn:
 def unequal_noise(rng: Generator) -> Drawn:
     table = predictors(rng, 300)
     noise = np.exp(0.5 * table["noise0"]) * rng.normal(size=300)
-    return table.assign(y=EFFECT * table["real"] + noise), {"errors": "robust"}
+    return measured(table, noise)
+
+
+@scenario
+def clean_numbers(rng: Generator) -> Drawn:
+    return measured(predictors(rng, 150), rng.normal(size=150))
+
+
+@scenario
+def clean_few_rows(rng: Generator) -> Drawn:
+    return measured(predictors(rng, 25), 0.4 * rng.normal(size=25))
+
+
+@scenario
+def clean_skewed_columns(rng: Generator) -> Drawn:
+    table = with_rare_dummies(rng, np.exp(predictors(rng, 150)), 3)
+    return measured(table, rng.normal(size=150))
+
+
+@scenario
+def clean_wide(rng: Generator) -> Drawn:
+    return measured(predictors(rng, 100, 300), 0.6 * rng.normal(size=100), tolerance=0.05)
+
+
+@scenario
+def noise_grows_with_effect(rng: Generator) -> Drawn:
+    table = predictors(rng, 250)
+    table["real"] = rng.gamma(2, 0.7, 250)
+    return measured(table, 0.7 * table["real"] * rng.normal(size=250))
+
+
+@scenario
+def unequal_skewed_noise(rng: Generator) -> Drawn:
+    table = predictors(rng, 300)
+    return measured(table, np.exp(0.6 * table["noise0"]) * (rng.exponential(size=300) - 1))
+
+
+@scenario
+def small_noisy_group(rng: Generator) -> Drawn:
+    table = with_rare_dummies(rng, predictors(rng, 300), 12)
+    return measured(table, (1 + 4 * table["noise0"]) * rng.normal(size=300))
+
+
+@scenario
+def skewed_noise_rare_dummies(rng: Generator) -> Drawn:
+    table = with_rare_dummies(rng, predictors(rng, 150), 3)
+    return measured(table, rng.gamma(0.5, 1.4, 150))
+
+
+@scenario
+def heavy_tails(rng: Generator) -> Drawn:
+    return measured(predictors(rng, 250), rng.standard_t(2, 250))
+
+
+@scenario
+def heavy_tails_few_rows(rng: Generator) -> Drawn:
+    return measured(predictors(rng, 30), 0.25 * rng.standard_t(2, 30))
+
+
+@scenario
+def missing_value_codes(rng: Generator) -> Drawn:
+    table, options = measured(predictors(rng, 150), rng.normal(size=150))
+    return table.assign(y=table["y"].mask(rng.random(150) < 0.05, 9999)), options
+
+
+@scenario
+def miscoded_predictor(rng: Generator) -> Drawn:
+    table, options = measured(predictors(rng, 250), rng.normal(size=250))
+    table.loc[0, "real"] = -999
+    return table, options
+
+
+@scenario
+def wild_wide(rng: Generator) -> Drawn:
+    noise = 0.6 * rng.normal(size=100) + 500 * (np.arange(100) < 2)
+    return measured(predictors(rng, 100, 300), noise, tolerance=0.05)
+
+
+@scenario
+def unequal_wide(rng: Generator) -> Drawn:
+    table = predictors(rng, 150, 300)
+    noise = 0.5 * np.exp(0.6 * table["noise0"]) * rng.normal(size=150)
+    return measured(table, noise, tolerance=0.05)
 
 
 def rates(name: str, tables: int) -> "pd.Series[float]":
@@ -190,6 +276,7 @@ def rates(name: str, tables: int) -> "pd.Series[float]":
                 "found": real["inclusion"] > 0.5,
                 "covered": real["lower"] <= EFFECT <= real["upper"],
                 "robust": fit.errors == "robust",
+                "student-t": fit.errors == "student-t",
             }
         )
     return pd.DataFrame(rows).mean()

@@ -15,7 +15,7 @@ from bayesift.families import Family
 from bayesift.fitting.options import ScreenOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors
-from bayesift.fitting.robust import choose_errors
+from bayesift.fitting.robust import ErrorChoice, choose_errors
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.g_priors import GPriorMarginal
@@ -43,7 +43,7 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     if choice.sandwich is None or not len(layout):
         scores = _scores(marginal)
     else:
-        scores = _robust_scores(data, family, prior, choice.strength)
+        scores = _robust_scores(data, family, prior, choice)
     columns = ["r2", "f", "p_value", "log_bayes_factor"]
     table = pd.DataFrame(scores.T, pd.Index(layout.names, name="term"), columns)
     table["inclusion"] = expit(table["log_bayes_factor"] + prior_log_odds)
@@ -64,12 +64,12 @@ def _scores(marginal: MarginalLikelihood) -> Floats:
     return np.array([*marginal.classical(np.arange(len(r2))[:, None], r2), log_bayes_factor])
 
 
-def _robust_scores(data: ModelData, family: Family, prior: Prior, strength: float) -> Floats:
+def _robust_scores(data: ModelData, family: Family, prior: Prior, choice: ErrorChoice) -> Floats:
     """Each term's likelihood is tempered by its own design effect, as in a robust score test.
 
     The scores, with the log of the p value, are nearly linear in the factor, so a few will do.
     """
-    sandwich = family.sandwich(data.base_alone())
+    sandwich, strength = choice.sandwich_of(data.base_alone(), family), choice.strength
     factors = sandwich.design_effects(data.layout) ** -strength
     low, high = factors.min() / 1.001, factors.max()
     nodes = np.geomspace(low, high, 2 + int(np.log(high / low) / _LOG_SPACING))

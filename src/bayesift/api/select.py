@@ -72,8 +72,8 @@ def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors, data:
     spelled = {"prior": priors.prior, "model_prior": priors.model_prior}
     if data.outcome.weight_type == "sampling":
         options = replace(options, weight_type="sampling")
-    if data.adjustment is not None and data.adjustment.strength == 1:
-        options = replace(options, errors="robust")
+    if data.adjustment is not None and data.adjustment.is_in_full:
+        options = replace(options, errors=data.errors)
     rest = changed_fields(options, but=[*spelled, *COMPANIONS, *options_of(RunOptions)])
     if isinstance(options.family, Family) and not changed_fields(options.family):
         rest["family"] = options.family.name  # Its class need not be in `bs`.

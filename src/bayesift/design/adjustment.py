@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts
+from bayesift.design.noise import Noise
 from bayesift.design.rows import Rows
 
 
@@ -28,8 +29,19 @@ class Adjustment:
     fingerprint: Floats  # Marginal likelihoods are comparable only if they share it.
     overdispersion: Overdispersion | None = None
     products: CrossProducts | None = None
+    discount: float = 0.0  # from 0 for least squares to 1 for Student-t errors
+    noise: Noise | None = None  # of new rows, if it is not the textbook's
     rows: Rows | None = None  # never stored, and nor is the next
     parameters: Mapping[str, float] = field(default_factory=dict)  # of the family, now held fixed
+
+    @property
+    def errors(self) -> str:
+        return "student-t" if self.discount else "robust"
+
+    @property
+    def is_in_full(self) -> bool:
+        """Naming the errors then gives the same fit."""
+        return self.strength == 1 and self.discount in (0, 1)
 
     def without_rows(self) -> "Adjustment":
         products = self.products if isinstance(self.products, QRCrossProducts) else None

@@ -44,7 +44,7 @@ class ModelData:
 
     @property
     def errors(self) -> str:
-        return "normal" if self.adjustment is None else "robust"
+        return "normal" if self.adjustment is None else self.adjustment.errors
 
     def adjusted(self) -> "ModelData":
         """What the models are fitted to: these data, or their stand-ins under robust errors."""

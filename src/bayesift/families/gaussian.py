@@ -30,6 +30,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     needs_rows = False
+    adds_noise = True
     default_weight_type = "precision"
 
     def marginal(self, data: ModelData, prior: Prior) -> MarginalLikelihood:
@@ -52,9 +53,10 @@ class Gaussian(Family):
         raise prior.unsuited_to(self.name)
 
     def sandwich(self, data: ModelData) -> Sandwich:
-        check_varies(data)
-        check_leaks(data, data.layout.columns)
         return GaussianSandwich(data)
+
+    def checks_variance(self, data: ModelData) -> bool:
+        return data.rows is not None
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         return [] if prior.has_proper_noise else check_leaks(data, columns)

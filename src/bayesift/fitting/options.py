@@ -22,8 +22,9 @@ class CommonOptions:
     always: Annotated[Names, "Terms that every model holds, with a flat prior."] = ()
     errors: Annotated[
         str | None,
-        "normal takes the family's variance at its word, and robust allows any pattern of "
-        "variance. By default, unless a prior is named, over-dispersed counts get robust ones.",
+        "normal takes the family's variance at its word, robust allows any pattern of variance, "
+        "and student-t also discounts wild outcomes. By default the residuals decide, unless a "
+        "prior is named.",
     ] = None
 
 

@@ -13,6 +13,7 @@ from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
 from bayesift.marginal.hyperparameter import Estimate
+from bayesift.posterior.irregular import IrregularPredictive
 from bayesift.posterior.joint_inclusion import JointInclusion
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import Predictive
@@ -60,7 +61,11 @@ class FitRecord(ABC):
         family, adjustment = self.family.averaged_over(self.estimates), self.data.adjustment
         if adjustment is not None and adjustment.overdispersion is not None:
             family = family.overdispersed(adjustment.overdispersion)
-        return family.predictive(self.posterior)
+        predictive = family.predictive(self.posterior)
+        if adjustment is None or adjustment.noise is None:
+            return predictive
+        noise = adjustment.noise.among(self.columns - self.data.encoding.intercept)
+        return IrregularPredictive(predictive, self.posterior, noise)
 
     @cached_property
     def unused_terms(self) -> frozenset[str]:

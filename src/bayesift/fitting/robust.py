@@ -1,16 +1,20 @@
-"""Choose between the family's own errors and robust ones."""
+"""Choose between the family's own errors, robust ones and Student's."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
+from bayesift.arrays import Floats
 from bayesift.design.data import ModelData
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
 from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.residuals.discount import Discount, find_discount
+from bayesift.marginal.residuals.shape import find_noise
 from bayesift.marginal.sandwich import Sandwich
 from bayesift.priors import Prior, Reference
 
-ROBUST_NEEDS_ROWS = "Moments cannot serve errors='robust'. Fit the table itself."
+ROBUST = "robust", "student-t"
+ROBUST_NEEDS_ROWS = "Moments cannot serve errors='robust' or 'student-t'. Fit the table itself."
 _SAMPLING = (
     "The weights are taken as sampling weights: their scale does not matter, and the errors are "
     "robust."
@@ -23,7 +27,7 @@ _NO_FULL_MODEL = (
 
 def check_errors(errors: str | None) -> None:
     if errors is not None:
-        choose(errors, dict.fromkeys(["normal", "robust"]), "kind of errors")
+        choose(errors, dict.fromkeys(["normal", *ROBUST]), "kind of errors")
 
 
 class ErrorChoice(NamedTuple):
@@ -31,11 +35,27 @@ class ErrorChoice(NamedTuple):
     strength: float = 0
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    discount: Discount | None = None  # if they are Student's; the sandwich then has its rows
+    misfit: float = 0  # how far the noise of new rows is to be learned from the residuals
+
+    @property
+    def row_weights(self) -> Floats | None:
+        """The factors that Student-t errors put on the rows' weights. Their scale is arbitrary."""
+        return None if self.discount is None else self.discount.factors
+
+    def sandwich_of(self, data: ModelData, family: Family) -> Sandwich:
+        """The same errors for other models of the same rows."""
+        return family.sandwich(data) if self.discount is None else self.discount.sandwich(data)
 
     def applied_to(self, data: ModelData) -> ModelData:
         notes, adjustment = self.notes + self.warnings, None
         if self.sandwich is not None:
             adjustment = self.sandwich.adjustment(self.strength)
+            if self.discount is not None:
+                adjustment = replace(adjustment, discount=self.discount.strength)
+            if self.misfit:
+                noise = find_noise(self.sandwich, self.discount, self.misfit)
+                adjustment = replace(adjustment, noise=noise)
             if not self.sandwich.has_full_model:
                 notes = (" ".join([*notes, _NO_FULL_MODEL]),)
         return replace(data, notes=data.notes + notes, adjustment=adjustment)
@@ -50,22 +70,50 @@ def choose_errors(
             "Sampling weights need robust errors. Leave out errors='normal', or name another "
             "weight_type."
         )
-    if sampled or errors == "robust":
+    if errors == "student-t" and not family.adds_noise:
+        raise BayesiftError(
+            f"The {family.name} family cannot take errors='student-t', which is for a continuous "
+            "outcome. Use errors='robust'."
+        )
+    if sampled or errors in ROBUST:
         if data.rows is None:
             raise NeedsRows(ROBUST_NEEDS_ROWS)
         prior.check_takes_robust_errors()
-        return ErrorChoice(family.sandwich(data), 1, (_SAMPLING,) if sampled else ())
-    if errors == "normal" or not family.checks_variance(data):
+        choice = ErrorChoice(family.sandwich(data), 1, (_SAMPLING,) if sampled else ())
+        return _with_noise(choice, errors, adapts) if family.adds_noise else choice
+    if errors == "normal" or prior.has_proper_noise or not family.checks_variance(data):
         return ErrorChoice()
     sandwich = family.sandwich(data)
     if (misfit := sandwich.misfit()) is None:
         return ErrorChoice()
-    if adapts:
-        note = f"{misfit.finding} Robust errors allow for that."
-        return ErrorChoice(sandwich, misfit.strength, (note,))
-    return ErrorChoice(
-        warnings=(f"{misfit.finding} That overstates the evidence. {misfit.remedy}",)
+    if not adapts:
+        harm = "That can mislead the fit." if family.adds_noise else "That overstates the evidence."
+        return ErrorChoice(warnings=(f"{misfit.finding} {harm} {misfit.remedy}",))
+    choice = ErrorChoice(sandwich, misfit.strength)
+    if family.adds_noise:
+        choice = _discounted(choice._replace(misfit=misfit.strength), asked=False)
+    return choice._replace(
+        notes=choice.notes or (f"{misfit.finding} Robust errors allow for that.",)
     )
+
+
+def _with_noise(choice: ErrorChoice, errors: str | None, adapts: bool) -> ErrorChoice:
+    """The errors are robust already, and the residuals say what more is needed."""
+    assert choice.sandwich is not None
+    if errors == "student-t":
+        return _discounted(choice._replace(misfit=1), asked=True)
+    if (misfit := choice.sandwich.misfit()) is None:
+        return choice
+    choice = choice._replace(misfit=misfit.strength)
+    return _discounted(choice, asked=False) if adapts and errors is None else choice
+
+
+def _discounted(choice: ErrorChoice, asked: bool) -> ErrorChoice:
+    assert choice.sandwich is not None
+    if (discount := find_discount(choice.sandwich, choice.misfit, asked)) is None:
+        return choice
+    sandwich, notes = discount.sandwich(choice.sandwich.data), (*choice.notes, discount.note)
+    return choice._replace(sandwich=sandwich, notes=notes, discount=discount)
 
 
 def unadjusted(marginal: MarginalLikelihood, data: ModelData, family: Family) -> MarginalLikelihood:

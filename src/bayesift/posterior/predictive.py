@@ -18,6 +18,10 @@ class Predictive(ABC):
     is_linear = False  # the outcome's mean is η itself
     rows_at_once = 512
 
+    def with_precisions(self, centred: Rows, rows: Rows) -> Rows:
+        """For noise whose size follows the columns of the `rows` as they were."""
+        return centred
+
     @abstractmethod
     def mean(self, rows: Rows) -> Floats: ...
 

@@ -139,7 +139,7 @@ class ZellnerSiow(MixtureOfG):
 
 @dataclass(frozen=True)
 class Adaptive(ZellnerSiow):
-    """The default: Zellner–Siow, with robust errors if counts or trials are over-dispersed."""
+    """The default: Zellner–Siow, with the errors that the residuals call for."""
 
     adapts = True
 

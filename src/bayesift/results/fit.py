@@ -35,7 +35,7 @@ class Fit(ReprMixin):
 
     @property
     def errors(self) -> str:
-        """Either "normal", where the family's variance was taken at its word, or "robust"."""
+        """It is "normal" if the family was taken at its word, or else "robust" or "student-t"."""
         return self._record.data.errors
 
     @property

@@ -14,6 +14,7 @@ from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding, Term, Variable
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import TermLayout
+from bayesift.design.noise import Noise, SpreadEffect
 from bayesift.design.outcome import Outcome
 from bayesift.errors import BayesiftError, choose
 from bayesift.families import FAMILIES
@@ -88,10 +89,15 @@ _LAYOUT = record(
 )
 _PRODUCTS = record(QRCrossProducts, plain("n", "weight", "log_weights", "mean", "root"))
 _OVERDISPERSION = optional(record(Overdispersion, plain("scale", "slope")))
+_SPREAD = sequence(record(SpreadEffect, plain("column", "knots", "logs")))
+_NOISE = record(
+    Noise, {"strength": PLAIN, "spread": _SPREAD} | plain("weights", "locations", "scales")
+)
 _ADJUSTMENT = record(
     Adjustment,
     plain("strength", "fingerprint")
-    | {"overdispersion": _OVERDISPERSION, "products": optional(_PRODUCTS)},
+    | {"overdispersion": _OVERDISPERSION, "products": optional(_PRODUCTS)}
+    | {"discount": PLAIN, "noise": optional(_NOISE)},
 )
 _DATA = record(
     ModelData,

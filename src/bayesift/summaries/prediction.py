@@ -16,7 +16,8 @@ def in_blocks(fit: FitRecord, rows: Rows, method: Callable[[Rows], Floats]) -> F
 
     def predict(_: None, start: int) -> Floats:
         block = rows[start : start + step]
-        return method(fit.posterior.centred(block, fit.data.encoding.intercept))
+        centred = fit.posterior.centred(block, fit.data.encoding.intercept)
+        return method(fit.predictive.with_precisions(centred, block))
 
     if not len(rows):
         return np.empty(0)

@@ -1,0 +1,1 @@
+"""What the residuals of a Gaussian fit say about its errors."""

@@ -1,0 +1,93 @@
+"""Regression with Student-t errors, by reweighted least squares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats
+
+DF = 4
+_MOST_STEPS = 200
+_TOLERANCE = 1e-6
+_LEAST_SCALE = 1e-13  # of the largest residual
+
+
+def t_weights(z: Floats) -> Floats:
+    return (DF + 1) / (DF + z**2)
+
+
+def t_scale(residuals: Floats, counts: Floats, df: float, start: float | None = None) -> float:
+    """By maximum likelihood, with `df` in place of the number of rows."""
+    squares = residuals**2
+    least = max(_LEAST_SCALE**2 * float(squares.max()), 1e-300)
+    variance = start**2 if start else max(float(counts @ squares) / df, least)
+    for _ in range(_MOST_STEPS):
+        shares = squares / (DF * variance + squares)
+        total, slope = counts @ shares, counts @ (shares - shares**2)
+        step = float(np.clip((total - df / (DF + 1)) / (slope + 1e-300), -2, 2))
+        variance = max(variance * np.exp(step), least)
+        if abs(step) < 1e-4 or variance == least:
+            break
+    return float(np.sqrt(variance))
+
+
+@dataclass(frozen=True)
+class StudentFit:
+    residuals: Floats
+    spread: Floats  # each row's, up to `scale`
+    counts: Floats  # frequency or sampling weights
+    scale: float
+
+    @classmethod
+    def at(cls, residuals: Floats, spread: Floats, counts: Floats, df: float) -> "StudentFit":
+        return cls(residuals, spread, counts, t_scale(residuals / spread, counts, df))
+
+    def refitted(self, basis: Floats, weights: Floats, y: Floats, df: float) -> "StudentFit":
+        """From this start. The spread says which rows are far out, and only `weights` weigh."""
+        fit, residuals = self, y
+        for _ in range(_MOST_STEPS):
+            residuals = left_by(basis, weights * fit.factors, residuals)
+            change = np.abs((residuals - fit.residuals) / fit.spread) * fit.factors
+            scale = t_scale(residuals / fit.spread, fit.counts, df, fit.scale)
+            fit = StudentFit(residuals, fit.spread, fit.counts, scale)
+            if change.max() < _TOLERANCE * scale:
+                break
+        return fit
+
+    @cached_property
+    def z(self) -> Floats:
+        return self.residuals / self.spread / self.scale
+
+    @cached_property
+    def factors(self) -> Floats:
+        return t_weights(self.z)
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """Of each row's score, factors × z."""
+        return self.factors * (DF - self.z**2) / (DF + self.z**2)
+
+    def mean(self, values: Floats) -> float:
+        return float(self.counts @ values / self.counts.sum())
+
+    def variance(self, values: Floats) -> float:
+        return self.mean((values - self.mean(values)) ** 2)
+
+    @cached_property
+    def influence(self) -> Floats:
+        """What takes the place of z in the error of the estimate."""
+        return self.factors * self.z / self.mean(self.slopes)
+
+    @property
+    def gain(self) -> float:
+        """The variance of least squares over that of this fit. It is 0.9 for normal noise."""
+        return self.variance(self.z) / max(self.mean(self.influence**2), 1e-300)
+
+
+def left_by(basis: Floats, weights: Floats, y: Floats) -> Floats:
+    """The residuals of weighted least squares, on columns that are nearly orthonormal."""
+    weighted = basis.T * weights
+    gram = weighted @ basis
+    gram += 1e-15 * np.trace(gram) * np.eye(len(gram))
+    return np.asarray(y - basis @ np.linalg.solve(gram, weighted @ y))
