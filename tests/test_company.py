@@ -27,7 +27,9 @@ def from_the_prior(seed, blocks=4, width=3, n=60, share=0.2, **options):
     true = np.flatnonzero(rng.random(blocks * width) < share)
     basis = np.linalg.qr(X[:, true] - X[:, true].mean(axis=0))[0]
     y = basis @ rng.normal(0, np.sqrt(n), len(true)) + rng.standard_normal(n)
-    fit = select(X, y, prior=bs.GPrior("unit"), model_prior=bs.Bernoulli(share), **options)
+    fit = select(
+        X, y, prior=bs.GPrior("unit"), model_prior=bs.Bernoulli(share), errors="normal", **options
+    )
     return fit, {f"x{j}" for j in true}
 
 

@@ -1,5 +1,6 @@
 import pickle
 import re
+from functools import partial
 from itertools import pairwise
 
 import dask.dataframe as dd
@@ -20,6 +21,8 @@ from bayesift.fitting.options import ModelOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.moments import NeedsRows, spec, streaming
 
+# Most sources here cannot be read twice, so their fits are compared as the textbook has them.
+select, regress, screen = (partial(f, errors="normal") for f in (bs.select, bs.regress, bs.screen))
 from_table, from_correlation = bs.Moments.from_table, bs.Moments.from_correlation
 
 
@@ -68,9 +71,9 @@ def test_every_source_gives_the_fit_of_the_table(table, tmp_path, shift):
     table.loc[[3, 140, 299], "x1"] = np.nan
     table.loc[[3, 200], "f1"] = None
     table.loc[[7, 250], "w"] = 0
-    truth = bs.select(table, "y", weights="w")
+    truth = select(table, "y", weights="w")
     for name, source in sources(table, tmp_path).items():
-        fit = bs.select(from_table(source, "y", weights="w"))
+        fit = select(from_table(source, "y", weights="w"))
         assert fit.notes == truth.notes, name
         assert np.abs(fit.inclusion - truth.inclusion).max() < 1e-9, name
         # An intercept this far from the data is only as precise as shift × slope.
@@ -82,7 +85,7 @@ def test_coefficients_are_those_of_weighted_least_squares(table):
     X = pd.get_dummies(table[["x0", "x1", "x2", "f0", "f1"]], drop_first=True, dtype=float)
     root = np.sqrt(table[["w"]].to_numpy())
     truth = np.linalg.lstsq(np.c_[np.ones(300), X] * root, table["y"] * root[:, 0])[0]
-    fit = bs.regress(from_table(chunks(table, 11), "y", weights="w"))
+    fit = regress(from_table(chunks(table, 11), "y", weights="w"))
     assert np.allclose(fit.summary()["mean"], truth, 1e-10, 1e-12)
 
 
@@ -92,7 +95,7 @@ def test_a_long_file_with_a_late_reference_level(tmp_path):
     table = (table.assign(y=table["y"] + 0.012 * table["a"]) + 1e6).round(4)
     table["g"] = np.r_[rng.choice(["m", "z"], 129_000), ["A"] * 1000]
     table.to_csv(tmp_path / "t.csv", index=False, sep=";")
-    fit, truth = bs.select(from_table(tmp_path / "t.csv", "y")), bs.select(tmp_path / "t.csv", "y")
+    fit, truth = select(from_table(tmp_path / "t.csv", "y")), select(tmp_path / "t.csv", "y")
     assert fit.notes == truth.notes != ()
     assert_frame_equal(fit.summary()[1:], truth.summary()[1:], rtol=1e-9, atol=1e-9)
 
@@ -104,16 +107,16 @@ def test_plain_numbers_with_and_without_gaps(table, lacking):
     table.loc[lacking, "x1"] = np.nan
     for formula in "y ~ .", "y ~ x1 + k - 1", "y ~ 1":
         moments = from_table(chunks(table, 120), formula=formula)
-        assert_same(bs.select(moments), bs.select(formula, table))
+        assert_same(select(moments), select(formula, table))
 
 
 def test_chunks_are_cut_to_fit_in_memory(table, monkeypatch):
     monkeypatch.setattr(spec, "_CELLS", 300)
-    assert_same(bs.select(from_table(table, "y")), bs.select(table, "y"))
+    assert_same(select(from_table(table, "y")), select(table, "y"))
 
 
 def test_merging_in_any_order(table):
-    truth = bs.select(table, "y", weights="w")
+    truth = select(table, "y", weights="w")
     a, b, c = (from_table(part, "y", weights="w") for part in chunks(table, 100))
     turned = from_table(table.iloc[200:, ::-1], "y", weights="w")
     for merged in (
@@ -122,7 +125,7 @@ def test_merging_in_any_order(table):
         sum([b, c, a]),
         pickle.loads(pickle.dumps(a)) + b + turned,
     ):
-        assert_same(bs.select(merged), truth)
+        assert_same(select(merged), truth)
     assert a.n_rows == 100
 
 
@@ -167,21 +170,21 @@ def test_formulas(table, formula, prior):
 )
 def test_levels_keep_the_order_of_the_whole_table(table, recode, tmp_path):
     table["f0"] = recode(table["f0"])
-    assert_same(bs.select(from_table(chunks(table, 50), "y")), bs.select(table, "y"), notes=False)
+    assert_same(select(from_table(chunks(table, 50), "y")), select(table, "y"), notes=False)
     table.to_parquet(tmp_path / "t.parquet", row_group_size=50)
     streamed = from_table(tmp_path / "t.parquet", "y")
-    assert_same(bs.select(streamed), bs.select(tmp_path / "t.parquet", "y"))
+    assert_same(select(streamed), select(tmp_path / "t.parquet", "y"))
 
 
 def test_spellings_of_a_level_merge_across_parts(table, tmp_path):
     table["f1"] = table["f1"].map({"a": "no", "b": "yes"})
     table.loc[200:, "f1"] = table["f1"].str.upper()
     merged = from_table(table[:200], "y") + from_table(table[200:], "y")
-    assert_same(bs.select(merged), bs.select(table, "y"), notes=False)
+    assert_same(select(merged), select(table, "y"), notes=False)
     paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
     for path, part in zip(paths, chunks(table, 200), strict=True):
         part.to_csv(path, index=False)
-    apart = bs.select(from_table(paths, "y", reading=bs.Reading(match_case=True)))
+    apart = select(from_table(paths, "y", reading=bs.Reading(match_case=True)))
     assert apart.summary().index.str.startswith("f1").sum() == 3
 
 
@@ -192,7 +195,7 @@ def test_a_column_that_is_empty_in_some_chunks(table, column, rows, monkeypatch)
     table.loc[rows, column] = np.nan
     table["nothing"] = np.nan
     moments = from_table(chunks(table, 50), "y", weights="w")
-    assert_same(bs.select(moments), bs.select(table, "y", weights="w"))
+    assert_same(select(moments), select(table, "y", weights="w"))
 
 
 @pytest.mark.parametrize("rows", [7, 100])
@@ -204,12 +207,12 @@ def test_odd_columns_get_the_same_notes(table, rows):
         flag=table["x1"] > 3,
         day=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(300) % 17, "D"),
     )
-    assert_same(bs.select(from_table(chunks(table, rows), "y")), bs.select(table, "y"))
+    assert_same(select(from_table(chunks(table, rows), "y")), select(table, "y"))
 
 
 def test_identical_columns_share_the_credit(table):
     table["twin"] = table["x0"]
-    fit, truth = bs.select(from_table(chunks(table, 40), "y")), bs.select(table, "y")
+    fit, truth = select(from_table(chunks(table, 40), "y")), select(table, "y")
     assert fit.notes == truth.notes
     assert_series_equal(fit.inclusion, truth.inclusion, rtol=1e-9)
 
@@ -217,23 +220,23 @@ def test_identical_columns_share_the_credit(table):
 @pytest.mark.parametrize("rows", [1, 30, 300])
 def test_the_first_rows_decide_on_identifiers_unless_keep_does(table, monkeypatch, rows):
     table["site"] = [f"s{i % 30}" for i in range(300)]
-    truth = bs.select(table, "y")
-    assert_same(bs.select(from_table(chunks(table, rows), "y")), truth)
+    truth = select(table, "y")
+    assert_same(select(from_table(chunks(table, rows), "y")), truth)
     monkeypatch.setattr(streaming, "_FIRST_ROWS", 30)
-    assert "site" not in bs.select(from_table(chunks(table, rows), "y")).inclusion
-    assert_same(bs.select(from_table(chunks(table, rows), "y", keep="site")), truth)
+    assert "site" not in select(from_table(chunks(table, rows), "y")).inclusion
+    assert_same(select(from_table(chunks(table, rows), "y", keep="site")), truth)
 
 
 def test_added_moments_show_an_identifier_that_no_part_could(table):
     table = table[::5].assign(id=[f"row {i}" for i in range(60)])
-    fit = bs.select(sum(from_table(part, "y") for part in chunks(table, 10)))
+    fit = select(sum(from_table(part, "y") for part in chunks(table, 10)))
     assert "id" not in fit.inclusion
-    assert_same(fit, bs.select(table, "y"))
+    assert_same(fit, select(table, "y"))
 
 
 def test_the_limit_on_levels_counts_all_pieces():
     table = pd.DataFrame({"g": np.repeat([f"g{i}" for i in range(2_001)], 2), "y": range(4_002)})
-    for fit in lambda: bs.select(table, "y"), lambda: from_table(chunks(table, 2_002), "y"):
+    for fit in lambda: select(table, "y"), lambda: from_table(chunks(table, 2_002), "y"):
         with pytest.raises(bs.BayesiftError, match="'g' has 2,001 levels"):
             fit()
 
@@ -323,7 +326,7 @@ def test_no_decision_depends_on_where_the_rows_are_cut(seed):
 def test_a_score_may_be_0_or_1_in_a_whole_piece(table):
     table["y"] = np.r_[np.arange(200) % 2, np.arange(99) % 11, 1]
     moments = from_table([table[:200], table[200:299], table[299:]], "y", family=None)
-    assert_same(bs.select(moments), bs.select(table, "y"))
+    assert_same(select(moments), select(table, "y"))
 
 
 def test_a_large_file_that_starts_as_binary_is_not_streamed_first(tmp_path, monkeypatch):
@@ -337,11 +340,11 @@ def test_a_large_file_that_starts_as_binary_is_not_streamed_first(tmp_path, monk
 def test_a_fit_may_use_some_of_the_terms(table):
     moments = from_table(chunks(table, 60), formula="y ~ x0 + x1 + x2 + f0 * f1", offset="w")
     for formula in "y ~ x1 + f1 * f0", "y ~ . - x0", "y ~ f0 - 1":
-        assert_same(bs.regress(formula, moments), bs.regress(formula, table, offset="w"))
+        assert_same(regress(formula, moments), regress(formula, table, offset="w"))
     options = {"drop": "f1", "always": "x2", "groups": {"g": ["x0", "x1"]}}
-    assert_same(bs.select(moments, **options), bs.select(table, "y", offset="w", **options))
+    assert_same(select(moments, **options), select(table, "y", offset="w", **options))
     whole = "y ~ x0 + x1 + x2 + f0 * f1"
-    assert_frame_equal(bs.screen(moments), bs.screen(whole, table, offset="w"), rtol=1e-9)
+    assert_frame_equal(screen(moments), screen(whole, table, offset="w"), rtol=1e-9)
 
 
 def test_fits_sample_predict_save_and_compare(table, tmp_path):
@@ -351,11 +354,11 @@ def test_fits_sample_predict_save_and_compare(table, tmp_path):
         verb(moments, prior="zellner-siow").save(tmp_path / "fit")
         fit = bs.load(tmp_path / "fit")
         assert_frame_equal(fit.predict_interval(table), truth.predict_interval(table), rtol=1e-8)
-    sampled = bs.select(moments, method="mcmc", threads=1)
-    assert np.abs(sampled.inclusion - bs.select(moments).inclusion).max() < 0.02
+    sampled = select(moments, method="mcmc", threads=1)
+    assert np.abs(sampled.inclusion - select(moments).inclusion).max() < 0.02
     formulas = {"a": "y ~ x0", "b": "y ~ x0 + f0"}
     compared = (
-        bs.compare({k: bs.regress(f, data, prior="unit") for k, f in formulas.items()})
+        bs.compare({k: regress(f, data, prior="unit") for k, f in formulas.items()})
         for data in (from_table(table, "y"), table)
     )
     assert_frame_equal(*compared, rtol=1e-9)
@@ -366,8 +369,8 @@ def test_an_ill_conditioned_cubic_survives_merging():
     table = pd.DataFrame({"year": np.repeat(np.arange(2010.0, 2021), 20)})
     table["y"] = 0.01 * (table["year"] - 2015) ** 2 + rng.standard_normal(len(table))
     formula = "y ~ year + I(year^2) + I(year^3)"
-    fit = bs.select(from_table(chunks(table, 30), formula=formula))
-    assert np.abs(fit.inclusion - bs.select(formula, table).inclusion).max() < 1e-6
+    fit = select(from_table(chunks(table, 30), formula=formula))
+    assert np.abs(fit.inclusion - select(formula, table).inclusion).max() < 1e-6
 
 
 @pytest.mark.parametrize("collinear", [False, True])
@@ -386,17 +389,17 @@ def test_the_triangular_factor_holds_the_cross_products(collinear):
     [
         (lambda t: from_table(t, "f1"), "is text"),
         (lambda t: from_table(t.assign(y=t["y"] > 2), "y", family=None), "0 or 1"),
-        (lambda t: bs.select(from_table(t.assign(y=t["y"] > 2), "y")), "gaussian"),
+        (lambda t: select(from_table(t.assign(y=t["y"] > 2), "y")), "gaussian"),
         (lambda t: from_table(t, "y", family="poisson"), "gaussian"),
-        (lambda t: bs.select(from_table(t, "y"), family="poisson"), "gaussian"),
+        (lambda t: select(from_table(t, "y"), family="poisson"), "gaussian"),
         (lambda t: from_table(t, formula="y ~ poly(x0, 2)"), "all rows at once"),
         (lambda t: from_table(t, formula="scale(y) ~ x0"), "all rows at once"),
         (lambda t: from_table(t, formula="y ~ I(x0 - mean(x0))"), "all rows at once"),
         (lambda t: from_table(t[:50], formula="y ~ cut(x0, 3)"), "all rows at once"),
         (lambda t: from_table(t, formula="cbind(w, w) ~ x0"), "gaussian"),
         (lambda t: from_table(np.ones((3, 5_002)), "x0"), "5,000 columns"),
-        (lambda t: bs.screen(from_table(t, formula="y ~ x0 + x0:x1")), "heredity"),
-        (lambda t: bs.select("y ~ log(w)", from_table(t, "y")), "hold only"),
+        (lambda t: screen(from_table(t, formula="y ~ x0 + x0:x1")), "heredity"),
+        (lambda t: select("y ~ log(w)", from_table(t, "y")), "hold only"),
         (lambda t: from_table([t, t.assign(x0="text")], "y"), "'x0' is not of one type"),
     ],
 )
@@ -411,19 +414,19 @@ def test_what_needs_the_rows(table, make, words):
         (lambda t: from_table(t), "target or a formula"),
         (lambda t: from_table(t, "z"), "no column 'z'"),
         (lambda t: from_table(t, "y", weights=t["w"]), "names of columns"),
-        (lambda t: bs.select(from_table(t, formula="y ~ relevel(f0, 'z')")), "no level 'z'"),
+        (lambda t: select(from_table(t, formula="y ~ relevel(f0, 'z')")), "no level 'z'"),
         (lambda t: from_table(iter([]), "y"), "no rows"),
         (lambda t: from_table(dd.from_pandas(t[:0], npartitions=1), "y"), "no rows"),
         (lambda t: from_table([t, t.drop(columns="x1")], "y"), "no column 'x1'"),
         (lambda t: from_table([t, t.assign(x1=np.inf)], "y"), "'x1' is inf"),
         (lambda t: from_table(t, "y") + from_table(t, "x0"), "different outcomes"),
         (lambda t: from_table(t, "y") + from_table(t, "y", drop="x1"), "only one .* 'x1'"),
-        (lambda t: bs.select(from_table(t, "y"), weights="w"), "when the Moments are made"),
-        (lambda t: bs.select(from_table(t, "y"), t["y"]), "when the Moments are made"),
-        (lambda t: bs.select(from_table(t.assign(w=0), "y", weights="w")), "positive weight"),
-        (lambda t: bs.select(from_table([t.assign(x0=np.nan)] * 2 + [t], "y")), "more than half"),
-        (lambda t: bs.select(from_table([t.assign(x0=t["x0"] * 1e200)] * 2, "y")), "too large"),
-        (lambda t: bs.select(pd.concat([t.assign(x0=t["x0"] * 1e200)] * 99), "y"), "too large"),
+        (lambda t: select(from_table(t, "y"), weights="w"), "when the Moments are made"),
+        (lambda t: select(from_table(t, "y"), t["y"]), "when the Moments are made"),
+        (lambda t: select(from_table(t.assign(w=0), "y", weights="w")), "positive weight"),
+        (lambda t: select(from_table([t.assign(x0=np.nan)] * 2 + [t], "y")), "more than half"),
+        (lambda t: select(from_table([t.assign(x0=t["x0"] * 1e200)] * 2, "y")), "too large"),
+        (lambda t: select(pd.concat([t.assign(x0=t["x0"] * 1e200)] * 99), "y"), "too large"),
     ],
 )
 def test_bad_input(table, make, words):
@@ -438,9 +441,9 @@ def test_bad_files_and_folders(table, tmp_path):
     table.to_parquet(tmp_path / "keyed", partition_cols=["f0"])
     with pytest.raises(bs.BayesiftError, match="names of its subfolders"):
         from_table(tmp_path / "keyed", "y")
-    keyed = bs.select(from_table(dd.read_parquet(tmp_path / "keyed"), "y"))
+    keyed = select(from_table(dd.read_parquet(tmp_path / "keyed"), "y"))
     assert_series_equal(
-        keyed.inclusion[table.columns[:-1]], bs.select(table, "y").inclusion, check_names=False
+        keyed.inclusion[table.columns[:-1]], select(table, "y").inclusion, check_names=False
     )
     table.astype({"x0": object}).assign(x0=[*table["x0"][:-1], "oops"]).to_csv(tmp_path / "t.csv")
     with pytest.raises(bs.BayesiftError, match=r"line 301.*oops"):
@@ -455,21 +458,21 @@ def published(seed, n, p=8):
 
 
 def test_exact_correlations_give_the_fit_of_the_table(uscrime):
-    truth = bs.select(uscrime, "y")
+    truth = select(uscrime, "y")
     R = uscrime.corr().iloc[::-1]
     moments = from_correlation(R, len(uscrime), "y", means=uscrime.mean(), sds=uscrime.std())
-    assert_same(bs.select(moments), truth)
-    assert_series_equal(bs.select(moments).predict(uscrime), truth.predict(uscrime), rtol=1e-9)
+    assert_same(select(moments), truth)
+    assert_series_equal(select(moments).predict(uscrime), truth.predict(uscrime), rtol=1e-9)
     doubled = moments + from_table(uscrime, "y")
-    assert_same(bs.select(doubled), bs.select(pd.concat([uscrime] * 2), "y"))
+    assert_same(select(doubled), select(pd.concat([uscrime] * 2), "y"))
 
 
 def test_correlations_alone_give_standardised_coefficients():
     table = published(0, 100)
     triangle = table.corr().where(np.tri(9, k=-1, dtype=bool)).to_numpy()
     moments = from_correlation(triangle, 100, "y", names=table.columns)
-    fit = bs.select(moments)
-    assert_same(fit, bs.select((table - table.mean()) / table.std(), "y"), notes=False)
+    fit = select(moments)
+    assert_same(fit, select((table - table.mean()) / table.std(), "y"), notes=False)
     with pytest.raises(bs.BayesiftError, match="only correlations"):
         fit.predict(table)
     with pytest.raises(bs.BayesiftError, match="means and sds"):
@@ -481,16 +484,16 @@ def test_correlations_alone_give_standardised_coefficients():
 )
 def test_singular_correlations(make):
     table = make()
-    fit = bs.select(from_correlation(table.corr(), len(table), "y"))
-    assert np.abs(fit.inclusion - bs.select(table, "y").inclusion).max() < 1e-8
+    fit = select(from_correlation(table.corr(), len(table), "y"))
+    assert np.abs(fit.inclusion - select(table, "y").inclusion).max() < 1e-8
 
 
 def test_rounding_that_may_show_gets_a_warning():
     R = published(0, 9_000).corr()
     with pytest.warns(bs.BayesiftWarning, match="Rounding in the correlations") as caught:
-        fit = bs.select(from_correlation(R.round(2), 9_000, "y"))
+        fit = select(from_correlation(R.round(2), 9_000, "y"))
     assert str(caught[0].message) in fit.notes
-    exact, fine = (bs.select(from_correlation(r, 9_000, "y")) for r in (R, R.round(3)))
+    exact, fine = (select(from_correlation(r, 9_000, "y")) for r in (R, R.round(3)))
     said = float(fine.notes[1].split("by about ")[-1].rstrip("."))
     rounded, truth = (fit.term_summary()["log_bayes_factor"] for fit in (fine, exact))
     moved = (rounded - truth)[exact.inclusion < 0.999]
@@ -503,7 +506,7 @@ def test_the_note_tells_what_rounding_does(digits, n):
     ratios = []
     for seed in range(8):
         R = published(seed, n).corr()
-        exact, fit = (bs.regress(from_correlation(r, n, "y")) for r in (R, R.round(digits)))
+        exact, fit = (regress(from_correlation(r, n, "y")) for r in (R, R.round(digits)))
         said = float(fit.notes[1].split("by about ")[1].split()[0])
         moved = (fit.summary()["mean"] - exact.summary()["mean"]) / exact.summary()["sd"]
         ratios += list(moved[1:] / said)
@@ -514,10 +517,8 @@ def test_the_note_tells_what_rounding_does(digits, n):
 def test_correlations_too_imprecise_for_the_answer(dtype):
     R = published(0, 200_000).corr()
     with pytest.raises(bs.BayesiftError, match="too imprecise"):
-        bs.select(from_correlation(R.round(2).astype(dtype), 200_000, "y"))
-    assert (
-        bs.select(from_correlation(R.round(4).astype(dtype), 200_000, "y")).inclusion["x0"] > 0.99
-    )
+        select(from_correlation(R.round(2).astype(dtype), 200_000, "y"))
+    assert select(from_correlation(R.round(4).astype(dtype), 200_000, "y")).inclusion["x0"] > 0.99
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,8 @@ def test_rare_terms_have_a_conditional_summary():
     rng = np.random.default_rng(8)
     X = rng.standard_normal((2000, 40))
     y = X[:, 0] + rng.standard_normal(2000)
-    given = bs.select(X, y, model_prior=bs.Bernoulli(1e-4)).summary(conditional=True)
+    given = bs.select(X, y, prior="zellner-siow", model_prior=bs.Bernoulli(1e-4))
+    given = given.summary(conditional=True)
     alone = bs.regress(X[:, [0, 9]], y, prior="zellner-siow").summary().iloc[2]
     assert_allclose(given.loc["x9", alone.index], alone, 0, 0.02 * alone["sd"] + 1e-3)
     assert not given.isna().any().any()

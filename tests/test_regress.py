@@ -173,7 +173,7 @@ def test_longley_to_ten_digits():
 def test_weights_reach_errors_intervals_and_the_marginal_likelihood():
     table = random_table(1, n=20, numbers=2, factors=())
     fit, Z = (
-        bs.regress("y ~ .", table, weights="w"),
+        bs.regress("y ~ .", table, weights="w", errors="normal"),
         np.column_stack([np.ones(20), table[["x0", "x1"]]]),
     )
     inverse = np.linalg.inv(Z.T * table["w"].to_numpy() @ Z)
@@ -317,10 +317,11 @@ def test_spike_and_slab_against_brute_force(noise_sd, intercept_sd):
 
 
 def test_screen_is_each_regression_alone(birthwt):
-    table = bs.screen("bwt ~ . - low", birthwt, always="age", prior_inclusion=0.2)
+    options = {"prior": "zellner-siow", "always": "age", "errors": "normal"}
+    table = bs.screen("bwt ~ . - low", birthwt, prior_inclusion=0.2, **options)
     assert list(table.columns) == ["r2", "f", "p_value", "log_bayes_factor", "inclusion"]
     for term, row in table.iterrows():
-        alone = bs.regress(f"bwt ~ age + {term}", birthwt, prior="zellner-siow", always="age")
+        alone = bs.regress(f"bwt ~ age + {term}", birthwt, **options)
         assert_allclose(row[["r2", "log_bayes_factor"]], [alone.r2, alone.log_bayes_factor], 1e-9)
         assert row["inclusion"] == approx(1 / (1 + 4 * np.exp(-alone.log_bayes_factor)))
     anova = stats.f_oneway(*(rows["bwt"] for _, rows in birthwt.groupby("race")))

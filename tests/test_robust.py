@@ -38,7 +38,7 @@ def test_the_gaussian_covariance_is_hc3_floored_at_the_classical_one(terms):
     root = theirs["classical"] @ vectors * np.sqrt(np.maximum(ratios, 1))
     new = TABLE[:20]
     sd = np.linalg.norm(new.assign(one=1)[["one", "a", "b"]] @ root, axis=1)
-    fit, plain = (bs.regress(f"level ~ {terms}", TABLE, errors=e) for e in ("robust", None))
+    fit, plain = (bs.regress(f"level ~ {terms}", TABLE, errors=e) for e in ("robust", "normal"))
     interval = fit.predict_interval(new, kind="mean")
     assert_allclose(interval["upper"] - plain.predict(new), stats.t(df).ppf(0.975) * sd, 1e-5)
     assert (fit.r2, fit.sigma2.mean()) == pytest.approx((plain.r2, plain.sigma2.mean()))
@@ -174,9 +174,9 @@ def test_a_named_prior_warns_and_the_default_adapts():
 
 @pytest.mark.parametrize("y", ["level", "visits", "wins"])
 def test_refits_the_printed_call_and_stored_fits_keep_the_errors(y, tmp_path):
-    options = FAMILIES[y] | (SAMPLING if y == "level" else {})
+    options = FAMILIES[y] | (SAMPLING | {"errors": "robust"} if y == "level" else {})
     fit = bs.select(f"{y} ~ a + b", TABLE, **options)
-    named = bs.select(f"{y} ~ a + b", TABLE, prior="unit", errors="robust", **options)
+    named = bs.select(f"{y} ~ a + b", TABLE, prior="unit", **options | {"errors": "robust"})
     assert_allclose(fit.sensitivity(["unit"])["unit"], named.inclusion)
     assert "errors='robust'" in fit._record.call
     assert_allclose(eval(fit._record.call, {"bs": bs, "table": TABLE}).summary(), fit.summary())

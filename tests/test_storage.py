@@ -41,6 +41,7 @@ def random_fit(seed):
     priors = ["zellner-siow", "unit", "robust", "bic", "normal", "hyper-g-n", "eb-local"]
     options = {"family": family, "prior": priors[seed % 7]}
     options |= {role: role[0] for role in ("weights", "offset") if rng.random() < 0.5}
+    options |= {"errors": "normal"} if family == "gaussian" else {}
     formula = f"y ~ {' + '.join(terms)}"
     if seed % 3 == 2:
         return bs.regress(formula, table, **options), table

@@ -69,10 +69,10 @@ def test_gaps_and_identifiers_are_judged_on_the_repeated_rows():
     table = TALLY.assign(county=[f"c{i}" for i in range(60)], number=np.arange(60))
     table = table.assign(a=table.a.where(table.index % 7 > 0), y=table.level)
     table = table[["y", "a", "county", "number", "f"]]
-    assert bs.screen("y ~ number", table, **COUNTED).attrs["notes"] == []
+    assert bs.screen("y ~ number", table, **COUNTED, errors="normal").attrs["notes"] == []
     repeated = table.loc[table.index.repeat(table.f)].drop(columns="f")
-    fit = bs.regress("y ~ a", table, **COUNTED, prior="unit")
-    same = bs.regress("y ~ a", repeated, prior="unit")
+    fit = bs.regress("y ~ a", table, **COUNTED, prior="unit", errors="normal")
+    same = bs.regress("y ~ a", repeated, prior="unit", errors="normal")
     assert fit.notes == same.notes != []
     assert_allclose(bs.compare({"tally": fit, "rows": same})["probability"], 0.5)
     assert "county" in bs.screen("sick ~ .", table.assign(sick=TALLY.sick), **COUNTED).index
@@ -100,7 +100,8 @@ def test_a_census_is_not_repeated():
 def test_moments_take_frequencies_and_refuse_what_needs_the_rows():
     formula = "level ~ a + g"
     parts = (bs.Moments.from_table(t, formula=formula, **COUNTED) for t in (TALLY[:9], TALLY[9:]))
-    assert_same(bs.select(moments := sum(parts)), bs.select(formula, REPEATED))
+    fit = bs.select(moments := sum(parts), errors="normal")
+    assert_same(fit, bs.select(formula, REPEATED, errors="normal"))
     with pytest.raises(bs.BayesiftError, match="different outcomes, weights"):
         moments + bs.Moments.from_table(TALLY, formula=formula, weights="f")
     with pytest.raises(NeedsRows, match="errors='robust'"):
@@ -133,7 +134,7 @@ def test_the_scale_of_sampling_weights_changes_nothing(y, family):
         bs.select(f"{y} ~ a + g", TALLY, weights=TALLY.w * s, weight_type="sampling", **family)
         for s in (1e-6, 1e7)
     )
-    assert small.errors == "robust"
+    assert small.errors == ("student-t" if y == "level" else "robust")
     assert_same(small, large)
 
 

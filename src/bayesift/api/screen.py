@@ -35,7 +35,7 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
     data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
     choice, layout = choose_errors(data, family, prior, options.errors, prior.adapts), data.layout
-    marginal = family.marginal(data, prior)
+    marginal = family.marginal(replace(data, adjustment=choice.adjustment), prior)
     warnings = [*choice.warnings, *marginal.warnings]
     for warning in warnings:
         warn(warning)

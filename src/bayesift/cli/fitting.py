@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from bayesift.cli.flags import pop_reading, split_lists
 from bayesift.design.spec import COMPANIONS
 from bayesift.errors import BayesiftError, NeedsRows
-from bayesift.fitting.robust import ROBUST, ROBUST_NEEDS_ROWS, check_errors
+from bayesift.fitting.robust import check_errors
 from bayesift.io import Table, read_chunks, read_table
 from bayesift.moments import Moments
 from bayesift.priors import as_model_prior, as_prior
@@ -54,8 +54,6 @@ def fit_file(
         rows = {name: options.pop(name) for name in _OF_THE_PASS if name in flags}
         for role in options.keys() & COMPANIONS:
             raise NeedsRows(f"A fit with --{role} cannot be streamed.")
-        if options.get("errors") in ROBUST:
-            raise NeedsRows(ROBUST_NEEDS_ROWS)
         keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))
         family = options.get("family")
         given: Any = dict(formula=formula, keep=keep, family=family, reading=reading, **rows)

@@ -13,7 +13,7 @@ from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import TermLayout
 from bayesift.design.outcome import Outcome
 from bayesift.design.partialling import CentredDesign, PartialledDesign
-from bayesift.design.rows import Rows
+from bayesift.design.rows import Rows, RowStream
 from bayesift.design.source import Matrix, is_sparse
 from bayesift.errors import BayesiftError
 
@@ -34,6 +34,7 @@ class ModelData:
     rows: Rows | None = None  # never stored
     checksum: Floats | None = None  # of a large X, which is the caller's own array and may change
     real_rows: Rows | None = None  # if `rows` are stand-ins
+    stream: RowStream | None = None  # in place of `rows`, until the errors have been chosen
 
     @cached_property
     def partialled(self) -> PartialledDesign:

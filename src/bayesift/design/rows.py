@@ -1,7 +1,8 @@
 """Rows as numbers, whether they are to be fitted or predicted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from bayesift.design.source import Matrix, is_sparse
 
 _USUAL = {"y": np.nan, "weights": 1.0, "offset": 0.0, "trials": 1.0}
 _COPIED_CELLS = 2_000_000
+Sum = TypeVar("Sum")
 
 
 @dataclass(frozen=True)
@@ -53,3 +55,10 @@ class Rows:
         if self.is_borrowed:
             return self
         return replace(self, X=self.X.copy() if is_sparse(self.X) else self.X.copy(order="K"))
+
+
+class RowStream(Protocol):
+    """Rows that are not held, but can be read again."""
+
+    def total(self, work: Callable[[Rows], Sum]) -> Sum:
+        """Add up what `work` makes of each piece. Raises NeedsRows if the rows have changed."""

@@ -56,7 +56,7 @@ class Gaussian(Family):
         return GaussianSandwich(data)
 
     def checks_variance(self, data: ModelData) -> bool:
-        return data.rows is not None
+        return True
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         return [] if prior.has_proper_noise else check_leaks(data, columns)

@@ -75,5 +75,6 @@ def prepare(
         products,
         standardised,
         rows=rows,
+        stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )
     return data, family

@@ -4,17 +4,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bayesift.arrays import Floats
+from bayesift.design.adjustment import Adjustment
 from bayesift.design.data import ModelData
+from bayesift.design.rows import RowStream
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.discount import Discount, find_discount
 from bayesift.marginal.residuals.shape import find_noise
-from bayesift.marginal.sandwich import Sandwich
+from bayesift.marginal.residuals.streamed import StreamedFit, gathered
+from bayesift.marginal.sandwich import Misfit, Sandwich
 from bayesift.priors import Prior, Reference
 
 ROBUST = "robust", "student-t"
-ROBUST_NEEDS_ROWS = "Moments cannot serve errors='robust' or 'student-t'. Fit the table itself."
+_FEW_CELLS, _MOST_CELLS = 1_000_000, 20_000_000  # of a stream that is held at once, and at all
+_UNCHECKED = "So the fit could not be checked for unequal noise or wild outcomes."
 _SAMPLING = (
     "The weights are taken as sampling weights: their scale does not matter, and the errors are "
     "robust."
@@ -37,6 +41,7 @@ class ErrorChoice(NamedTuple):
     warnings: tuple[str, ...] = ()
     discount: Discount | None = None  # if they are Student's; the sandwich then has its rows
     misfit: float = 0  # how far the noise of new rows is to be learned from the residuals
+    adjustment: Adjustment | None = None  # of a stream that is too long for a sandwich to hold
 
     @property
     def row_weights(self) -> Floats | None:
@@ -45,10 +50,12 @@ class ErrorChoice(NamedTuple):
 
     def sandwich_of(self, data: ModelData, family: Family) -> Sandwich:
         """The same errors for other models of the same rows."""
+        assert self.sandwich is not None
+        data = replace(data, rows=data.rows or self.sandwich.data.rows)  # A stream's were gathered.
         return family.sandwich(data) if self.discount is None else self.discount.sandwich(data)
 
     def applied_to(self, data: ModelData) -> ModelData:
-        notes, adjustment = self.notes + self.warnings, None
+        notes, adjustment = self.notes + self.warnings, self.adjustment
         if self.sandwich is not None:
             adjustment = self.sandwich.adjustment(self.strength)
             if self.discount is not None:
@@ -58,12 +65,14 @@ class ErrorChoice(NamedTuple):
                 adjustment = replace(adjustment, noise=noise)
             if not self.sandwich.has_full_model:
                 notes = (" ".join([*notes, _NO_FULL_MODEL]),)
-        return replace(data, notes=data.notes + notes, adjustment=adjustment)
+        return replace(data, notes=data.notes + notes, adjustment=adjustment, stream=None)
 
 
 def choose_errors(
     data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool
 ) -> ErrorChoice:
+    if data.rows is None and errors != "normal":
+        return _of_stream(data, family, prior, errors, adapts)
     sampled = data.outcome.weight_type == "sampling"
     if sampled and errors == "normal":
         raise BayesiftError(
@@ -76,8 +85,6 @@ def choose_errors(
             "outcome. Use errors='robust'."
         )
     if sampled or errors in ROBUST:
-        if data.rows is None:
-            raise NeedsRows(ROBUST_NEEDS_ROWS)
         prior.check_takes_robust_errors()
         choice = ErrorChoice(family.sandwich(data), 1, (_SAMPLING,) if sampled else ())
         return _with_noise(choice, errors, adapts) if family.adds_noise else choice
@@ -87,14 +94,62 @@ def choose_errors(
     if (misfit := sandwich.misfit()) is None:
         return ErrorChoice()
     if not adapts:
-        harm = "That can mislead the fit." if family.adds_noise else "That overstates the evidence."
-        return ErrorChoice(warnings=(f"{misfit.finding} {harm} {misfit.remedy}",))
+        return _told(misfit, family)
     choice = ErrorChoice(sandwich, misfit.strength)
     if family.adds_noise:
         choice = _discounted(choice._replace(misfit=misfit.strength), asked=False)
     return choice._replace(
         notes=choice.notes or (f"{misfit.finding} Robust errors allow for that.",)
     )
+
+
+def _of_stream(
+    data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool
+) -> ErrorChoice:
+    """The rows are read again, and kept only if that takes little memory or mends a misfit."""
+    if errors is not None:
+        prior.check_takes_robust_errors()
+    elif prior.has_proper_noise:
+        return ErrorChoice()
+    stream, cells = data.stream, data.n_rows * (len(data.encoding.coefficients) + 4)
+    try:
+        if stream is None:
+            raise NeedsRows("The rows behind these Moments cannot be read again.")
+        if cells > _FEW_CELLS and (full := StreamedFit.of(data)) is not None:
+            if errors is None and (misfit := full.misfit(stream)) is None:
+                return ErrorChoice()
+            if errors is None and not adapts:
+                return _told(misfit, family)
+            if cells > _MOST_CELLS:
+                return _too_long_to_hold(full, stream, errors, None if errors else misfit)
+        rows = gathered(stream)
+    except NeedsRows as reason:
+        if errors is not None:
+            raise NeedsRows(f"{reason} For errors={errors!r}, fit the table itself.") from None
+        return ErrorChoice(notes=(f"{reason} {_UNCHECKED}",) if adapts else ())
+    return choose_errors(replace(data, rows=rows, stream=None), family, prior, errors, adapts)
+
+
+def _too_long_to_hold(
+    full: StreamedFit, stream: RowStream, errors: str | None, misfit: Misfit | None
+) -> ErrorChoice:
+    if errors == "student-t":
+        raise NeedsRows("The stream is too long to hold.")
+    if misfit is None:
+        return ErrorChoice(adjustment=full.adjustment(stream, 1))
+    note = f"{misfit.finding} Robust errors allow for that."
+    return ErrorChoice(notes=(note,), adjustment=full.adjustment(stream, misfit.strength))
+
+
+def _told(misfit: Misfit, family: Family) -> ErrorChoice:
+    """A named prior keeps the textbook model."""
+    if not family.adds_noise:
+        return ErrorChoice(
+            warnings=(f"{misfit.finding} That overstates the evidence. {misfit.remedy}",)
+        )
+    if misfit.strength < 1:  # as one clean table in twenty is, which is too many to warn
+        return ErrorChoice(notes=(f"{misfit.finding} That may be chance. {misfit.remedy}",))
+    return ErrorChoice(warnings=(f"{misfit.finding} That can mislead the fit. {misfit.remedy}",))
 
 
 def _with_noise(choice: ErrorChoice, errors: str | None, adapts: bool) -> ErrorChoice:

@@ -1,6 +1,5 @@
 """Robust errors for a Gaussian outcome."""
 
-from collections.abc import Iterator
 from functools import reduce
 from operator import add
 
@@ -10,13 +9,14 @@ from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.design.adjustment import Adjustment
 from bayesift.design.collinearity import EXACT_FIT
 from bayesift.design.cross_products import QRCrossProducts, cross_products
+from bayesift.design.data import ModelData
 from bayesift.design.leaks import check_leaks, check_varies
-from bayesift.design.source import is_sparse
+from bayesift.design.partialling import project_out
 from bayesift.errors import Noiseless
 from bayesift.marginal.residuals.checks import (
-    Block,
     LeastSquares,
     ResidualSums,
+    blocks_of,
     checked_columns,
     residual_df,
 )
@@ -38,24 +38,11 @@ class GaussianSandwich(Sandwich):
             return None
         if fit is None:
             return None
-        sums = reduce(add, (ResidualSums.of(fit, block) for block in self._blocks(fit)))
-        return sums.misfit(fit, self.data)
-
-    def _blocks(self, fit: LeastSquares) -> Iterator[Block]:
-        rows, ones = self.rows, np.ones(len(self.rows))
-        X = rows.X.tocsr() if is_sparse(rows.X) else rows.X
-        empty = ReferenceFit(fit.columns[:0], np.empty((len(rows), 0)), ones, ones, ones)
-        by_row = (
-            rows.y - rows.offset - self.columns.y_centre,
-            rows.weights / (self.frequencies * self.sampling_weights),
-            self.frequencies,
-            self.sampling_weights,
-            self.leverage(empty),
-        )
-        for start in range(0, len(rows), fit.rows_at_once):
-            some = slice(start, start + fit.rows_at_once)
-            design = self.columns.of_rows(X[some], fit.columns)
-            yield Block(design, *(values[some] for values in by_row))
+        ones = np.ones(len(self.rows))
+        no_model = ReferenceFit(fit.columns[:0], np.empty((len(ones), 0)), ones, ones, ones)
+        by_row = self.frequencies, self.sampling_weights, self.leverage(no_model)
+        blocks = blocks_of(self.data, fit, self.rows, *by_row)
+        return reduce(add, (ResidualSums.of(fit, block) for block in blocks)).misfit(fit, self.data)
 
     def fit(self, columns: Ints) -> ReferenceFit:
         design, weights = self.columns.of_rows(self.rows.X, columns).T, self.rows.weights
@@ -84,24 +71,31 @@ class GaussianSandwich(Sandwich):
         return Adjustment(strength, self.fingerprint, products=products)
 
     def with_covariance(self, strength: float) -> Adjustment:
-        fit, products, intercept = self.reference, self.columns.products, self.columns.intercept
-        size, df = len(fit.columns), residual_df(self.data, len(fit.columns))
-        X = self.columns.of_rows(self.rows.X, np.arange(intercept, len(self.columns.centre)))
-        seen = np.column_stack([np.ones(len(self.rows)), X.T, fit.eta])
-        # One row for each coefficient and one for the residual, in units of the noise.
-        rows = np.zeros((size + 1, seen.shape[1]))
-        rows[:size] = self.covariance(-strength / 2) @ fit.coordinates(seen)
-        rows[size, -1] = np.sqrt(df)
-        if not intercept:  # Then any split into means and deviations will do.
-            rows[:, 0] = np.sqrt(fit.information.sum()) * np.eye(size + 1)[0]
-        root = triangular_factor(rows) * np.sqrt(products.weight / fit.information.sum())
-        mean = np.r_[self.columns.centre[intercept:], self.columns.y_centre]
-        mean += root[0, 1:] / root[0, 0]
-        adjusted = QRCrossProducts(
-            products.n, root[0, 0] ** 2, products.log_weights, mean, root[1:, 1:]
-        )
-        return Adjustment(strength, self.fingerprint, products=adjusted)
+        products = with_curvature(self.data, self.reference.columns, self.covariance(-strength / 2))
+        return Adjustment(strength, self.fingerprint, products=products)
 
     def _squares(self, fit: ReferenceFit) -> Floats:
         """Each row's part of the residual sum of squares, in units of the noise."""
         return fit.score**2 / fit.information
+
+
+def with_curvature(data: ModelData, columns: Ints, curvature: Floats) -> QRCrossProducts:
+    """Sums that give the model of these columns its estimate and its noise, and a new precision.
+
+    `curvature` is the square root of that, in the basis that the columns give in their order.
+    """
+    design, size = data.partialled.columns, len(columns)
+    products, intercept = design.products, design.intercept
+    basis, triangle = np.linalg.qr(design[columns])
+    basis = basis * np.sign(np.diag(triangle))
+    ones = np.sqrt(products.weight) * np.eye(len(basis), 1)
+    seen = np.column_stack([ones, design[np.arange(intercept, len(design.centre))], design.y])
+    # One row for each coefficient and one for the residual.
+    rows = np.zeros((size + 1, seen.shape[1]))
+    rows[:size] = curvature @ (basis.T @ seen)
+    rows[size, -1] = np.linalg.norm(project_out(basis, design.y))
+    if not intercept:  # Then any split into means and deviations will do.
+        rows[:, 0] = np.sqrt(products.weight) * np.eye(size + 1)[0]
+    root = triangular_factor(rows)
+    mean = np.r_[design.centre[intercept:], design.y_centre] + root[0, 1:] / root[0, 0]
+    return QRCrossProducts(products.n, root[0, 0] ** 2, products.log_weights, mean, root[1:, 1:])

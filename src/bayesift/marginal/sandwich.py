@@ -74,6 +74,12 @@ def root_of(design: Floats, weights: Floats) -> Floats:
     return np.asarray(root * np.sign(np.diag(root))[:, None])
 
 
+def hc3(scores: Floats, leverage: Floats, mean_leverage: float) -> Floats:
+    """The squared scores of HC3, scaled to be unbiased where the leverages are equal."""
+    left = 1 - np.minimum(leverage, _MOST_LEVERAGE)
+    return np.asarray((scores / left) ** 2 * (1 - mean_leverage))
+
+
 class Sandwich(ABC):
     """Nothing is fitted until it is asked for."""
 
@@ -134,10 +140,8 @@ class Sandwich(ABC):
         return np.asarray(np.minimum(fit.leverage / self.frequencies, 1))
 
     def meat(self, fit: ReferenceFit) -> Floats:
-        """The squared scores of HC3, scaled to be unbiased where the leverages are equal."""
-        left = 1 - np.minimum(self.leverage(fit), _MOST_LEVERAGE)
-        spare = 1 - len(fit.columns) / self.data.n_rows
-        return np.asarray((fit.score / left) ** 2 / self.frequencies * spare)
+        used = len(fit.columns) / self.data.n_rows
+        return hc3(fit.score, self.leverage(fit), used) / self.frequencies
 
     def covariance(self, power: float) -> Floats:
         """In the reference's basis. It is at least the floor's in every direction."""

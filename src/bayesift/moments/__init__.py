@@ -13,6 +13,7 @@ from bayesift.design.encoding import Encoding, Variable
 from bayesift.design.formula import Expression, Formula, parse
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile, RowCounts
+from bayesift.design.rows import RowStream
 from bayesift.design.spec import DEPENDENCE, ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, code_terms
 from bayesift.errors import BayesiftError, NeedsRows, count, listing
@@ -21,8 +22,9 @@ from bayesift.io import Reading, find_column
 from bayesift.moments.correlations import check_precision, read_correlations
 from bayesift.moments.partial_moments import ONLY_GAUSSIAN, PartialMoments
 from bayesift.moments.recoding import recoded, with_centres
+from bayesift.moments.second_pass import Rereadable, SecondPass
 from bayesift.moments.spec import StreamingSpec
-from bayesift.moments.streaming import accumulate
+from bayesift.moments.streaming import accumulate, can_be_read_again
 from bayesift.signatures import as_call
 
 __all__ = ["Moments", "NeedsRows"]
@@ -38,6 +40,7 @@ class Moments:
     _held: PartialMoments
     standardised: bool = False
     origin: str = "moments"  # the Python that makes them, for the printed call
+    _sources: tuple[Rereadable, ...] | None = None  # if all the rows can be read again
 
     @classmethod
     def from_table(
@@ -96,7 +99,9 @@ class Moments:
         source = "path" if given["reading"] and isinstance(table, str | PathLike) else "table"
         origin = as_call("bs.Moments.from_table", source, **{k: v for k, v in given.items() if v})
         decide = partial(StreamingSpec.of, model, keep, match_case)
-        moments = cls(accumulate(table, decide, reading), origin=origin)
+        held, spec = accumulate(table, decide, reading)
+        sources = (Rereadable(table, spec, reading),) if can_be_read_again(table) else None
+        moments = cls(held, False, origin, sources)
         if moments.n_rows:
             moments._served(named)
         return moments
@@ -145,7 +150,8 @@ class Moments:
         if self.standardised or other.standardised:
             raise BayesiftError("Moments from correlations merge only if they have means and sds.")
         origin = self.origin if self.origin == other.origin else Moments.origin
-        return Moments(self._held + other._held, origin=origin)
+        sources = self._sources + other._sources if self._sources and other._sources else None
+        return Moments(self._held + other._held, False, origin, sources)
 
     def __radd__(self, other: int) -> "Moments":
         return self if other == 0 else NotImplemented  # So that sum() works.
@@ -171,6 +177,10 @@ class Moments:
             notes.append("The coefficients are standardised: no means and sds were given.")
         notes += check_precision(products, held.rounding)
         return encoding, held.outcome, products, family, notes
+
+    def stream(self, encoding: Encoding) -> RowStream | None:
+        """The rows once more, coded for a fit, if their source allows that."""
+        return SecondPass(self._sources, self._held, encoding) if self._sources else None
 
     def _served(self, family: Family | None) -> Family:
         """This family, or else the one that the outcome implies, unless it needs the rows."""

@@ -36,7 +36,13 @@ def with_centres(
 
 
 def recoded(products: QRCrossProducts, source: Encoding, target: Encoding) -> QRCrossProducts:
-    # The rows are the source's columns, y, and a constant.
+    matrix = recoding(source, target)
+    products = products @ matrix[:-1]
+    return replace(products, mean=products.mean + matrix[-1])
+
+
+def recoding(source: Encoding, target: Encoding) -> Floats:
+    """From the source's columns, y and a constant, to the target's columns and y."""
     matrix = np.zeros((len(source.labels) + 2, len(target.labels) + 1))
     matrix[-2, -1] = 1
     held = {frozenset(v.expression for v in t.variables): s for s, t in enumerate(source.terms)}
@@ -61,8 +67,7 @@ def recoded(products: QRCrossProducts, source: Encoding, target: Encoding) -> QR
             matrix[rows, target.span(t)] = whole.reshape(len(whole), -1)
     if np.isnan(matrix).any():
         raise NeedsRows(_LACKING)
-    products = products @ matrix[:-1]
-    return replace(products, mean=products.mean + matrix[-1])
+    return matrix
 
 
 def _block(old: Variable, codings: dict[Expression, Variable]) -> Floats:

@@ -1,13 +1,13 @@
-"""One pass over a table, in pieces whose moments are found apart and merged in order."""
+"""A pass over a table, in pieces whose sums are found apart and merged in order."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from operator import add
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bayesift.design.source import Source
 from bayesift.errors import BayesiftError
@@ -21,21 +21,50 @@ _FAN_IN = 16  # partitions that one Dask task merges
 _FIRST_ROWS, _FIRST_CELLS = 100_000, 10_000_000
 
 Decide = Callable[[list[Source]], StreamingSpec]
+Sum = TypeVar("Sum")
+Work = Callable[[StreamingSpec, Source], Sum]
 
 
-def accumulate(table: Any, decide: Decide, reading: Reading | None) -> PartialMoments:
+def accumulate(
+    table: Any, decide: Decide, reading: Reading | None
+) -> tuple[PartialMoments, StreamingSpec]:
     """`decide` is shown the first rows, which are the same however the table is cut."""
-    if type(table).__module__.startswith("dask"):
-        spec, moments = _accumulate_partitions(table, decide)
+    if _is_dask(table):
+        spec = _decide_on_partitions(table, decide)
+        moments = _fold_partitions(table, spec, StreamingSpec.moments)
     else:
         chunks = _chunks(table, reading)
         read, first = _read_ahead(chunks)
         spec = decide(first)
-        pieces = chain.from_iterable(map(spec.pieces, chain(iter(read), chunks)))
+        chunks = chain(iter(read), chunks)
         del read, first  # Their memory is free once they have been passed.
-        with Workers(min(_THREADS, Workers().count)).sharing(spec) as run:
-            moments = reduce(add, run(StreamingSpec.moments, pieces))
-    return replace(moments, notes=(*moments.notes, *spec.notes))
+        moments = _fold_chunks(chunks, spec, StreamingSpec.moments)
+    return replace(moments, notes=(*moments.notes, *spec.notes)), spec
+
+
+def can_be_read_again(table: Any) -> bool:
+    """An iterator is used up, and to hold on to a table would defeat the purpose of its moments."""
+    if isinstance(table, list | tuple):
+        return all(map(can_be_read_again, table))
+    is_path = isinstance(table, str | os.PathLike) and table != "-"
+    path = Path(table).expanduser() if is_path else None
+    return _is_dask(table) or (path is not None and (path.is_file() or path.is_dir()))
+
+
+def fold(table: Any, spec: StreamingSpec, reading: Reading | None, work: Work[Sum]) -> Sum:
+    """Another pass, which adds up what `work` makes of each piece."""
+    if _is_dask(table):
+        return _fold_partitions(table, spec, work)
+    return _fold_chunks(_chunks(table, reading), spec, work)
+
+
+def _is_dask(table: Any) -> bool:
+    return type(table).__module__.startswith("dask")
+
+
+def _fold_chunks(chunks: Iterator[Any], spec: StreamingSpec, work: Work[Sum]) -> Sum:
+    with Workers(min(_THREADS, Workers().count)).sharing(spec) as run:
+        return reduce(add, run(work, chain.from_iterable(map(spec.pieces, chunks))))
 
 
 def _first_rows(columns: int) -> int:
@@ -57,26 +86,33 @@ def _read_ahead(chunks: Iterable[Any]) -> tuple[list[Any], list[Source]]:
     return read, first
 
 
-def _accumulate_partitions(table: Any, decide: Decide) -> tuple[StreamingSpec, PartialMoments]:
-    """Each partition is reduced where it lies, and only its moments travel."""
+def _decide_on_partitions(table: Any, decide: Decide) -> StreamingSpec:
     from dask.delayed import delayed
 
     partitions, rows, ahead = table.to_delayed(), 0, 0
     while ahead < len(partitions) and rows < _first_rows(len(table.columns)):
         rows += delayed(len)(partitions[ahead]).compute()
         ahead += 1
-    spec = delayed(decide)(delayed(_read_ahead)(partitions[:ahead])[1]).compute()
+    spec: StreamingSpec = delayed(decide)(delayed(_read_ahead)(partitions[:ahead])[1]).compute()
+    return spec
+
+
+def _fold_partitions(table: Any, spec: StreamingSpec, work: Work[Sum]) -> Sum:
+    """Each partition is reduced where it lies, and only its sums travel."""
+    from dask.delayed import delayed
+
     shared = delayed(spec, traverse=False)
-    parts = [delayed(_partition_moments)(shared, partition) for partition in partitions]
+    parts = [delayed(partial(_fold_partition, work))(shared, part) for part in table.to_delayed()]
     while len(parts) > 1:
         groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
         parts = [delayed(reduce)(add, group) for group in groups]
-    return spec, parts[0].compute()
+    total: Sum = parts[0].compute()
+    return total
 
 
-def _partition_moments(spec: StreamingSpec, partition: Any) -> PartialMoments:
+def _fold_partition(work: Work[Sum], spec: StreamingSpec, partition: Any) -> Sum:
     with single_threaded_blas():
-        return reduce(add, map(spec.moments, spec.pieces(partition)))
+        return reduce(add, (work(spec, piece) for piece in spec.pieces(partition)))
 
 
 def _chunks(table: Any, reading: Reading | None) -> Iterator[Any]:

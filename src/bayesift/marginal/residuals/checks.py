@@ -4,6 +4,7 @@ Every test is a sum over rows, with an analytic null distribution. Under normal 
 studentised residuals share out their total nearly as a Dirichlet(½, ..., ½) does.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from scipy.special import betainc, gammaincc, ndtr
 from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.design.collinearity import EXACT_FIT
 from bayesift.design.data import ModelData
+from bayesift.design.rows import Rows
+from bayesift.design.source import is_sparse
 from bayesift.marginal.sandwich import Misfit
 
 _CELLS = 2**16  # of a block that stays in the processor's cache
@@ -55,10 +58,6 @@ class LeastSquares:
         half *= scale[:, None]
         return cls(columns, solution * scale, half @ half.T, rss / df, df)
 
-    @property
-    def rows_at_once(self) -> int:
-        return max(_CELLS // (len(self.columns) + 1), 512)
-
 
 def residual_df(data: ModelData, columns: int) -> int:
     """Of a model with so many columns, the base's among them."""
@@ -79,6 +78,24 @@ class Block(NamedTuple):
     frequencies: Floats
     sampling_weights: Floats
     leverage: Floats  # from whatever was taken out of the rows beforehand
+
+
+def blocks_of(
+    data: ModelData,
+    fit: LeastSquares,
+    rows: Rows,
+    frequencies: Floats,
+    sampling_weights: Floats,
+    leverage: Floats,
+) -> Iterator[Block]:
+    columns, step = data.partialled.columns, max(_CELLS // (len(fit.columns) + 1), 512)
+    X = rows.X.tocsr() if is_sparse(rows.X) else rows.X
+    for start in range(0, len(rows), step):
+        some = slice(start, start + step)
+        y = rows.y[some] - rows.offset[some] - columns.y_centre
+        counts = frequencies[some], sampling_weights[some]
+        precision = rows.weights[some] / (counts[0] * counts[1])
+        yield Block(columns.of_rows(X[some], fit.columns), y, precision, *counts, leverage[some])
 
 
 @dataclass(frozen=True)

@@ -176,7 +176,7 @@ class _Candidate:
         rows = count(round(self.residuals.sandwich.frequencies[far].sum()), "row")
         whom = [f"the rows where {outcome} is noisy"] if self.power else []
         if len(far):
-            whom.append(f"{rows} whose {outcome} is far out: {listing(labels, 6)}")
+            whom.append(f"{rows} whose {outcome} is far out: {listing(labels.unique(), 6)}")
         errors = "Student-t errors" + (" partly" if strength < 1 else "")
         return f"{errors} discount {', and '.join(whom) or f'the tails of {outcome}'}."
 
