@@ -116,12 +116,11 @@ def _of_stream(
         if stream is None:
             raise NeedsRows("The rows behind these Moments cannot be read again.")
         if cells > _FEW_CELLS and (full := StreamedFit.of(data)) is not None:
-            if errors is None and (misfit := full.misfit(stream)) is None:
-                return ErrorChoice()
-            if errors is None and not adapts:
-                return _told(misfit, family)
+            misfit = None if errors else full.misfit(stream)
+            if errors is None and (misfit is None or not adapts):
+                return ErrorChoice() if misfit is None else _told(misfit, family)
             if cells > _MOST_CELLS:
-                return _too_long_to_hold(full, stream, errors, None if errors else misfit)
+                return _too_long_to_hold(full, stream, errors, misfit)
         rows = gathered(stream)
     except NeedsRows as reason:
         if errors is not None:

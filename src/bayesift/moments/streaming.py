@@ -64,7 +64,8 @@ def _is_dask(table: Any) -> bool:
 
 def _fold_chunks(chunks: Iterator[Any], spec: StreamingSpec, work: Work[Sum]) -> Sum:
     with Workers(min(_THREADS, Workers().count)).sharing(spec) as run:
-        return reduce(add, run(work, chain.from_iterable(map(spec.pieces, chunks))))
+        total: Sum = reduce(add, run(work, chain.from_iterable(map(spec.pieces, chunks))))
+    return total
 
 
 def _first_rows(columns: int) -> int:
