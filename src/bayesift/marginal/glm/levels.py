@@ -24,7 +24,8 @@ def level_moves(
         own = X[place[some]]
         directions = _directions(real, own, base)
         moves[some] = _best_move(real, own, beta[some], directions)
-        moves[some] -= _best_move(stand_in, stand_in_X[place[some]], beta[some], directions)
+        if directions.shape[1] > base:  # The prior shrinks the last one, and that must stay so.
+            moves[some] -= _best_move(stand_in, stand_in_X[place[some]], beta[some], directions)
     return moves
 
 
