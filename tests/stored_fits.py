@@ -16,6 +16,7 @@ import bayesift as bs
 
 TABLE = pd.read_csv(Path(__file__).parent / "data/stored/table.csv", parse_dates=["day"])
 PLAIN = ["a", "b", "c", "y"]
+GROUPINGS = {"random": "g:h", "random-counts": "weeks", "absorbed": "cut(age, 30)"}
 EXPRESSIONS = {
     "arithmetic": "I(10 * age %/% 10) + I(a * age %% 2) + I(b * m %in% c(1, 2)) + I(m %in% -1:1)"
     " + I(-c^2) + I(2^a) + I(!a > 0 & b < 0 | c >= 1) + I(w / 2L - 1) + I(m != 0) + I(b**3)",
@@ -71,6 +72,10 @@ def make_fits():
         "open-dispersion": bs.select("days ~ a + b", table, family="negative-binomial"),
         "over-dispersed": bs.select("days ~ a + b", table, family="poisson"),
         "separated": bs.regress("I(a > 0) ~ a", table),
+        "random": bs.select("y ~ a + b + (1 | g/h)", table),
+        "random-counts": bs.regress("visits ~ a + (1 | weeks)", table, family="poisson"),
+        "shrunk": bs.select("y ~ a + b + cut(age, 12)", table),
+        "absorbed": bs.regress("y ~ a + cut(age, 30)", table, always="cut(age, 30)"),
         "survey": bs.select(plain, "y", weights=table["w"], weight_type="sampling"),
         "frequencies": bs.regress("y ~ a", table, weights="tries", weight_type="frequency"),
     }
@@ -86,6 +91,8 @@ def answers(fit, name):
         numbers["intervals"] = fit.predict_interval(rows)
         numbers["log_score"] = fit.log_score(rows)
         numbers["contrast"] = fit.contrast(rows[:1], rows[1:2])
+    if name in GROUPINGS:
+        numbers["levels"] = fit.group_effects(GROUPINGS[name])
     words = {"coefficients": list(fit.summary().index), "notes": fit.notes, "event": fit.event}
     words |= {"prior": repr(fit.prior), "family": repr(fit.family), "rows": fit.n_rows}
     if isinstance(fit, bs.Selection):
@@ -97,7 +104,7 @@ def answers(fit, name):
         words |= {"model_prior": repr(fit.model_prior), "method": fit.method}
         if fit.method == "mcmc":
             numbers["diagnostics"] = fit.diagnostics()
-        elif fit.family == bs.Gaussian():
+        elif fit.family == bs.Gaussian() and name not in ("random", "shrunk"):
             numbers["refit"] = fit.model(fit.selected()).summary()
             numbers["sensitivity"] = fit.sensitivity(["unit"])
     else:

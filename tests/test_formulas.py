@@ -214,7 +214,7 @@ def test_the_callers_table_is_not_changed(table):
         ("y ~ log(x0 - 1000)", "must be finite"),
         ("y ~ x0^2", r"write I\(x0\^2\)"),
         ("y ~ 2 * x0", "no term"),
-        ("y ~ x0 + (1 | f0)", "random effects"),
+        ("y ~ x0 + (x0 | f0)", "random effects"),
         ("y > 0 ~ x0", r"inside I\(\)"),
         ("y + x1 ~ x0", "one outcome"),
         ("y ~ x0 + y", "both sides"),

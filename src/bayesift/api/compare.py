@@ -54,7 +54,7 @@ def _difference(a: RegressionRecord, b: RegressionRecord) -> str | None:
         )
     if len({(fit.family.is_discrete, fit.prior.has_proper_noise) for fit in (a, b)}) > 1:
         return "whether the outcome is continuous, or its noise has a proper prior"
-    if not _same_base(a, b):
+    if _absorbed(a.data) != _absorbed(b.data) or not _same_base(a, b):
         return (
             "their base: the intercept and `always` terms, whose flat prior must be the same in "
             "both"
@@ -70,6 +70,10 @@ def _errors(data: ModelData) -> ArrayLike:
     if data.adjustment is None:
         return np.zeros(3)
     return np.append(data.adjustment.fingerprint, data.adjustment.strength)
+
+
+def _absorbed(data: ModelData) -> set[str]:
+    return {name for name, factor in data.encoding.by_level.items() if factor.coding == "absorbed"}
 
 
 def _same_outcome(a: ModelData, b: ModelData) -> bool:
@@ -101,7 +105,7 @@ def _correlations_agree(a: ModelData, b: ModelData) -> list[bool]:
 
 def _column_sums(data: ModelData) -> dict[str, Floats]:
     """Each column's mean, length and correlation with the outcome, unless an offset hides that."""
-    if (products := data.products) is None or data.outcome.has("offset"):
+    if (products := data.products) is None or data.outcome.has("offset") or data.levels:
         return {}
     y = products.block(np.array([len(products.mean) - 1]))
     lengths = np.sqrt(products.squares)
@@ -116,6 +120,8 @@ def _same_base(a: RegressionRecord, b: RegressionRecord) -> bool:
     if _flat_coefficients(a) != _flat_coefficients(b):
         return False
     if not _flat_coefficients(a) or a.data.products is None or b.data.products is None:
+        return True
+    if a.data.levels or b.data.levels:  # Whitening has changed the volume.
         return True
     if len(a.data.layout.base) != len(b.data.layout.base):  # by an intercept with a proper prior
         return True

@@ -5,6 +5,7 @@ import numpy as np
 from bayesift.api.arguments import takes
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import warn
+from bayesift.fitting.levels import with_levels
 from bayesift.fitting.options import RegressOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.regression import fit_regression
@@ -21,11 +22,12 @@ def regress(spec: ModelSpec, options: RegressOptions) -> Regression:
     the Bayes factor compares with. For a Gaussian outcome the posterior is exact.
     """
     prior = as_prior("reference" if options.prior is None else options.prior)
-    data, family = prepare(spec, options, prior.centring(False, True))
     adapts = options.prior is None or prior.adapts
+    data, family = prepare(spec, options, prior.centring(False, True)._replace(shrinks=adapts))
+    data = with_levels(data, family, prior, terms := np.arange(len(data.layout)))
     choice = choose_errors(data, family, prior, options.errors, adapts)
     data = choice.applied_to(data)
-    record, warnings = fit_regression(data.guarded(), family, prior, np.arange(len(data.layout)))
+    record, warnings = fit_regression(data.guarded(), family, prior, terms)
     for warning in [*choice.warnings, *warnings]:
         warn(warning)
     return Regression(record)

@@ -12,6 +12,8 @@ from bayesift.design.data import ModelData
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import check_number, warn
 from bayesift.families import Family
+from bayesift.fitting.level_inclusion import factor_alone
+from bayesift.fitting.levels import with_levels
 from bayesift.fitting.options import ScreenOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors
@@ -34,7 +36,13 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     prior = Priors(as_prior(options.prior), Uniform()).prior
     prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
     data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
-    choice, layout = choose_errors(data, family, prior, options.errors, prior.adapts), data.layout
+    factors = {
+        data.layout.names[t]: factor_alone(data, family, prior, t)
+        for t in np.flatnonzero(data.layout.widths == 0).tolist()
+    }
+    data = with_levels(data, family, prior, data.layout.columns[:0])
+    data = replace(data, layout=(layout := data.layout.searched()))
+    choice = choose_errors(data, family, prior, options.errors, prior.adapts)
     marginal = family.marginal(replace(data, adjustment=choice.adjustment), prior)
     warnings = [*choice.warnings, *marginal.warnings]
     for warning in warnings:
@@ -46,6 +54,8 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
         scores = _robust_scores(data, family, prior, choice)
     columns = ["r2", "f", "p_value", "log_bayes_factor"]
     table = pd.DataFrame(scores.T, pd.Index(layout.names, name="term"), columns)
+    for name, values in factors.items():
+        table.loc[name] = values
     table["inclusion"] = expit(table["log_bayes_factor"] + prior_log_odds)
     if len(layout) + len(layout.always) < len(layout.reported):
         table = table.reindex([name for name in layout.reported if name not in layout.always])

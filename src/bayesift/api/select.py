@@ -7,6 +7,7 @@ from bayesift.design.data import ModelData
 from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.errors import warn
 from bayesift.families import Family
+from bayesift.fitting.levels import with_levels
 from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors, SelectionRecord
@@ -41,6 +42,7 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
     with single_threaded_blas(), progress_bar(options.progress) as report:
         centring = priors.prior.centring(True, options.heredity)
         data, family = prepare(spec, options, centring, options.groups, options.heredity)
+        data = with_levels(data, family, priors.prior)
         choice = choose_errors(data, family, priors.prior, options.errors, priors.prior.adapts)
         data = choice.applied_to(data)
         checkpoint = NoCheckpoint()

@@ -65,6 +65,7 @@ def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
     else:
         log_bayes_factor = None if isinstance(fit.prior, Reference) else fit.log_bayes_factor
         own = {"r2": fit.r2, "log_bayes_factor": log_bayes_factor}
+    factors = fit._record.data.encoding.by_level
     return {
         "outcome": fit.outcome,
         "family": fit.family.name,
@@ -73,6 +74,7 @@ def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
         "n_rows": fit.n_rows,
         **own,
         "coefficients": fit.summary()[["mean", "sd", "lower", "upper"]].to_dict("index"),
+        "group_effects": {name: fit.group_effects(name).to_dict("index") for name in factors},
         "notes": fit.notes,
     }
 

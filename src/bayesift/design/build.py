@@ -14,7 +14,7 @@ from bayesift.design.profile import ColumnProfile, RowCounts
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, refuse
 from bayesift.design.spec import COMPANIONS, ModelSpec
-from bayesift.design.terms import Centring, code_terms, factor_variable
+from bayesift.design.terms import Centring, code_terms, coding_by_level, factor_variable, is_named
 from bayesift.errors import BayesiftError
 from bayesift.io.rules import sort_levels
 
@@ -28,13 +28,15 @@ class Design(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def build(spec: ModelSpec, centring: Centring, keep: Collection[str] = ()) -> Design:
-    """The columns in `keep` stay even if they look like identifiers."""
+def build(
+    spec: ModelSpec, centring: Centring, always: Collection[str] = (), grouped: Collection[str] = ()
+) -> Design:
+    """Terms that are named in `always` or in a group stay even if they look like identifiers."""
     source = with_frequencies(spec, Source.of(spec.data))
     formula = spec.formula_for(source)
     profile = ColumnProfile.of(source, formula.columns)
-    formula, notes = profile.without_identifiers(formula, keep)
-    design = encode(spec, formula, source, centring, profile.empty)
+    formula, notes = profile.without_identifiers(formula, [*always, *grouped])
+    design = encode(spec, formula, source, centring, profile.empty, always, grouped)
     notes += profile.notes(formula.columns) + design.counts.notes()
     return design._replace(notes=(*source.table.notes, *notes))
 
@@ -57,7 +59,13 @@ def with_frequencies(spec: ModelSpec, source: Source) -> Source:
 
 
 def encode(
-    spec: ModelSpec, formula: Formula, source: Source, centring: Centring, empty: Collection[str]
+    spec: ModelSpec,
+    formula: Formula,
+    source: Source,
+    centring: Centring,
+    empty: Collection[str],
+    always: Collection[str] = (),
+    grouped: Collection[str] = (),
 ) -> Design:
     """Code the complete rows that carry weight."""
     arrays = {"y": spec.outcome} if formula.outcome is None else {}
@@ -67,6 +75,7 @@ def encode(
     expressions = dict.fromkeys(e for term in formula.terms for e in term)
     if empty:
         expressions = {e: None for e in expressions if not any(n in empty for n in e.columns)}
+    expressions |= dict.fromkeys(formula.groupings)
     used = list(dict.fromkeys([*outcome.columns(), *(n for e in expressions for n in e.columns)]))
 
     kept, missing = source.complete(used)
@@ -94,7 +103,12 @@ def encode(
         if plain and e not in crossed:
             variables[e] = Variable(e, plain=True)
         elif isinstance(value := evaluator(e, usable, spec.scope), Factor):
-            variables[e] = factor_variable(e, value, all_rows=not centring.every_level)
+            coding = None
+            if e in formula.groupings:
+                coding = "random"
+            elif formula.intercept and e not in crossed and not is_named(e.name, grouped):
+                coding = coding_by_level(value, is_named(e.name, always), centring)
+            variables[e] = factor_variable(e, value, not centring.every_level, coding)
         else:
             mean = np.average(value, axis=0, weights=numbers.get("weights")).tolist()
             variables[e] = Variable(e, width=len(mean), centre=tuple(mean), plain=plain)
@@ -105,6 +119,7 @@ def encode(
         evaluator,
         len(source.column_types) if source.positional else None,
     )
+    numbers["levels"] = encoding.level_matrix(usable)
     rows = Rows.of(encoding.matrix(usable), index, _sum_of_places(source, ~kept), **numbers)
     return Design(encoding, outcome, rows, kept, counts)
 

@@ -24,18 +24,18 @@ _NEARLY = "{} are nearly combinations of one another, so each coefficient alone 
 
 
 def prune(
-    hierarchy: TermHierarchy, encoding: Encoding, columns: CentredDesign
+    hierarchy: TermHierarchy, encoding: Encoding, columns: CentredDesign, absorbed: int = 0
 ) -> tuple[TermLayout, list[str]]:
     """Keep the columns that add to the base, to their term's parents, and to their own term."""
     forced = [column for name in hierarchy.always for column in hierarchy.columns[name]]
     base = np.array([0, *forced] if encoding.intercept else forced, dtype=int)
-    if len(base) >= max(columns.n, 2):
+    if (size := len(base) + absorbed) >= max(columns.n, 2):
         raise BayesiftError(
-            f"With {count(columns.n, 'usable row')} and {count(len(base), 'coefficient')} in every "
+            f"With {count(columns.n, 'usable row')} and {count(size, 'coefficient')} in every "
             "model, nothing is left to learn from. More rows are needed."
         )
     base = base[independent(columns[base], columns.squares[base])]
-    partialled = PartialledDesign(columns, base)
+    partialled = PartialledDesign(columns, base, absorbed)
     varies = (partialled.squares > 0).tolist()
     candidates = (name for name in hierarchy.columns if name not in hierarchy.always)
     kept = {name: [c for c in hierarchy.columns[name] if varies[c]] for name in candidates}
@@ -46,12 +46,14 @@ def prune(
         if name in kept and len(both) < partialled.df:
             adds = independent(partialled[both], partialled.squares[both])
             kept[name] = both[adds[adds >= len(before)]].tolist()
-    layout = hierarchy.layout(base, {name: own for name, own in kept.items() if own})
+    kept = {name: own for name, own in kept.items() if own or name in encoding.by_level}
+    layout = hierarchy.layout(base, kept)
 
     lost = np.ones(len(varies), dtype=bool)
     lost[base] = lost[layout.columns] = False
-    names, flat = encoding.coefficients, columns.squares[:-1] == 0
+    names, flat = encoding.coefficients, (columns.squares[:-1] == 0) & (not absorbed)
     constant = [t.name for t in encoding.terms if t.variables and not t.width]  # of one level
+    constant = [name for name in constant if name not in encoding.by_level]
     constant += [names[c] for c in np.flatnonzero(lost & flat)]
     collinear = [names[c] for c in np.flatnonzero(lost & ~flat)]
     note = "Left out, since the terms that would be in with it already hold it: {}."

@@ -7,10 +7,11 @@ import numpy as np
 
 from bayesift.arrays import Floats
 from bayesift.design.adjustment import Adjustment
-from bayesift.design.cross_products import CrossProducts, QRCrossProducts
+from bayesift.design.cross_products import CrossProducts, QRCrossProducts, cross_products
 from bayesift.design.encoding import Encoding
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import TermLayout
+from bayesift.design.levels.effects import LevelEffects, Pilot
 from bayesift.design.outcome import Outcome
 from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.rows import Rows, RowStream
@@ -31,7 +32,11 @@ class ModelData:
     products: CrossProducts | None
     standardised: bool = False  # from correlations alone, so nothing can be predicted
     adjustment: Adjustment | None = None  # for robust errors
-    rows: Rows | None = None  # never stored
+    absorbed: int = 0  # the columns that absorbed factors would add to the base
+    levels: LevelEffects | None = None  # if the rows and their sums are whitened
+    rows: Rows | None = None  # never stored, and nor is any of the next
+    original: "ModelData | None" = None  # before whitening
+    pilot: Pilot | None = None  # if that rests on variances that were learned
     checksum: Floats | None = None  # of a large X, which is the caller's own array and may change
     real_rows: Rows | None = None  # if `rows` are stand-ins
     stream: RowStream | None = None  # in place of `rows`, until the errors have been chosen
@@ -41,7 +46,7 @@ class ModelData:
         if self.products is None:
             raise BayesiftError(_NEEDS_ROWS)
         design = CentredDesign(self.products, self.encoding.intercept)
-        return PartialledDesign(design, self.layout.base)
+        return PartialledDesign(design, self.layout.base, self.absorbed)
 
     @property
     def errors(self) -> str:
@@ -55,6 +60,15 @@ class ModelData:
             rows = self.adjustment.rows
             return replace(self, adjustment=None, rows=rows, real_rows=self.rows, checksum=None)
         return replace(self, adjustment=None, products=self.adjustment.products)
+
+    @property
+    def observed(self) -> "ModelData":
+        """With the rows as they were in the table."""
+        return self.original or self
+
+    def with_rows(self, rows: Rows) -> "ModelData":
+        products = products_of(rows, self.outcome.weight_type)
+        return replace(self, rows=rows, products=products, checksum=None)
 
     def require_rows(self) -> Rows:
         """The rows, if they are still here and still as they were fitted."""
@@ -76,12 +90,18 @@ class ModelData:
     def without_rows(self) -> "ModelData":
         products = self.products if isinstance(self.products, QRCrossProducts) else None
         adjustment = None if self.adjustment is None else self.adjustment.without_rows()
-        return replace(self, products=products, adjustment=adjustment, rows=None, checksum=None)
+        bare = replace(self, rows=None, original=None, pilot=None, checksum=None)
+        return replace(bare, products=products, adjustment=adjustment)
 
     def base_alone(self) -> "ModelData":
         none, edges = self.layout.columns[:0], self.layout.edges[:1]
         bare = replace(self.layout, names=(), edges=edges, columns=none, parents={}, stage=none)
         return replace(self, layout=bare)
+
+
+def products_of(rows: Rows, weight_type: str) -> CrossProducts:
+    products = cross_products(*rows.regression)
+    return products.counted_as(products.weight) if weight_type == "frequency" else products
 
 
 def _checksum(X: Matrix) -> Floats:

@@ -7,6 +7,7 @@ from itertools import product
 from math import prod
 from types import MappingProxyType
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,13 @@ from bayesift.design.formula.bases import State
 from bayesift.design.formula.interpreter import Interpreter
 from bayesift.design.formula.tree import Expression, Node
 from bayesift.design.source import Matrix, Source, dense, is_sparse, refuse
-from bayesift.errors import BayesiftError, listing
+from bayesift.errors import BayesiftError, listing, warn
 from bayesift.io import level_key
 from bayesift.io.limits import check_fits
 
 NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
+BY_LEVEL = ("absorbed", "shrunk", "random")
+"""The codings that give no columns: with a flat prior, with a scale of its own, and `(1 | g)`."""
 
 
 class Variable(NamedTuple):
@@ -30,7 +33,7 @@ class Variable(NamedTuple):
     expression: Expression
     levels: tuple[str, ...] | None = None  # of a factor; None for numbers
     width: int = 1  # of numbers: a spline has several columns
-    coding: str = "treatment"  # of a factor; or "centred", "sum", or "full" for all levels
+    coding: str = "treatment"  # of a factor; or "centred", "sum", "full", or one `BY_LEVEL`
     centre: tuple[float, ...] | None = None  # taken off numbers
     plain: bool = False  # a column that holds numbers as they stand
 
@@ -49,6 +52,8 @@ class Variable(NamedTuple):
         name = self.expression.name
         if self.levels is None:
             return [name] if self.width == 1 else [f"{name}[{i + 1}]" for i in range(self.width)]
+        if self.coding in BY_LEVEL:
+            return []
         coded = {"full": self.levels, "sum": self.levels[:-1]}.get(self.coding, self.levels[1:])
         return [f"{name}[{level}]" for level in coded]
 
@@ -57,6 +62,10 @@ class Term(NamedTuple):
     name: str
     variables: tuple[Variable, ...]  # none if the term's column is empty
     plain: bool = False  # a column of numbers, used as it stands
+
+    @property
+    def is_by_level(self) -> bool:
+        return len(self.variables) == 1 and self.variables[0].coding in BY_LEVEL
 
     @property
     def width(self) -> int:
@@ -147,13 +156,19 @@ class Encoding:
     def coefficients(self) -> list[str]:
         return ["Intercept"] * self.intercept + self.labels
 
+    @cached_property
+    def by_level(self) -> dict[str, Variable]:
+        """The factors that have no columns, by their terms' names."""
+        return {t.name: t.variables[0] for t in self.terms if not t.plain and t.is_by_level}
+
     def span(self, t: int) -> slice:
         return slice(self.edges[t], self.edges[t + 1])
 
     def terms_without(self, coefficients: Ints) -> frozenset[str]:
         """The terms that have none of these coefficients."""
         held = np.diff(np.searchsorted(np.sort(coefficients) - self.intercept, self.edges))
-        return frozenset(self.terms[t].name for t in np.flatnonzero(held == 0))
+        names = frozenset(self.terms[t].name for t in np.flatnonzero(held == 0))
+        return names.difference(self.by_level)
 
     def columns(self, skip: Collection[str] = ()) -> list[str]:
         """The table's columns that the terms are made from."""
@@ -167,6 +182,8 @@ class Encoding:
     def matrix(self, source: Source, skip: Collection[str] = ()) -> Matrix:
         """Encode complete rows. The terms in `skip` get zeros."""
         kept = [t for t, term in enumerate(self.terms) if term.variables and term.name not in skip]
+        if self.by_level:
+            kept = [t for t in kept if not self.terms[t].is_by_level]
         plain = [t for t in kept if self.terms[t].plain]
         block = source.block([self.terms[t].name for t in plain])
         shape = len(source.frame), int(self.edges[-1])
@@ -189,6 +206,19 @@ class Encoding:
             matrix[:, self.span(t)] = columns
         return matrix
 
+    def level_matrix(self, source: Source, skip: Collection[str] = ()) -> Ints | None:
+        """See `Rows.levels`."""
+        if not self.by_level:
+            return None
+        codes = np.full((len(source.frame), len(self.by_level)), -1, order="F")
+        for j, (name, variable) in enumerate(self.by_level.items()):
+            if name not in skip:
+                value = self.evaluator(variable.expression, source)
+                codes[:, j], unseen = _codes(variable.levels or (), value)
+                if unseen and variable.coding != "random":
+                    warn(f"{name!r} holds {listing(unseen)}, predicted as a new level.")
+        return codes
+
 
 def _code(variable: Variable, value: Floats | Factor) -> Floats:
     if variable.levels is None:
@@ -199,18 +229,29 @@ def _code(variable: Variable, value: Floats | Factor) -> Floats:
 
 
 def level_codes(name: str, levels: tuple[str, ...], value: Floats | Factor) -> Ints:
-    """Each row's place among `levels`. Letter case and padding count only if they must."""
-    values = value.values if isinstance(value, Factor) else pd.Categorical(np.ravel(value))
-    values = values.remove_unused_categories()
-    places = {level_key(level): place for place, level in enumerate(levels)}
-    places = places if len(places) == len(levels) else {}
-    exact = {level: place for place, level in enumerate(levels)}
-    given = [label(level) for level in values.categories]
-    codes = [exact.get(level, places.get(level_key(level), -1)) for level in given]
-    if unseen := [level for level, code in zip(given, codes, strict=True) if code < 0]:
+    """Each row's place among `levels`."""
+    codes, unseen = _codes(levels, value)
+    if unseen:
         what = "the level" if isinstance(value, Factor) else "numbers, such as"
         raise BayesiftError(
             f"The factor {name!r} holds {what} {unseen[0]!r}, which the fit has not seen. "
             f"Its levels are {listing(levels)}."
         )
-    return np.take(np.array(codes, dtype=np.int64), values.codes)
+    return codes
+
+
+def _codes(levels: tuple[str, ...], value: Floats | Factor) -> tuple[Ints, list[str]]:
+    """Also the labels that are unseen, each of which has its own code below -1.
+
+    Letter case and padding count only if they must.
+    """
+    values = value.values if isinstance(value, Factor) else pd.Categorical(np.ravel(value))
+    values = values.remove_unused_categories()
+    given = [label(level) for level in values.categories.tolist()]
+    codes = pd.Index(levels, dtype=object).get_indexer(pd.Index(given, dtype=object))
+    if len(inexact := np.flatnonzero(codes < 0)):
+        places = {level_key(level): place for place, level in enumerate(levels)}
+        places = places if len(places) == len(levels) else {}
+        keys = (level_key(given[i]) for i in inexact)
+        codes[inexact] = [places.get(key, -2 - crc32(ascii(key).encode())) for key in keys]
+    return np.take(codes, values.codes), [given[i] for i in np.flatnonzero(codes < 0)]

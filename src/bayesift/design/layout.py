@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
@@ -49,6 +49,19 @@ class TermLayout:
         index = pd.Index(self.reported, name="term")
         candidates, always = pd.Index(self.names), pd.Index(self.always)
         return index, index.get_indexer(candidates), index.get_indexer(always)
+
+    @cached_property
+    def with_columns(self) -> Ints:
+        """The candidates that a search takes. The others are factors with a scale of their own."""
+        return np.flatnonzero(self.widths)
+
+    def searched(self) -> "TermLayout":
+        if len(kept := self.with_columns) == len(self):
+            return self
+        number = {old: new for new, old in enumerate(kept.tolist())}
+        parents = {number[t]: tuple(number[p] for p in own) for t, own in self.parents.items()}
+        names, edges = tuple(self.names[t] for t in kept), np.r_[0, self.edges[kept + 1]]
+        return replace(self, names=names, edges=edges, parents=parents, stage=self.stage[kept])
 
     def with_always(self, names: Iterable[str]) -> list[str]:
         """These terms and those that are always in, in the order given."""
@@ -129,7 +142,8 @@ def term_hierarchy(
         ) from error
 
     asked = [find_term(name, columns | group) for name in as_names(always)]
-    forced = list(dict.fromkeys(group.get(name, name) for name in asked))
+    random = [name for name, factor in encoding.by_level.items() if factor.coding == "random"]
+    forced = list(dict.fromkeys(group.get(name, name) for name in asked + random))
     named = len(forced)
     for name in forced:
         forced += [parent for parent in parents.get(name, ()) if parent not in forced]

@@ -1,5 +1,7 @@
 """Find an outcome that has no noise: a constant, or an exact function of a few columns."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayesift.arrays import Ints
@@ -19,7 +21,19 @@ def check_varies(data: ModelData) -> None:
         name = data.outcome.name
         raise Noiseless(f"The outcome {name!r} is constant, so there is nothing to explain.")
     if data.partialled.rss < EXACT_FIT * total:
-        raise _leaked(data, data.layout.base[int(data.encoding.intercept) :])
+        absorbed = [name for name in data.encoding.by_level if name in data.layout.always]
+        raise _leaked(data, data.layout.base[int(data.encoding.intercept) :], absorbed)
+
+
+def check_varies_within_levels(data: ModelData) -> None:
+    """Refuse an outcome that is one value for each level of a factor, however often repeated."""
+    rows, total = data.require_rows(), data.partialled.columns.squares[-1]
+    assert rows.levels is not None
+    y = rows.y - rows.offset - data.partialled.columns.y_centre
+    for name, codes in zip(data.encoding.by_level, rows.levels.T, strict=True):
+        means = np.bincount(codes, rows.weights * y) / np.bincount(codes, rows.weights)
+        if rows.weights @ (y - means[codes]) ** 2 < EXACT_FIT * total and len(y) > len(means):
+            raise _leaked(data, data.layout.base[:0], [name])
 
 
 def check_leaks(data: ModelData, among: Ints) -> list[str]:
@@ -37,8 +51,8 @@ def check_leaks(data: ModelData, among: Ints) -> list[str]:
     ]
 
 
-def _leaked(data: ModelData, leak: Ints) -> Noiseless:
-    names = [data.encoding.coefficients[column] for column in leak]
+def _leaked(data: ModelData, leak: Ints, factors: Sequence[str] = ()) -> Noiseless:
+    names = [*(data.encoding.coefficients[column] for column in leak), *factors]
     error = Noiseless(
         f"The outcome {data.outcome.name!r} is an exact function of {listing(names)}, which "
         "leaves no noise. Drop the columns that were computed from it or that define it."

@@ -82,7 +82,8 @@ def encode_new(
         return NewRows(Rows.of(np.empty((0, len(encoding.labels))), index[:0]), complete, index)
     _check_types(source, encoding, needed)
     roles = {r: outcome.numbers(r, usable, encoding.evaluator) for r in given if outcome.has(r)}
-    rows = Rows.of(encoding.matrix(usable, skip), index[complete], 0, **roles)
+    levels = encoding.level_matrix(usable, skip)
+    rows = Rows.of(encoding.matrix(usable, skip), index[complete], 0, levels=levels, **roles)
     refuse(rows.weights <= 0, "weights", rows.weights, rows.index, "above 0")
     return NewRows(rows, complete, index)
 

@@ -82,12 +82,13 @@ class CentredDesign:
 class PartialledDesign:
     """The columns with the base model projected out."""
 
-    def __init__(self, columns: CentredDesign, base: Ints) -> None:
-        self.columns, self.base = columns, base
+    def __init__(self, columns: CentredDesign, base: Ints, absorbed: int = 0) -> None:
+        """So many more columns of the base were `absorbed` before."""
+        self.columns, self.base, self.absorbed = columns, base, absorbed
         self.basis, self.triangle = np.linalg.qr(columns[base])
         self.y = project_out(self.basis, columns.y)
         self.rss = float(self.y @ self.y)
-        self.df = columns.n - len(base)
+        self.df = columns.n - len(base) - absorbed
         self._only_centred = columns.orthogonal_to(base)
 
     def __getitem__(self, indices: Ints) -> Floats:

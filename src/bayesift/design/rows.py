@@ -11,6 +11,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.source import Matrix, is_sparse
 
 _USUAL = {"y": np.nan, "weights": 1.0, "offset": 0.0, "trials": 1.0}
+_BY_ROW = (*_USUAL, "cluster", "time", "levels", "doubt")
 _COPIED_CELLS = 2_000_000
 Sum = TypeVar("Sum")
 
@@ -26,6 +27,8 @@ class Rows:
     gaps: int = 0  # the sum of the places of the rows that were left out
     cluster: Ints | None = None  # codes from 0, in the order of the labels
     time: Floats | None = None  # dates are days
+    levels: Ints | None = None  # (rows, factors without columns): -1 if unsaid, and lower if new
+    doubt: Floats | float = 0.0  # the variance that those levels add to η, in units of the noise
 
     @classmethod
     def of(cls, X: Matrix, index: pd.Index, gaps: int = 0, **given: Any) -> "Rows":
@@ -37,9 +40,13 @@ class Rows:
         return len(self.index)
 
     def __getitem__(self, some: slice | Ints) -> "Rows":
-        roles = (role for role in (*_USUAL, "cluster", "time") if getattr(self, role) is not None)
+        roles = (role for role in _BY_ROW if np.ndim(getattr(self, role)))
         values = {role: getattr(self, role)[some] for role in roles}
         return Rows(self.X[some], self.index[some], **values)
+
+    def times(self, factors: Floats | float) -> "Rows":
+        """With their weights multiplied."""
+        return replace(self, weights=self.weights * factors)
 
     @property
     def regression(self) -> tuple[Matrix, Floats, Floats | None]:

@@ -1,13 +1,15 @@
 """Choose how each term of a formula is coded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from bayesift.design.encoding import Term, Variable
+from bayesift.design.encoding import BY_LEVEL, Term, Variable
 from bayesift.design.formula import Expression, Factor, Formula
 from bayesift.errors import BayesiftError, NeedsRows, unknown
 
-MOST_LEVELS = 2_000
+MOST_LEVELS = 2_000  # of a factor that has columns
+LEAST_SHRUNK_LEVELS = 10
+LEAST_ABSORBED_LEVELS = 20
 MOST_STREAMED_COLUMNS = 5_000
 MOST_CROSSED_COLUMNS = 100_000
 
@@ -20,9 +22,27 @@ class Centring(NamedTuple):
     crossed_factors: bool = False
     crossed_numbers: bool = False
     every_level: bool = False  # a column for each, from which any coding can be had later
+    absorbs: bool = False  # large factors in `always`, which needs a flat prior on the base
+    shrinks: bool = False  # the other large factors
 
 
-def factor_variable(expression: Expression, factor: Factor, all_rows: bool) -> Variable:
+def coding_by_level(factor: Factor, is_always: bool, centring: Centring) -> str | None:
+    """For a term that is this factor alone. Whoever names its contrasts gets columns."""
+    if factor.sum_to_zero or factor.reference is not None:
+        return None
+    size = len(factor.values.remove_unused_categories().categories)
+    if is_always:
+        return "absorbed" if centring.absorbs and size >= LEAST_ABSORBED_LEVELS else None
+    return "shrunk" if centring.shrinks and size >= LEAST_SHRUNK_LEVELS else None
+
+
+def factor_variable(
+    expression: Expression, factor: Factor, all_rows: bool, by_level: str | None = None
+) -> Variable:
+    if by_level is not None:
+        if len(levels := tuple(factor.levels)) < 2:
+            raise BayesiftError(f"(1 | {expression.name}) needs two groups or more, but has one.")
+        return Variable(expression, levels, coding=by_level)
     if all_rows:  # Otherwise later rows may yet bring the reference level.
         factor.check(expression.name)
     if len(levels := tuple(factor.levels)) > MOST_LEVELS:
@@ -54,6 +74,9 @@ def code_terms(
             terms.append(Term(product[0].name, (alone,), True))
             continue
         name = ":".join(expression.name for expression in product)
+        if alone is not None and alone.coding in BY_LEVEL:
+            terms.append(Term(name, (alone,)))
+            continue
         if not all(expression in variables for expression in product):
             terms.append(Term(name, ()))
             continue
@@ -74,6 +97,7 @@ def code_terms(
                 variable = variable._replace(coding="centred")
             coded.append(variable)
         terms.append(Term(name, tuple(coded)))
+    terms += [Term(f"(1 | {e.name})", (variables[e],)) for e in formula.groupings]
     width = sum(term.width for term in terms if centring.every_level or len(term.variables) > 1)
     if centring.every_level and width > MOST_STREAMED_COLUMNS:
         raise NeedsRows(
@@ -88,15 +112,18 @@ def code_terms(
     return tuple(terms)
 
 
+def is_named(term: str, names: Iterable[str]) -> bool:
+    def key(text: str) -> frozenset[str]:
+        return frozenset(str(text).replace(" ", "").replace("`", "").split(":"))
+
+    return key(term) in map(key, names)
+
+
 def find_term(name: str, terms: Mapping[str, object], what: str = "term") -> str:
     """The term that `name` means, whatever its spaces, backticks and order of factors."""
     if name in terms:
         return name
-
-    def key(text: str) -> frozenset[str]:
-        return frozenset(str(text).replace(" ", "").replace("`", "").split(":"))
-
-    matches = [term for term in terms if key(term) == key(name)]
+    matches = [term for term in terms if is_named(term, [name])]
     if len(matches) != 1:
         raise unknown(name, terms, what)
     return matches[0]

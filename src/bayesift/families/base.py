@@ -12,6 +12,7 @@ from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError, listing
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.hyperparameter import Estimate
+from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.sandwich import Sandwich
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.noise import NoiseVariance
@@ -70,6 +71,18 @@ class Family(ABC):
         """Gives robust errors, and says whether the residuals call for them."""
         raise BayesiftError(
             f"The {self.name} family cannot take errors='robust' or sampling weights."
+        )
+
+    def check_rows(self, data: ModelData) -> None:
+        """Refuse an outcome that leaves nothing to explain."""
+        return
+
+    def level_likelihood(
+        self, data: ModelData, rows: Rows, columns: Ints, reference: Ints
+    ) -> LevelLikelihood:
+        """For models of these columns, among which the `reference` model is a likely one."""
+        raise BayesiftError(
+            f"The {self.name} family cannot take (1 | g) or factors of many levels."
         )
 
     def checks_variance(self, data: ModelData) -> bool:

@@ -6,13 +6,14 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
-from bayesift.design.leaks import check_leaks, check_varies
+from bayesift.design.leaks import check_leaks, check_varies, check_varies_within_levels
 from bayesift.design.rows import Rows
 from bayesift.families.base import Family
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.conjugate import ConjugateMarginal
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.gaussian_sandwich import GaussianSandwich
+from bayesift.marginal.levels.likelihood import GaussianLevels, LevelLikelihood
 from bayesift.marginal.normal import NormalMarginal
 from bayesift.marginal.sandwich import Sandwich
 from bayesift.marginal.shifted import ShiftedGPriorMarginal
@@ -40,7 +41,7 @@ class Gaussian(Family):
             check_varies(data)
         if data.adjustment is not None:
             prior.check_takes_robust_errors()
-        observed, data = data.partialled.columns, data.adjusted()
+        observed, data = data.observed.partialled.columns, data.adjusted()
         match prior:
             case Normal():
                 return NormalMarginal(data.encoding, data.layout, data.partialled, prior, observed)
@@ -57,6 +58,15 @@ class Gaussian(Family):
 
     def checks_variance(self, data: ModelData) -> bool:
         return True
+
+    def check_rows(self, data: ModelData) -> None:
+        check_varies(data)
+        check_varies_within_levels(data)
+
+    def level_likelihood(
+        self, data: ModelData, rows: Rows, columns: Ints, reference: Ints
+    ) -> LevelLikelihood:
+        return GaussianLevels(data, rows, columns)
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         return [] if prior.has_proper_noise else check_leaks(data, columns)
@@ -86,7 +96,7 @@ class GaussianPredictive(Predictive):
         return np.column_stack([eta.mean, np.sqrt(eta.variance), eta.quantiles])
 
     def log_score(self, rows: Rows) -> Floats:
-        noise, residuals = 1 / rows.weights, rows.y - rows.offset
+        noise, residuals = 1 / rows.weights + rows.doubt, rows.y - rows.offset
         return self.eta.posterior.linear(rows.X, noise, density_at=residuals).log_density
 
     def mean_given(self, eta: Floats, rows: Rows) -> Floats:

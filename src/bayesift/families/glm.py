@@ -17,6 +17,8 @@ from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import RowDistribution
 from bayesift.marginal.glm.sandwich import GLMSandwich
+from bayesift.marginal.levels.laplace import LaplaceLevels
+from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.sandwich import Sandwich
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import Predictive
@@ -82,13 +84,18 @@ class GLM(RowDistribution, Family):
         self.check_rows(data)
         return GLMSandwich(data, self, {})
 
+    def level_likelihood(
+        self, data: ModelData, rows: Rows, columns: Ints, reference: Ints
+    ) -> LevelLikelihood:
+        return LaplaceLevels(data, rows, columns, reference, self)
+
     def checks_variance(self, data: ModelData) -> bool:
         return self.overdispersion_remedy(data.require_rows().trials) is not None
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         rows = data.require_rows()
         edge = self.edge(rows.y, rows.trials)
-        return separation_notes(data, np.r_[data.layout.base, columns], edge)
+        return separation_notes(data.observed, np.r_[data.layout.base, columns], edge)
 
     def predictive(self, posterior: Mixture) -> Predictive:
         return GLMPredictive(posterior, self)

@@ -79,7 +79,8 @@ class GLMPredictive(Predictive):
         if (narrow := information * rules.summary.variance[some] > 1).any():
             own, mixture = rows[some[narrow]], rules.eta.thinned[COMPONENTS]
             grid = peak[narrow] + _AROUND_PEAK[:, None] / np.sqrt(information[narrow])
-            logs = [mixture.linear(own.X, density_at=at - own.offset).log_density for at in grid]
+            places = grid - own.offset
+            logs = [mixture.linear(own.X, own.doubt, density_at=at).log_density for at in places]
             joint = family.log_density(own.y, grid, own.trials) + logs
             scores[some[narrow]] = logsumexp(joint, axis=0) + np.log(grid[1] - grid[0])
         return scores

@@ -7,17 +7,20 @@ from functools import reduce
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
+from bayesift.design.rows import Rows
 from bayesift.errors import check_number
 from bayesift.families.counts import beta_cdf, logistic_constant
 from bayesift.families.glm import GLM
+from bayesift.families.poisson import Poisson
 from bayesift.kernels.derivatives import by_lanes, logistic
 from bayesift.kernels.lanes import Lanes, spread
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.glm.dispersion import Dispersion, DispersionMarginal
 from bayesift.marginal.glm.sandwich import GLMSandwich
 from bayesift.marginal.hyperparameter import Estimate
+from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.sandwich import Sandwich
 from bayesift.priors.g import ZellnerPrior, ZellnerSiow
 from bayesift.priors.normal import Normal
@@ -70,6 +73,14 @@ class NegativeBinomial(GLM):
         posterior = Dispersion(data, type(self), ZellnerSiow())
         mode = float(posterior.value(posterior.joint(first.reference.columns[None]).mode()))
         return GLMSandwich(data, type(self)(mode), {"dispersion": mode})
+
+    def level_likelihood(
+        self, data: ModelData, rows: Rows, columns: Ints, reference: Ints
+    ) -> LevelLikelihood:
+        """An open dispersion is allowed for as a Poisson's over-dispersion is."""
+        if self.dispersion is None:
+            return Poisson().level_likelihood(data, rows, columns, reference)
+        return super().level_likelihood(data, rows, columns, reference)
 
     def averaged_over(self, estimates: Mapping[str, Estimate]) -> "NegativeBinomial":
         if self.dispersion is not None:

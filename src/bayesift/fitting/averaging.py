@@ -58,7 +58,9 @@ class LazyAverages:
     def top_scores(self, n: int) -> Floats:
         """The log Bayes factors, r2 and log priors of the best models, of shape (3, models)."""
         # The search's own ranking can be slightly off, so score a few more.
-        models = self.result.sample[self.result.top[: n + 20]]
+        return self.scores(self.result.sample[self.result.top[: n + 20]])
+
+    def scores(self, models: Models) -> Floats:
         scores = self.marginal.score(models)
         r2 = scores.r2 if self.observed is self.marginal else self.observed.score(models).r2
         return np.array([scores.log_bayes_factor, r2, self.space.log_priors(models)])

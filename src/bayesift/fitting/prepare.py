@@ -7,10 +7,11 @@ import numpy as np
 
 from bayesift.design.build import build
 from bayesift.design.collinearity import prune
-from bayesift.design.cross_products import CrossProducts, cross_products
-from bayesift.design.data import ModelData
+from bayesift.design.cross_products import CrossProducts
+from bayesift.design.data import ModelData, products_of
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import term_hierarchy
+from bayesift.design.levels.whitening import without_absorbed
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring
@@ -44,7 +45,7 @@ def prepare(
         rows, standardised = None, spec.data.standardised
     else:
         grouped = [name for names in (groups or {}).values() for name in as_names(names)]
-        design = build(spec, centring, always + grouped)
+        design = build(spec, centring, always, grouped)
         encoding, outcome, notes = design.encoding, design.outcome, list(design.notes)
         rows, standardised = design.rows.copied_if_small(), False
         if family is None:
@@ -53,13 +54,16 @@ def prepare(
         family.check_response(outcome, rows)
         rows, weight_type = settle_weights(rows, spec.weight_type, family.default_weight_type)
         outcome = replace(outcome, weight_type=weight_type)
-        products = cross_products(*rows.regression)
-        if weight_type == "frequency":
-            products = products.counted_as(products.weight)
+        products = products_of(rows, weight_type)
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
     hierarchy = term_hierarchy(encoding, always, groups, heredity)
-    layout, pruned = prune(hierarchy, encoding, CentredDesign(products, encoding.intercept))
+    within, absorbed = products, 0
+    if rows is not None and any(f.coding == "absorbed" for f in encoding.by_level.values()):
+        demeaned, absorbed = without_absorbed(rows, encoding)
+        within = products_of(demeaned, outcome.weight_type)
+    columns = CentredDesign(within, encoding.intercept)
+    layout, pruned = prune(hierarchy, encoding, columns, absorbed)
     variables = (variable for term in encoding.terms for variable in term.variables)
     if any(variable.coding == "centred" or variable.centre for variable in variables):
         notes.append(_CENTRED)
@@ -74,6 +78,7 @@ def prepare(
         fingerprint,
         products,
         standardised,
+        absorbed=absorbed,
         rows=rows,
         stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )

@@ -9,12 +9,15 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
+from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
+from bayesift.fitting.level_inclusion import AveragesWithFactors
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.posterior.irregular import IrregularPredictive
 from bayesift.posterior.joint_inclusion import JointInclusion
+from bayesift.posterior.levels import LevelPosterior
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import Predictive
 from bayesift.priors import GPrior, ModelPrior, NormalInverseGamma, Prior, Reference
@@ -35,7 +38,8 @@ class FitRecord(ABC):
 
     @property
     @abstractmethod
-    def posterior(self) -> Mixture: ...
+    def whitened_posterior(self) -> Mixture:
+        """That of the rows which were fitted."""
 
     @property
     @abstractmethod
@@ -45,6 +49,21 @@ class FitRecord(ABC):
     @abstractmethod
     def columns(self) -> Ints:
         """The coefficients that some model holds."""
+
+    @cached_property
+    def posterior(self) -> Mixture:
+        levels = self.data.levels
+        return self.whitened_posterior.widened(0 if levels is None else levels.intercept_variance)
+
+    @cached_property
+    def levels(self) -> LevelPosterior:
+        assert self.data.levels is not None
+        return LevelPosterior(self.data.levels, self.posterior, self.data.encoding.intercept)
+
+    def centred(self, rows: Rows) -> Rows:
+        """As a `Predictive` takes them."""
+        centred = self.posterior.centred(rows, self.data.encoding.intercept)
+        return centred if rows.levels is None else self.levels.added_to(centred)
 
     @cached_property
     def fitted_family(self) -> Family:
@@ -91,7 +110,7 @@ class RegressionRecord(FitRecord):
     log_marginals: LogMarginals | None  # None under an improper prior
 
     @property
-    def posterior(self) -> Mixture:
+    def whitened_posterior(self) -> Mixture:
         return self.mixture
 
     @property
@@ -136,12 +155,12 @@ class SelectionRecord(FitRecord):
     options: SearchOptions
     space: ModelSpace
     result: SearchResult
-    averages: Averages | LazyAverages
+    averages: Averages | LazyAverages | AveragesWithFactors
     call: str = ""  # the Python that makes this fit from a table called `table`
     score_offset: float = 0.0  # the marginal likelihood's, which `result` and `averages` lack too
 
     @property
-    def posterior(self) -> Mixture:
+    def whitened_posterior(self) -> Mixture:
         return self.averages.mixture
 
     @property

@@ -8,8 +8,10 @@ from bayesift.design.data import ModelData
 from bayesift.design.partialling import COLLINEAR
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.families import Family
-from bayesift.fitting.records import LogMarginals, RegressionRecord
-from bayesift.fitting.robust import unadjusted
+from bayesift.fitting.level_inclusion import corrected_r2, corrections
+from bayesift.fitting.levels import with_levels
+from bayesift.fitting.records import LogMarginals, RegressionRecord, SelectionRecord
+from bayesift.fitting.robust import choose_errors, unadjusted
 from bayesift.marginal.base import as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
@@ -28,13 +30,18 @@ def fit_regression(
     if scores.log_bayes_factor[0] == -np.inf:
         raise _cannot_fit(data, columns, marginal.most_columns)
     base = marginal.log_base_marginal()
-    log_marginals = LogMarginals(
-        base + float(scores.log_bayes_factor[0]), base - marginal.score_offset
-    )
+    base += 0 if data.levels is None else data.levels.log_factor
     observed = unadjusted(marginal, data, family)
     estimates = observed.estimates(model, np.ones(1))
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     r2 = scores.r2 if observed is marginal else observed.score(model).r2
+    log_bayes_factor = float(scores.log_bayes_factor[0])
+    if data.pilot is not None:
+        own = np.flatnonzero(np.isin(data.layout.with_columns, terms))
+        (gain, unexplained), base_gain = corrections(data, family, prior, as_models([own]))
+        base, log_bayes_factor = base + base_gain, log_bayes_factor + float(gain[0, 0])
+        r2 = corrected_r2(r2, unexplained[0])
+    log_marginals = LogMarginals(base + log_bayes_factor, base - marginal.score_offset)
     g = None
     if isinstance(prior, SingleG) and len(columns):
         g = float(np.squeeze(prior.value(marginal.dimensions, len(columns), scores.fit)))
@@ -52,6 +59,15 @@ def fit_regression(
         None if isinstance(prior, Reference) else log_marginals,
     )
     return record, list(marginal.warnings)
+
+
+def one_model(selection: SelectionRecord, terms: Ints) -> RegressionRecord:
+    """It shares the selection's errors, unless the variances of its levels must be learned anew."""
+    data, family, prior = selection.data, selection.family, selection.prior
+    if data.levels is not None and data.levels.is_learned:
+        errors, data = data.errors, with_levels(data.observed, family, prior, terms)
+        data = choose_errors(data, family, prior, errors, prior.adapts).applied_to(data)
+    return fit_regression(data, family, prior, terms)[0]
 
 
 def _cannot_fit(data: ModelData, columns: Ints, most_columns: int) -> BayesiftError:

@@ -1,12 +1,16 @@
 """From data and priors to the posterior over models."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesift.design.collinearity import collinearity_notes, untested_notes
 from bayesift.design.data import ModelData
+from bayesift.design.layout import TermLayout
 from bayesift.errors import BayesiftError
 from bayesift.families import Family
 from bayesift.fitting.averaging import LazyAverages
+from bayesift.fitting.level_inclusion import AveragesWithFactors, with_factors
 from bayesift.fitting.records import Priors, SelectionRecord
 from bayesift.fitting.robust import unadjusted
 from bayesift.marginal.base import MarginalLikelihood
@@ -21,20 +25,27 @@ def fit_selection(
     data: ModelData, family: Family, priors: Priors, options: SearchOptions, context: Context
 ) -> tuple[SelectionRecord, list[str]]:
     """Also returns the notes that are warnings."""
-    layout, threads = data.layout, context.workers.threads
-    marginal = family.marginal(data, priors.prior)
+    layout, threads = data.layout.searched(), context.workers.threads
+    searched = data if layout is data.layout else replace(data, layout=layout)
+    if data.levels is not None and data.levels.is_learned:
+        data.observed.require_rows()
+    marginal = family.marginal(searched, priors.prior)
     notes = family.check_models(data, priors.prior, layout.columns)
-    space = _model_space(marginal, priors)
-    marginal, result = search(marginal, space, options, context)
+    space = _model_space(marginal, priors, data.layout)
+    marginal, result = search(marginal, space.searched(), options, context)
     warnings = list(marginal.warnings)
     if not result.converged:
         warnings.append(result.notes[0])
     notes += collinearity_notes(data.partialled, layout.columns, data.encoding.coefficients)
-    observed = unadjusted(marginal, data, family)
+    observed = unadjusted(marginal, searched, family)
     estimates = observed.estimates(result.sample, result.weights)
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     notes += [*marginal.notes, *marginal.warnings, *result.notes]
     notes += untested_notes(layout, marginal.most_columns)
+    lazy = LazyAverages(marginal, space.searched(), result, threads, observed)
+    averages: LazyAverages | AveragesWithFactors = lazy
+    if data.pilot is not None:
+        result, averages = with_factors(data, family, space, lazy)
     record = SelectionRecord(
         data,
         family,
@@ -45,15 +56,15 @@ def fit_selection(
         options,
         space,
         result,
-        LazyAverages(marginal, space, result, threads, observed),
+        averages,
         score_offset=marginal.score_offset,
         threads=threads,
     )
     return record, warnings
 
 
-def _model_space(marginal: MarginalLikelihood, priors: Priors) -> ModelSpace:
-    layout, prior = marginal.layout, priors.prior
+def _model_space(marginal: MarginalLikelihood, priors: Priors, layout: TermLayout) -> ModelSpace:
+    prior = priors.prior
     max_size = len(layout) if priors.max_size is None else min(len(layout), priors.max_size)
     widest = np.sort(layout.widths)[::-1][:max_size].sum()
     limit = max(0, marginal.partialled.df - marginal.least_residual_df)
@@ -63,5 +74,5 @@ def _model_space(marginal: MarginalLikelihood, priors: Priors) -> ModelSpace:
             f"{type(prior).__name__} would run to a model that fits perfectly. Set a max_size well "
             "below the number of rows, or use the default prior."
         )
-    effective_n = marginal.effective_n * max(1, len(layout)) / max(1, len(layout.columns))
+    effective_n = marginal.effective_n * max(1, len(layout)) / max(1, layout.widths.clip(1).sum())
     return ModelSpace(layout, priors.model_prior, int(max_size), effective_n)

@@ -29,7 +29,8 @@ class GPriorMarginal(MarginalLikelihood):
         """`p` is the number of candidate columns, as the rules for g know it."""
         self.layout, self.partialled, self.prior = layout, partialled, prior
         self.columns = partialled.columns
-        self.dimensions = Dimensions(self.columns.n, len(layout.base), p, partialled.df)
+        n, k0 = self.columns.n, len(layout.base)
+        self.dimensions = Dimensions(n, k0, p, partialled.df, partialled.absorbed)
         self.most_columns = partialled.df - 1
         self.effective_n = partialled.df + 1
         if prior == EmpiricalBayes("global"):

@@ -104,7 +104,7 @@ class NormalMarginal(MarginalLikelihood):
 
     def log_base_marginal(self) -> float:
         volume = np.log(np.abs(np.diag(PartialledDesign(self.columns, self.flat).triangle))).sum()
-        df = self.columns.n - len(self.flat)
+        df = self.columns.n - len(self.flat) - self.partialled.absorbed
         constant = self.columns.products.log_weights - df * np.log(2 * np.pi)
         return float(self._log_base - volume + constant / 2)
 
@@ -151,7 +151,7 @@ class NormalMarginal(MarginalLikelihood):
         design, y, proper = factor[:, flat:-1, flat:-1], factor[:, flat:-1, -1:], columns[:, flat:]
         left, values, _ = np.linalg.svd(design @ inverse_of(self.slab.root(proper)))
         along = left.mT @ (y - design @ self.slab.mean[proper][:, :, None])
-        rss, df = factor[:, -1, -1] ** 2, self.columns.n - flat
+        rss, df = factor[:, -1, -1] ** 2, self.columns.n - flat - self.partialled.absorbed
         return Spectrum(values**2, along[:, :, 0] ** 2, rss, df), columns, factor
 
     @cached_property

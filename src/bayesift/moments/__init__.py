@@ -23,7 +23,7 @@ from bayesift.moments.correlations import check_precision, read_correlations
 from bayesift.moments.partial_moments import ONLY_GAUSSIAN, PartialMoments
 from bayesift.moments.recoding import recoded, with_centres
 from bayesift.moments.second_pass import Rereadable, SecondPass
-from bayesift.moments.spec import StreamingSpec
+from bayesift.moments.spec import GROUPINGS_NEED_ROWS, StreamingSpec
 from bayesift.moments.streaming import accumulate, can_be_read_again
 from bayesift.signatures import as_call
 
@@ -201,6 +201,8 @@ class Moments:
             spare = set(outcome.columns("offset")) - set(held.columns)
             columns = dict.fromkeys([*outcome.columns("y"), *held.columns, *spare])
             formula = parse(spec.formula, list(columns), spare)
+            if formula.groupings:
+                raise NeedsRows(GROUPINGS_NEED_ROWS)
             if (
                 (formula.outcome, formula.trials) != (held.outcome, None)
                 or formula.offsets not in ((), held.offsets)

@@ -30,6 +30,7 @@ from bayesift.moments.partial_moments import (
     first_distinct,
 )
 
+GROUPINGS_NEED_ROWS = "Moments cannot serve (1 | g). Fit the table itself."
 _CELLS = 2**22  # of a piece, once its factors are columns
 
 
@@ -55,6 +56,8 @@ class StreamingSpec:
         outcome = outcome_of(model, formula, first[0])
         if outcome.has("trials"):
             raise NeedsRows(ONLY_GAUSSIAN)
+        if formula.groupings:
+            raise NeedsRows(GROUPINGS_NEED_ROWS)
         columns = formula.columns + outcome.columns()
         for source in first:
             _check_columns(source, columns)

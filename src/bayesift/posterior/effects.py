@@ -23,14 +23,16 @@ def describe_effects(
     ends: Floats,
     inclusion: Floats | None = None,
     conditional: bool = False,
+    noise: Floats | float = 0,
 ) -> pd.DataFrame:
     """Summarise shift + x'w for each row of x, which runs over the mixture's `used` columns.
 
     `inclusion` is the probability that x'w is not 0, if that is known better than from the mixture.
+    `noise` is more variance, in units of the noise variance.
     """
-    slab = mixture.linear(x, cdf_at=-shift)
+    slab = mixture.linear(x, noise, cdf_at=-shift)
     inclusion = slab.mass if inclusion is None else inclusion
-    mean, variance = x @ mixture.mean[mixture.used], mixture.exact_variance(x)
+    mean, variance = x @ mixture.mean[mixture.used], mixture.exact_variance(x, noise)
     exact = ~np.isnan(variance) & (mixture.least_df > 2)
     # Local empirical Bayes shrinks a weak model's coefficients to exactly 0, though they are in.
     shrunk_away = any((block.shrinkage == 0).any() for block in mixture.blocks)
@@ -44,7 +46,7 @@ def describe_effects(
         variance = second - mean**2
     mass = share if conditional else slab.mass
     variance = np.where(exact, variance, mass * (slab.variance + (1 - mass) * slab.mean**2))
-    lower, upper = _spiked_quantiles(mixture, x, ends, share[:, None], slab.cdf[:, None]).T
+    lower, upper = _spiked_quantiles(mixture, x, noise, ends, share, slab.cdf).T
     columns = {
         "mean": mean + shift if mixture.least_df > 1 else np.where(slab.mass > 0, np.nan, shift),
         "sd": np.sqrt(np.maximum(variance, 0)),
@@ -56,14 +58,15 @@ def describe_effects(
 
 
 def _spiked_quantiles(
-    mixture: Mixture, x: Floats, wanted: Floats, share: Floats, below: Floats
+    mixture: Mixture, x: Floats, noise: Floats | float, wanted: Floats, share: Floats, below: Floats
 ) -> Floats:
     """Of x'w, which is 0 but for a `share`, of which `below` is negative."""
+    share, below = share[:, None], below[:, None]
     left, right = wanted < share * below, wanted > 1 - share * (1 - below)
     smooth = left | right | (share == 1)
     within = np.where(left, wanted, wanted - (1 - share)) / np.maximum(share, 1e-300)
     probabilities = np.where(smooth, within, 0.5).clip(1e-15, 1 - 1e-15)
-    return np.where(smooth, mixture.linear(x, probabilities=probabilities).quantiles, 0)
+    return np.where(smooth, mixture.linear(x, noise, probabilities).quantiles, 0)
 
 
 def describe_coefficients(

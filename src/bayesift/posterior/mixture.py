@@ -122,6 +122,19 @@ class Mixture:
         size = (np.abs(x) @ np.sqrt(np.abs(np.diag(second)))) ** 2
         return np.where(variance > 1e-9 * size, variance + noise * noise_variance, np.nan)
 
+    def widened(self, variance: float) -> "Mixture":
+        """With so much more variance in the intercept alone, in units of the noise."""
+        if not variance:
+            return self
+        blocks = []
+        for block in self.blocks:
+            root, theta = block.root.copy(), block.theta.copy()
+            stretch = np.sqrt(1 + variance / root[:, 0, 0] ** 2)
+            root[:, 0, 0] *= stretch
+            theta[:, 0] /= stretch
+            blocks.append(block._replace(root=root, theta=theta))
+        return replace(self, blocks=tuple(blocks), exact=None)
+
     def thinned(self, components: int) -> "Mixture":
         return self.reweighted(*thin(self.weights, components))
 

@@ -56,6 +56,7 @@ class Eta:
         self, rows: Rows, noise: Floats | float = 0, tails: Floats | None = None
     ) -> Linear:
         """From the thinned mixture, moved and stretched to the best mean and variance there are."""
+        noise = noise + rows.doubt
         rough = self.thinned[COMPONENTS].linear(rows.X, noise, tails)
         mean, variance = self.mean(rows), rough.variance
         stretch = np.ones(len(rows))

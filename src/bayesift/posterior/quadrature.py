@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.rows import Rows
@@ -66,9 +66,9 @@ class NormalRules(Rules):
         return Nodes(quantiles @ between, softmax(-(fine**2) / 2))
 
     def _hermite(self, some: Ints, components: int, budget: int) -> Nodes:
-        coarse = self.eta.thinned[components]
+        coarse, rows = self.eta.thinned[components], self.rows[some]
         z, hermite = np.polynomial.hermite_e.hermegauss(min(32, budget // len(coarse.weights)))
-        parts = coarse.linear(self.rows.X[some], components=True)
+        parts = coarse.linear(rows.X, rows.doubt, components=True)
         nodes = (parts.locations[:, :, None] + parts.scales[:, :, None] * z).reshape(len(some), -1)
         weights = np.outer(coarse.weights, hermite / hermite.sum()).ravel()
         nodes -= (nodes @ weights)[:, None]
@@ -83,6 +83,9 @@ class DrawnRules(Rules):
     def __init__(self, draws: Floats, rows: Rows) -> None:
         self.eta = rows.X @ draws.T
         self.eta += rows.offset[:, None]
+        if np.ndim(rows.doubt):
+            scores = ndtri((np.arange(len(draws)) + 0.5) / len(draws))
+            self.eta += np.outer(np.sqrt(rows.doubt), np.random.default_rng(0).permutation(scores))
 
     def usual(self, some: Ints) -> Nodes:
         count = self.eta.shape[1]
@@ -170,7 +173,8 @@ class SplitPosterior:
             eta.sort(axis=1)
             quantiles = eta[:, (tails * eta.shape[1]).astype(int)]
         else:
-            quantiles = rows.offset[:, None] + self._thinned.linear(rows.X, 0, tails).quantiles
+            quantiles = self._thinned.linear(rows.X, rows.doubt, tails).quantiles
+            quantiles += rows.offset[:, None]
         return JoinedRules(parts, quantiles)
 
     @cached_property

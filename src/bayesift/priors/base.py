@@ -22,6 +22,10 @@ class Prior:
         """Does it say how large the noise is, instead of giving σ² the prior 1/σ²?"""
         return False
 
+    @property
+    def has_flat_base(self) -> bool:
+        return True
+
     def check_takes_robust_errors(self) -> None:
         if self.has_proper_noise:
             raise BayesiftError(
@@ -35,6 +39,8 @@ class Prior:
             factors_without_intercept=selecting,
             crossed_factors=not heredity,
             crossed_numbers=not heredity,
+            absorbs=self.has_flat_base,
+            shrinks=self.adapts,
         )
 
     def unsuited_to(self, family: str) -> BayesiftError:
@@ -48,6 +54,7 @@ class Dimensions(NamedTuple):
     k0: int  # columns of the base model
     p: int  # candidate columns
     df: float  # n - k0; for a family with no noise variance to estimate, as good as infinite
+    absorbed: int = 0  # more columns of the base model, which df has lost too
 
 
 def freeze(owner: object, name: str, positive: bool = False) -> None:

@@ -174,7 +174,9 @@ class Robust(MixtureOfG):
     """The density ½ √c (1 + g)^(−3/2) for g > c − 1, where c = (n + 1) / (k + k0)."""
 
     def density(self, dimensions: Dimensions, k: int, t: Floats) -> tuple[Floats, Floats]:
-        return np.log((dimensions.n + 1) / (k + dimensions.k0)) + np.logaddexp(0, t), _hyper_g(3, t)
+        return np.log(
+            (dimensions.n + 1) / (k + dimensions.k0 + dimensions.absorbed)
+        ) + np.logaddexp(0, t), _hyper_g(3, t)
 
 
 G_RULES = {

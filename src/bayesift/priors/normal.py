@@ -44,12 +44,17 @@ class Normal(Prior):
     def has_proper_noise(self) -> bool:
         return self.noise_sd is not None
 
+    @property
+    def has_flat_base(self) -> bool:
+        return self.intercept_sd is None
+
     def centring(self, selecting: bool, heredity: bool) -> Centring:
         return Centring(
             factors=self.intercept_sd is not None,
             factors_without_intercept=True,
             crossed_factors=True,
             crossed_numbers=not heredity or (selecting and self.sd is None),
+            absorbs=self.has_flat_base,
         )
 
 
@@ -65,6 +70,8 @@ class NormalInverseGamma(Prior):
     scale: Any
     a: float
     b: float
+
+    has_flat_base = False
 
     def __post_init__(self) -> None:
         freeze(self, "mean")

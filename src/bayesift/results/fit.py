@@ -13,7 +13,7 @@ from bayesift.families import Family
 from bayesift.files import FilePath
 from bayesift.fitting.records import FitRecord
 from bayesift.posterior.effects import tails
-from bayesift.summaries.coefficients import coefficient_draws
+from bayesift.summaries.coefficients import coefficient_draws, level_table
 from bayesift.summaries.contrast import contrast
 from bayesift.summaries.prediction import in_blocks
 from bayesift.views.repr_mixin import ReprMixin
@@ -111,6 +111,13 @@ class Fit(ReprMixin):
         Rows are dicts, Series or tables of one row. They may leave out any column that cancels.
         """
         return contrast(self._record, a, b, ratio, tails(level))
+
+    def group_effects(self, factor: str, level: float = 0.95) -> pd.DataFrame:
+        """By level: the `mean`, `sd`, `lower` and `upper` of its effect, against the average level.
+
+        It serves `(1 | g)`, absorbed factors, and factors that have a scale of their own.
+        """
+        return level_table(self._record, factor, level)
 
     def save(self, path: FilePath) -> None:
         """Store the fit in one file, without the rows. `bayesift.load` reads it."""

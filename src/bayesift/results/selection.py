@@ -10,7 +10,7 @@ from bayesift.design.terms import find_term
 from bayesift.errors import check_number
 from bayesift.files import FilePath
 from bayesift.fitting.records import SelectionRecord
-from bayesift.fitting.regression import fit_regression
+from bayesift.fitting.regression import one_model
 from bayesift.priors import ModelPrior, Prior
 from bayesift.results.fit import Fit
 from bayesift.results.regression import Regression
@@ -97,7 +97,7 @@ class Selection(Fit):
         fit, layout = self._record, self._record.data.layout
         asked = {find_term(name, dict.fromkeys(layout.reported)) for name in as_names(terms)}
         own = np.flatnonzero([name in asked for name in layout.names])
-        return Regression(fit_regression(fit.data, fit.family, fit.prior, own)[0])
+        return Regression(one_model(fit, own))
 
     def credible_sets(self, level: float = 0.95, min_correlation: float = 0.7) -> pd.DataFrame:
         """Disjoint, minimal sets of correlated terms, each likely to hold one that matters."""

@@ -12,7 +12,15 @@ from bayesift.errors import BayesiftError
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.model_prior import PriorTable, log_priors
 from bayesift.marginal.base import MarginalLikelihood, Models
-from bayesift.priors.models import Candidates, ModelPrior, log_choose
+from bayesift.priors.models import (
+    Bernoulli,
+    BetaBinomial,
+    Candidates,
+    ModelPrior,
+    Tapered,
+    Uniform,
+    log_choose,
+)
 
 _NO_MASS = -1e10
 """For each step from a size with prior mass: a chain can cross such a size, but never stays."""
@@ -28,6 +36,18 @@ class ModelSpace:
 
     def __len__(self) -> int:
         return len(self.layout)
+
+    def searched(self) -> "ModelSpace":
+        """Without the factors that have no columns, and with much the same prior for the rest."""
+        if (layout := self.layout.searched()) is self.layout:
+            return self
+        probabilities, prior = self.prior.probabilities(self.candidates), self.prior
+        if probabilities is not None:
+            own = probabilities[self.layout.with_columns].tolist()
+            prior = Bernoulli(dict(zip(layout.names, own, strict=True)))
+        elif not isinstance(prior, Tapered | Uniform):  # It may not suit fewer terms.
+            prior = BetaBinomial() if prior.is_projective(self.candidates) else Tapered()
+        return ModelSpace(layout, prior, min(self.max_size, len(layout)), self.effective_n)
 
     @cached_property
     def candidates(self) -> Candidates:

@@ -15,6 +15,7 @@ from bayesift.design.encoding import Encoding, Term, Variable
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import TermLayout
 from bayesift.design.noise import Noise, SpreadEffect
+from bayesift.design.levels.effects import LevelCovariance, LevelEffects
 from bayesift.design.outcome import Outcome
 from bayesift.errors import BayesiftError, choose
 from bayesift.families import FAMILIES
@@ -99,12 +100,19 @@ _ADJUSTMENT = record(
     | {"overdispersion": _OVERDISPERSION, "products": optional(_PRODUCTS)}
     | {"discount": PLAIN, "noise": optional(_NOISE)},
 )
+_COVARIANCE = record(LevelCovariance, plain("diagonal", "values", "columns", "starts", "root"))
+_LEVELS = record(
+    LevelEffects,
+    plain("edges", "variances", "is_absorbed", "shares", "means", "slopes")
+    | {"covariance": _COVARIANCE, **plain("intercept_variance", "log_factor")},
+)
 _DATA = record(
     ModelData,
     {"encoding": _ENCODING, "outcome": _OUTCOME, "layout": _LAYOUT}
     | {"n_rows": PLAIN, "notes": _TUPLE}
     | {"fingerprint": record(Fingerprint, plain("rows", "weights", "outcome", "shape", "order"))}
-    | {"products": optional(_PRODUCTS), "standardised": PLAIN, "adjustment": optional(_ADJUSTMENT)},
+    | {"products": optional(_PRODUCTS), "standardised": PLAIN, "adjustment": optional(_ADJUSTMENT)}
+    | {"absorbed": PLAIN, "levels": optional(_LEVELS)},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))

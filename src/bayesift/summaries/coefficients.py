@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, check_count
 from bayesift.fitting.records import FitRecord
 from bayesift.io.limits import check_fits
-from bayesift.posterior.effects import describe_coefficients, exponentiated, tails
+from bayesift.posterior.effects import describe_coefficients, describe_effects, exponentiated, tails
+
+_LEVELS_AT_ONCE = 4096
 
 
 def coefficient_table(
@@ -20,6 +23,22 @@ def coefficient_table(
     )
     table.index = pd.Index(encoding.coefficients, name="coefficient")
     return exponentiated(table) if exponentiate else table
+
+
+def level_table(fit: FitRecord, name: str, level: float) -> pd.DataFrame:
+    factors = fit.data.encoding.by_level
+    places = {name: j for j, name in enumerate(factors)}
+    places |= {factor.expression.name: j for j, factor in enumerate(factors.values())}
+    terms = dict.fromkeys(term.name for term in fit.data.encoding.terms)
+    if (found := find_term(name, terms | places)) not in places:
+        raise BayesiftError(f"{found!r} has coefficients of its own, which summary gives.")
+    factor = list(factors.values())[places[found]]
+    x, shift, noise = fit.levels.linear(fit.levels.effects.of_factor(places[found]))
+    ends, parts = tails(level), []
+    for some in np.array_split(np.arange(len(x)), 1 + len(x) // _LEVELS_AT_ONCE):
+        parts.append(describe_effects(fit.posterior, x[some], shift[some], ends, noise=noise[some]))
+    table = pd.concat(parts)[["mean", "sd", "lower", "upper"]]
+    return table.set_axis(pd.Index(factor.levels or (), name=factor.expression.name))
 
 
 def check_ratios(fit: FitRecord) -> None:

@@ -36,13 +36,20 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
     pair = [encode_new(data, row, skip, given).rows for row in (a, b)]
     if not all(map(len, pair)):
         raise BayesiftError("A row of the contrast has a missing value.")
-    a, b = (posterior.centred(row, data.encoding.intercept) for row in pair)
+    a, b = map(fit.centred, pair)
+    doubt = np.zeros((2, 2)) if data.levels is None else fit.levels.covariance(*pair)
     if on_link_scale:
-        table = describe_effects(posterior, a.X - b.X, a.offset - b.offset, ends)
+        noise = max(doubt.trace() - 2 * doubt[0, 1], 0)
+        table = describe_effects(posterior, a.X - b.X, a.offset - b.offset, ends, noise=noise)
         row = (exponentiated(table) if ratio else table).drop(columns="inclusion").iloc[0]
         return row.rename(fit.family.ratio if ratio else "difference")
-    draws = posterior.draw(min(_DRAWS, 2**25 // (a.X.size + 1)), np.random.default_rng(0))
-    first, second = (fit.predictive.mean_given(r.offset + r.X @ draws.T, r)[0] for r in (a, b))
+    rng = np.random.default_rng(0)
+    draws = posterior.draw(min(_DRAWS, 2**25 // (a.X.size + 1)), rng)
+    noises = rng.multivariate_normal(np.zeros(2), doubt, len(draws)).T
+    first, second = (
+        fit.predictive.mean_given(row.offset + row.X @ draws.T + noise, row)[0]
+        for row, noise in zip((a, b), noises, strict=True)
+    )
     gaps = first - second
     values = gaps.mean(), gaps.std(), *np.quantile(gaps, ends), (gaps > 0).mean()
     return pd.Series(values, ["mean", "sd", "lower", "upper", "p_positive"], name="difference")

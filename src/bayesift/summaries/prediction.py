@@ -16,8 +16,7 @@ def in_blocks(fit: FitRecord, rows: Rows, method: Callable[[Rows], Floats]) -> F
 
     def predict(_: None, start: int) -> Floats:
         block = rows[start : start + step]
-        centred = fit.posterior.centred(block, fit.data.encoding.intercept)
-        return method(fit.predictive.with_precisions(centred, block))
+        return method(fit.predictive.with_precisions(fit.centred(block), block))
 
     if not len(rows):
         return np.empty(0)

@@ -1,7 +1,7 @@
 """A result in plain words and small tables, for the terminal, the notebook and the report."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -200,6 +200,22 @@ def _effects(fit: FitRecord, title: str, most: int) -> TextTable:
     return effects
 
 
+def _levels(fit: FitRecord, unlikely: Collection[str] = ()) -> list[TextTable]:
+    """How far apart the levels lie, for the factors that have no coefficients."""
+    rows, ratio = [], fit.family.ratio
+    for j, (name, factor) in enumerate(fit.data.encoding.by_level.items()):
+        if factor.coding == "absorbed" or name in unlikely or not fit.levels.effects.variances[j]:
+            continue
+        means, labels = fit.levels.means(j), factor.levels or ()
+        row = [name, f"{len(labels):,}"]
+        for end in means.argmin(), means.argmax():
+            row += [number(np.exp(means[end]) if ratio else means[end]), labels[end]]
+        rows.append(row)
+    title = f"{ratio.capitalize() if ratio else 'Effect'}s of the levels, against the average one"
+    header = ["term", "levels", "lowest", "", "highest", ""]
+    return [TextTable(title, header, rows, "lrrlrl")] if rows else []
+
+
 def _models(fit: SelectionRecord, most: int = 5) -> TextTable:
     rows, top = [], top_models(fit, most)
     for terms, probability, r2 in zip(top["terms"], top["probability"], top["r2"], strict=True):
@@ -209,9 +225,11 @@ def _models(fit: SelectionRecord, most: int = 5) -> TextTable:
 
 
 def of_selection(fit: SelectionRecord, most: int = MOST_ROWS) -> Summary:
+    unlikely = {fit.data.layout.names[t] for t in np.flatnonzero(fit.result.inclusion < 0.25)}
     tables = [
         _terms(fit, most),
         _effects(fit, ", averaged over all models", most),
+        *_levels(fit, unlikely),
         _models(fit),
     ]
     return Summary(
@@ -229,7 +247,7 @@ def of_regression(fit: RegressionRecord) -> Summary:
     return Summary(
         f"Regression for {subject(fit)}",
         [*lead, " ".join(facts)],
-        [_effects(fit, "", len(fit.columns))],
+        [_effects(fit, "", len(fit.columns)), *_levels(fit)],
         list(fit.notes),
     )
 

@@ -25,18 +25,21 @@ class Formula:
     offsets: tuple[Expression, ...] = ()
     named: frozenset[str] = frozenset()  # columns that were asked for, not swept in by "."
     trials: Expression | None = None  # from cbind(successes, failures)
+    groupings: tuple[Expression, ...] = ()  # the factors that have random intercepts
 
     @cached_property
     def columns(self) -> list[str]:
         """Those that the terms are made from."""
-        return list(dict.fromkeys(n for product in self.terms for e in product for n in e.columns))
+        products = [*self.terms, self.groupings]
+        return list(dict.fromkeys(n for product in products for e in product for n in e.columns))
 
     def without(self, columns: Iterable[str]) -> "Formula":
         """Without the terms that use any of these columns."""
         if not (gone := set(columns)):
             return self
         kept = [term for term in self.terms if all(gone.isdisjoint(e.columns) for e in term)]
-        return replace(self, terms=kept)
+        groupings = tuple(e for e in self.groupings if gone.isdisjoint(e.columns))
+        return replace(self, terms=kept, groupings=groupings)
 
     @classmethod
     def of_columns(cls, outcome: str | None, columns: Iterable[str]) -> "Formula":
@@ -56,10 +59,11 @@ def parse(text: str, columns: Sequence[str], spare: Collection[str] = ()) -> For
         algebra.expand(left)  # A comparison has a message of its own.
         raise BayesiftError("A formula takes one outcome. To compute it, write I(a + b) ~ ...")
     outcome = algebra.variable(left)
-    used = {*spare, *outcome.columns}
+    right, groupings = _split_groupings(right, algebra)
+    used = {*spare, *outcome.columns, *(name for e in groupings for name in e.columns)}
     algebra.rest = [name for name in columns if name not in used]
     terms = algebra.expand(right).values()
-    if any(outcome in product for product in terms):
+    if any(outcome in product for product in terms) or outcome.name in (e.name for e in groupings):
         raise BayesiftError(f"The outcome {outcome.name!r} stands on both sides of the formula.")
     offsets = [product for product in terms if any(_arguments(e, "offset") for e in product)]
     if any(len(product) > 1 for product in offsets):
@@ -72,6 +76,7 @@ def parse(text: str, columns: Sequence[str], spare: Collection[str] = ()) -> For
         tuple(e._replace(tree=Node("call", "I", _arguments(e, "offset"))) for (e,) in offsets),
         frozenset(name for e in algebra.variables.values() for name in e.columns),
         trials,
+        groupings,
     )
 
 
@@ -80,6 +85,35 @@ def parse_variable(text: str, columns: Sequence[str]) -> Expression:
     if "(" in text and not matching_columns(text, columns):
         return _Algebra(columns).variable(parse_tree(text, columns))
     return Expression.column(find_column(text, columns))
+
+
+def _split_groupings(node: Node, algebra: "_Algebra") -> tuple[Node, tuple[Expression, ...]]:
+    """The sum without its summands of the form (1 | g), and the factors of those."""
+    is_sum = node.kind == "operation" and node.children[-1][0] in ("+", "-")
+    others = []
+    products: list[Product] = []
+    for operator, summand in node.children if is_sum else [("", node)]:
+        match summand:
+            case Node("operation", _, (("", Node("number", "1.0")), ("|", group))) if (
+                operator != "-"
+            ):
+                if not (own := algebra.expand(group).values()):
+                    raise BayesiftError(f"({summand.text}) names no group.")
+                products += own
+            case _:
+                others.append((operator, summand))
+    if not products:
+        return node, ()
+    rest = Node("operation", "", (("", Node("number", "1")), *((o or "+", s) for o, s in others)))
+    return rest, tuple(map(_grouping, _ordered(products).values()))
+
+
+def _grouping(product: Product) -> Expression:
+    """Whatever the columns hold, their values are labels."""
+    parts = tuple(("", e.tree or Node("column", e.columns[0])) for e in product)
+    tree = Node("call", "interaction" if len(parts) > 1 else "factor", parts)
+    columns = tuple(dict.fromkeys(name for e in product for name in e.columns))
+    return Expression(":".join(e.name for e in product), columns, tree)
 
 
 def _arguments(expression: Expression, function: str) -> tuple[tuple[str, Node], ...]:
@@ -123,7 +157,10 @@ class _Algebra:
                 right = self.expand(operand, adding == (operator != "-"))
                 terms = _combine(terms, operator, right)
             elif operator in ("|", "||"):
-                raise BayesiftError("There are no random effects. Make the group a factor.")
+                raise BayesiftError(
+                    "The only random effects are intercepts, each added in brackets: y ~ x + "
+                    "(1 | g). For fixed effects, add the factor and name it in always."
+                )
             else:
                 raise BayesiftError("Put comparisons and arithmetic inside I(), as in I(x > 0).")
         return terms

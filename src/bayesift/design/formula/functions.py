@@ -84,6 +84,19 @@ def _factor(x: Any, levels: Any = None, labels: Any = None) -> Factor:
     return Factor(factor.values.rename_categories(lambda level: names[label(level)]))
 
 
+def _interaction(*groups: Any) -> Factor:
+    """One level for each combination that occurs."""
+    parts = [_coded(group).values for group in groups]
+    first, codes = np.zeros(1, dtype=np.int64), np.zeros(len(parts[0]), dtype=np.int64)
+    for part in parts:
+        joined = codes * len(part.categories) + part.codes
+        _, first, codes = np.unique(joined, return_index=True, return_inverse=True)
+    names = pd.Index(map(":".join, zip(*(labels(Factor(p[first])) for p in parts), strict=True)))
+    if not names.is_unique:
+        raise BayesiftError(f"two combinations are both called {names[names.duplicated()][0]!r}")
+    return Factor(pd.Categorical.from_codes(codes, names))
+
+
 def _treatment(n: Any = None, base: Any = None) -> Contrasts:
     """A number is a place, as in R. Text is a level."""
     if base is None and isinstance(n, str):
@@ -185,6 +198,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "contr.treatment": _treatment,
     "factor": _factor,
     "ifelse": _either,
+    "interaction": _interaction,
     "list": lambda *values: list(values),
     "log": lambda x, base=np.e: np.log(_numeric(x)) / np.log(base),
     "pmax": lambda *values: reduce(np.maximum, values),

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from bayesift.arrays import Floats
 from bayesift.design.adjustment import Overdispersion
-from bayesift.marginal.glm.likelihood import RowDistribution
+from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 
 _ONSET = 2.33, 3.5  # the z at which robust errors begin, and at which they are in full
 
@@ -30,6 +30,19 @@ class Residuals:
     size: Floats  # the information, less the one trial that cannot be over-dispersed
     leverage: Floats
     weights: Floats  # frequency or sampling
+
+    @classmethod
+    def of(
+        cls, likelihood: Likelihood, eta: Floats, leverage: Floats, weights: Floats
+    ) -> "Residuals":
+        family, rows, mean = likelihood.family, likelihood.rows, likelihood.mean(eta)
+        precision = rows.weights / weights
+        variance = family.variance(mean, rows.trials) / precision
+        slope, bend = variance_curve(family, mean, rows.trials)
+        size = likelihood.information(eta) / rows.weights * (1 + bend)
+        return cls(
+            rows.y - mean, variance, slope / precision, bend / precision, size, leverage, weights
+        )
 
     @property
     def strength(self) -> float:

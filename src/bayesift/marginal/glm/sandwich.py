@@ -139,20 +139,8 @@ class GLMSandwich(Sandwich):
         return BaseFit(self.likelihood, self.data.layout.base)
 
     def _residuals(self, fit: ReferenceFit) -> Residuals:
-        rows, mean = self.rows, self.likelihood.mean(fit.eta)
         weights = self.frequencies * self.sampling_weights
-        precision = rows.weights / weights
-        slope, bend = variance_curve(self.family, mean, rows.trials)
-        size = self.likelihood.information(fit.eta) / rows.weights * (1 + bend)
-        return Residuals(
-            rows.y - mean,
-            self.family.variance(mean, rows.trials) / precision,
-            slope / precision,
-            bend / precision,
-            size,
-            self.leverage(fit),
-            weights,
-        )
+        return Residuals.of(self.likelihood, fit.eta, self.leverage(fit), weights)
 
     def _expected_weights(self, fit: ReferenceFit) -> Floats:
         """Each row's sampling weight, averaged over its outcomes by their squared residuals.

@@ -93,12 +93,12 @@ def _options(data: ModelData, settings: object) -> str:
 
 def _data(data: ModelData) -> str:
     """Digest the rows if there are any: their cross-products round differently on each machine."""
-    if (rows := data.rows) is None:
+    if (rows := data.observed.rows) is None:
         parts = list(vars(data.products).values())
     else:
         columns = (rows.X.data, rows.X.indices, rows.X.indptr) if is_sparse(rows.X) else rows.X.T
         parts = [*columns, rows.y, rows.weights, rows.offset, rows.trials]
-        parts += [part for part in (rows.cluster, rows.time) if part is not None]
+        parts += [part for part in (rows.cluster, rows.time, rows.levels) if part is not None]
     digest = hashlib.sha256()
     for part in parts:
         digest.update(b"none" if part is None else np.ascontiguousarray(part, float).data)

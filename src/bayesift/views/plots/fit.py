@@ -160,7 +160,7 @@ class FitPlots(Generic[F]):
 
     def _spreads(self) -> Floats | float:
         """The standard deviation of each coefficient's column."""
-        data = self._fit.data
+        data = self._fit.data.observed
         if data.products is None:
             return np.nan
         variances = data.products.squares[:-1] / data.products.weight / (1 - 1 / data.n_rows)
@@ -168,7 +168,7 @@ class FitPlots(Generic[F]):
 
     def _some_rows(self) -> Rows:
         """The fitted rows, or as many of them as a picture can show."""
-        rows = self._fit.data.require_rows()
+        rows = self._fit.data.observed.require_rows()
         if len(rows) <= _MOST_POINTS:
             return rows
         return rows[np.sort(np.random.default_rng(0).choice(len(rows), _MOST_POINTS, False))]

@@ -162,4 +162,7 @@ def _signs(marginal: MarginalLikelihood, terms: tuple[str, ...]) -> dict[str, fl
     own = np.array([layout.names.index(name) for name in terms], dtype=np.int64)
     mean = Mixture.of(marginal, as_models([own]), np.ones(1), Workers(1)).mean
     signs = (np.sign(mean[layout.columns_of(term)]) for term in own[:, None])
-    return {name: float(np.trunc(s.mean())) for name, s in zip(terms, signs, strict=True)}
+    return {
+        name: float(np.trunc(s.sum() / max(len(s), 1)))
+        for name, s in zip(terms, signs, strict=True)
+    }

@@ -1,0 +1,219 @@
+"""Learn the variances of the factors that have no columns, and whiten the rows with them.
+
+All models are then fitted to the whitened rows, by whichever search and errors suit them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.collinearity import forward_path
+from bayesift.design.data import ModelData
+from bayesift.design.levels.effects import LevelCovariance, LevelEffects, Pilot
+from bayesift.design.levels.equations import MOST_CROSSED_LEVELS
+from bayesift.design.levels.whitening import whiten
+from bayesift.design.rows import Rows
+from bayesift.design.source import dense
+from bayesift.errors import BayesiftError, listing, notes_on
+from bayesift.families import Family
+from bayesift.marginal.hyperparameter import Estimate
+from bayesift.marginal.levels.likelihood import LevelLikelihood
+from bayesift.marginal.levels.subsets import Subset, SubsetSearch
+from bayesift.marginal.levels.variance import VariancePrior, half_cauchy, inverse_gamma, scan
+from bayesift.priors import Prior
+from bayesift.priors.models import log_choose
+
+_PRIORS: dict[str, VariancePrior] = {"shrunk": inverse_gamma, "random": half_cauchy}
+_MOST_PILOT_COLUMNS = 100
+_PLAUSIBLE = 20.0  # in log units below the best pilot model
+_SHRUNK = (
+    "With many levels, so given a scale of its own that shrinks their effects: {}. See "
+    "group_effects."
+)
+_ABSORBED = "Absorbed as fixed effects: {}. See group_effects."
+
+
+def variance_priors(data: ModelData, rows: Rows) -> list[VariancePrior | None]:
+    """One more for the clusters, if they are among the rows' levels."""
+    assert rows.levels is not None
+    priors = [_PRIORS.get(factor.coding) for factor in data.encoding.by_level.values()]
+    return priors + [half_cauchy] * (rows.levels.shape[1] - len(priors))
+
+
+def with_levels(
+    data: ModelData, family: Family, prior: Prior, terms: Ints | None = None
+) -> ModelData:
+    """`terms` are the candidates of the one model that is wanted, if it is not a selection."""
+    factors = data.encoding.by_level
+    if not factors:
+        return data
+    if not prior.has_flat_base:
+        raise BayesiftError(
+            f"{listing(factors)} needs a flat prior on the intercept, which this "
+            f"{type(prior).__name__} prior lacks."
+        )
+    rows, pilot = data.require_rows(), None
+    notes: list[str] = []
+    family.check_rows(data)
+    codings = np.array([factor.coding for factor in factors.values()])
+    if (codings == "absorbed").all():
+        columns = data.layout.columns if terms is None else data.layout.columns_of(terms)
+        reference = columns[:_MOST_PILOT_COLUMNS] if family.needs_rows else columns[:0]
+        likelihood = family.level_likelihood(data, rows, reference, reference)
+        variances = np.full(len(factors), likelihood.flat_variance)
+        tempering = likelihood.tempering(variances)
+    else:
+        pilot, notes = _pilot(data, family, terms)
+        variances, reference = pilot.variances[: len(factors)], pilot.reference
+        tempering = pilot.tempering
+    if pilot is not None or np.ndim(tempering):
+        likelihood = family.level_likelihood(data, rows.times(tempering), reference, reference)
+    names = np.array(list(factors))
+    notes += notes_on(_SHRUNK, names[(codings == "shrunk") & (variances > 0)])
+    notes += notes_on(_ABSORBED, names[codings == "absorbed"])
+    whitened = _whitened(data, likelihood, variances)
+    return replace(whitened, notes=(*data.notes, *notes), pilot=pilot, original=data.guarded())
+
+
+def _whitened(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -> ModelData:
+    rows, intercept = data.require_rows(), data.encoding.intercept
+    equations, response, skew = working = likelihood.working(variances)
+    result = whiten(equations, np.column_stack([dense(rows.X), response]), intercept)
+    offset = rows.offset + (response - result.columns[:, -1])
+    stand_in = replace(rows, X=np.asfortranarray(result.columns[:, :-1]), offset=offset)
+    stand_in, log_factor = likelihood.keeping_mode(stand_in, working)
+
+    constant, effects = result.effects[:, :1], result.effects[:, 1:]
+    effects = effects + constant * result.mean
+    design, factors = equations.design, data.encoding.by_level.values()
+    is_absorbed = np.array([factor.coding == "absorbed" for factor in factors])
+    is_absorbed = np.pad(is_absorbed, (0, len(variances) - len(is_absorbed)))
+    counts = design.indicators.T @ rows.weights
+    widening = np.log1p(result.intercept_variance * design.weights.sum())
+    levels = LevelEffects(
+        design.edges,
+        variances,
+        is_absorbed,
+        counts / rows.weights.sum(),
+        effects[:, -1] + skew,
+        np.hstack([constant, effects[:, :-1]]) if intercept else effects[:, :-1],
+        LevelCovariance.of(equations),
+        0.0 if is_absorbed.any() else result.intercept_variance,
+        log_factor + (widening - equations.log_determinant) / 2,
+    )
+    return replace(data.with_rows(stand_in), levels=levels)
+
+
+def _pilot(data: ModelData, family: Family, terms: Ints | None) -> tuple[Pilot, list[str]]:
+    layout, names = data.layout, list(data.encoding.by_level)
+    optional = np.flatnonzero([name in layout.names for name in names])
+    wanted = layout.names if terms is None else [layout.names[t] for t in terms]
+    left_out = [j for j in optional if names[j] not in wanted]
+    rows = _pilot_rows(data, len(optional) > len(left_out))
+    priors, none = variance_priors(data, rows), np.empty((1, 0), dtype=np.int64)
+    likelihood = family.level_likelihood(data, rows, none[0], none[0])
+    _check_size(likelihood.sizes, names)
+    start = np.array([0.1 * likelihood.unit if p else likelihood.flat_variance for p in priors])
+    if terms is None:
+        start = SubsetSearch(likelihood, priors, none, np.zeros(1)).settled(start).centre
+        models, log_priors = _pilot_models(data, family, likelihood, start)
+    else:
+        start[left_out] = 0
+        models, log_priors = layout.columns_of(terms)[None], np.zeros(1)
+    columns, reference = np.unique(models[models >= 0]), models[0][models[0] >= 0]
+    likelihood = family.level_likelihood(data, rows, columns, reference)
+    tempering: Floats | float = 1.0
+    for _ in range(3):
+        search = SubsetSearch(likelihood, priors, models, log_priors)
+        first = search.settled(start)
+        start, before = first.centre, tempering
+        tempering = family.level_likelihood(data, rows, reference, reference).tempering(start)
+        if np.allclose(tempering, before, rtol=0.1):
+            tempering = before
+            break
+        likelihood = family.level_likelihood(data, rows.times(tempering), columns, reference)
+
+    size = len(reference) + np.arange(len(optional) + 1)
+    by_size = -log_choose(len(layout.columns) + len(optional), size)
+    if terms is None:
+        subsets = search.around(first, optional, by_size)
+        held = [subset.holds[optional].sum() for subset in subsets]
+        weights = softmax([search.log_total(subset) for subset in subsets] + by_size[held])
+    else:  # The other is for the Bayes factor.
+        subsets, weights = [first, search.without(first, optional)], np.array([1.0, 0.0])
+    order = np.argsort(-weights, kind="stable")
+    subsets, weights = [subsets[i] for i in order], weights[order]
+    means = np.array([np.where(search.is_learned, subset.means, 0) for subset in subsets])
+    pilot = Pilot(
+        search.likelihood.rows,
+        tempering,
+        reference,
+        np.array([subset.centre for subset in subsets]),
+        np.array([s.log_widths @ softmax(s.log_evidence + log_priors) for s in subsets]),
+        np.where(search.is_learned, weights @ means, start),
+    )
+    return pilot, _spread_notes(data, search, subsets[0])
+
+
+def _pilot_rows(data: ModelData, tests_factors: bool) -> Rows:
+    """Sampling weights tell nothing of the noise, and clusters must not pass for a factor."""
+    rows = data.require_rows()
+    levels = rows.levels
+    assert levels is not None
+    if data.outcome.weight_type == "sampling":
+        rows = replace(rows, weights=np.ones(len(rows)))
+    if tests_factors and rows.cluster is not None and rows.cluster.any():
+        clusters = rows.cluster.max() + 1
+        cells = (len(np.unique(codes * clusters + rows.cluster)) for codes in levels.T)
+        sizes = levels.max(axis=0) + 1
+        if not any(n == size == clusters for n, size in zip(cells, sizes, strict=True)):
+            rows = replace(rows, levels=np.column_stack([levels, rows.cluster]))
+    return rows
+
+
+def _check_size(sizes: Ints, names: list[str]) -> None:
+    if (others := sizes.sum() - sizes.max()) > MOST_CROSSED_LEVELS:
+        clusters = " and the clusters" if len(sizes) > len(names) else ""
+        raise BayesiftError(
+            f"Apart from the largest of them, {listing(names)}{clusters} have {others:,} levels, "
+            f"and the limit is {MOST_CROSSED_LEVELS:,}. Drop one, or merge its rare levels."
+        )
+
+
+def _pilot_models(
+    data: ModelData, family: Family, likelihood: LevelLikelihood, variances: Floats
+) -> tuple[Ints, Floats]:
+    """The plausible models along a forward path, the best first, and their log priors.
+
+    The path is that of the whitened rows. Otherwise columns that vary only between the levels
+    would soak up the levels' differences.
+    """
+    layout, df, p = data.layout, data.partialled.df, len(data.layout.columns)
+    whitened = _whitened(data, likelihood, variances)
+    working = likelihood.working_design(whitened)
+    among = layout.columns[working.squares[layout.columns] > 0]
+    path = among[:0]
+    if working.rss:
+        path, _ = forward_path(working, among, min(df // 3, _MOST_PILOT_COLUMNS))
+    sizes = np.unique(np.geomspace(1, len(path) + 1, 30).round().astype(int)) - 1
+    models = np.where(np.arange(len(path)) < sizes[:, None], path, -1)
+    likelihood = family.level_likelihood(data, likelihood.rows, path, path)
+    log_evidence, misfit = likelihood.evaluate(likelihood.reduce(variances), models)
+    # Schwarz's criterion at these variances stands in for the prior on the coefficients.
+    logs = likelihood.log_fit(misfit, 0) - sizes / 2 * np.log(df) - log_choose(p, sizes)
+    kept = np.argsort(-logs, kind="stable")[: np.count_nonzero(logs > logs.max() - _PLAUSIBLE)]
+    return models[kept, : sizes[kept].max()], (logs - log_evidence)[kept]
+
+
+def _spread_notes(data: ModelData, search: SubsetSearch, best: Subset) -> list[str]:
+    notes, likelihood, sizes = [], search.likelihood, (search.models >= 0).sum(axis=1)
+    for j, factor in enumerate(data.encoding.by_level.values()):
+        if factor.coding == "random":
+            posterior = scan(likelihood, search.models, best.centre, j, half_cauchy)
+            noise = likelihood.noise_variance(posterior.misfits, sizes[:, None])
+            sds, masses = np.sqrt(posterior.variances * noise), posterior.masses(search.log_priors)
+            estimate = Estimate.of(sds.ravel(), masses.ravel())
+            notes.append(estimate.note(f"sd between the levels of {factor.expression.name!r}"))
+    return notes

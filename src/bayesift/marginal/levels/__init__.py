@@ -1,0 +1,1 @@
+"""How much the levels of each factor differ, and whether they do at all."""
