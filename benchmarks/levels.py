@@ -70,5 +70,7 @@ def comparisons():
 
 
 if __name__ == "__main__":
-    rows = ([job, f"{a:.3g}", peer, f"{b:,.3g}", f"{a / b:.2g}"] for job, a, peer, b in comparisons())
+    rows = (
+        [job, f"{a:.3g}", peer, f"{b:,.3g}", f"{a / b:.2g}"] for job, a, peer, b in comparisons()
+    )
     print_table(["Selection", "Seconds", "Against", "Seconds", "Ratio"], rows)

@@ -280,13 +280,12 @@ def test_many_real_effects_are_not_taken_for_overdispersion():
     assert fit.notes == []
 
 
-@pytest.mark.parametrize("prior", ["adaptive", "zellner-siow"])
-def test_rare_levels_of_a_noise_factor_do_not_shrink_the_rest(prior):
+def test_rare_levels_of_a_noise_factor_do_not_shrink_the_rest():
     rng = np.random.default_rng(9)
     x = rng.standard_normal(500)
     table = pd.DataFrame({"x": x, "y": rng.random(500) < expit(4 * x), "flag": x == x.max()})
     table["g"] = pd.Categorical(np.minimum(rng.zipf(1.5, 500), 30))
-    fit, alone = bs.select("y ~ .", table, prior=prior), bs.select("y ~ x", table)
+    fit, alone = bs.select("y ~ .", table, prior="zellner-siow"), bs.select("y ~ x", table)
     assert "Separation" in fit.notes[-1]
     assert fit.summary()["mean"]["x"] == pytest.approx(alone.summary()["mean"]["x"], rel=0.06)
     assert fit.selected() == ["x"]

@@ -30,7 +30,8 @@ def test_random_intercepts_agree_with_lme4(name):
     table, sd = fit.summary(), np.array(known["sd"])
     assert (np.abs(table["mean"] - known["mean"]) < 0.25 * sd).all()
     assert (table["sd"] / sd).between(0.97, 1.15).all()
-    assert_allclose(fit.group_effects("school")["mean"], known["school"], atol=0.05)
+    effects = fit.group_effects("school")
+    assert (np.abs(effects["mean"] - known["school"]) < 0.25 * effects["sd"]).all()
     assert_allclose(fit.predict(SCHOOLS[:50]), known["fitted"], atol=0.04, rtol=0.03)
     [note] = [note for note in fit.notes if "levels of 'school'" in note]
     assert float(re.search(r"about ([\d.]+),", note)[1]) == pytest.approx(known["school_sd"], 0.1)

@@ -246,7 +246,9 @@ def test_sixty_subjects_of_whom_some_have_no_events():
     table = pd.DataFrame(
         {"subject": np.repeat(np.arange(60), 4), "y": rng.poisson(rates.repeat(4))}
     )
-    fit = bs.regress("y ~ factor(subject)", table, family="poisson", errors="normal")
+    fit = bs.regress(
+        "y ~ factor(subject)", table, family="poisson", prior="reference", errors="normal"
+    )
     totals, rows = table.groupby("subject")["y"].sum().to_numpy(), table[::4]
     exact, some = stats.gamma(totals[totals > 0], scale=1 / 4), totals > 0
     truth = np.column_stack([exact.mean(), exact.std(), exact.ppf(0.025), exact.ppf(0.975)])

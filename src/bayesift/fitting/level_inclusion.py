@@ -222,7 +222,8 @@ def _for_whole_sample(
 ) -> Corrections:
     rows, extra = _representatives(data.layout.searched(), result, len(data.require_rows()))
     models = stack_models([result.sample[rows], extra])
-    known = np.concatenate(corrections(data, family, prior, models)[0])
+    both = corrections(data, family, prior, stack_models([models, as_models([[]])]))[0]
+    known, of_base = np.split(np.concatenate(both), [-1], axis=1)
     terms = np.unique(models[models >= 0])
     X = _indicators(models, terms)
     centre, level = X.mean(axis=0), known.mean(axis=1, keepdims=True)
@@ -232,6 +233,7 @@ def _for_whole_sample(
     # Nothing is known beyond the range that was seen.
     values = values.clip(known.min(axis=1, keepdims=True), known.max(axis=1, keepdims=True))
     values[:, rows] = known[:, : len(rows)]
+    values[:, result.sample[:, 0] < 0] = of_base
     return Corrections(*np.split(values, 2))
 
 

@@ -20,6 +20,7 @@ from bayesift.marginal.levels.likelihood import LevelLikelihood, Reduced, Workin
 _RIDGE = 0.1  # observations' worth, on columns of unit spread, so that separation has a mode
 _CONVERGED = 1e-4  # what a Newton step may still gain
 _MOST_STEPS = 100
+_WEAK = 4.0  # a squared z statistic, below which slopes say little about their own attenuation
 
 
 class Expansion(NamedTuple):
@@ -95,20 +96,28 @@ class LaplaceLevels(LevelLikelihood):
         return base.working_design(base.eta[None], base.n)
 
     def keeping_mode(self, stand_in: Rows, working: Working) -> tuple[Rows, float]:
-        """Whitening moves η. Its change of the information and of the mode are taken back."""
-        own, centred, weights = self.reference, self.data.partialled.columns, self.rows.weights
-        target, _, _ = self._solve(working.equations, working.response)
-        target, ridge = target[own], self.ridge[own]
-        before = centred.of_rows(stand_in.X, self.columns[own]).T / self.scale[own]
+        """Whitening leaves part of the levels' effects out of η, which weakens the slopes.
+
+        All columns are scaled to make up for that, and the offset sees to what remains.
+        """
+        own, centred = self.reference, self.data.partialled.columns
+        target = self._solve(working.equations, working.response)[0][own]
+        X, beta, _ = self._mode(stand_in, target)
+        weights = working.equations.design.weights
+        share = weights / weights.sum() * centred.intercept
+        wanted, found = (eta - share @ eta for eta in (X @ target, X @ beta))
+        ratio = (weights @ (wanted * found) + _WEAK) / (weights @ wanted**2 + _WEAK)
+        mean = share @ stand_in.X
+        stand_in = replace(stand_in, X=mean + np.clip(ratio, 0.5, 2) * (stand_in.X - mean))
+        X, beta, value = self._mode(stand_in, target)
+        best = self._log_posterior(np.r_[self.beta, self.effects], working.equations.variances)
+        return replace(stand_in, offset=stand_in.offset + X @ (beta - target)), best - value
+
+    def _mode(self, stand_in: Rows, beta: Floats) -> tuple[Floats, Floats, float]:
+        """The reference's columns in the whitened rows, its mode there, and the log posterior."""
+        own, ridge = self.reference, self.ridge[self.reference]
+        X = self.data.partialled.columns.of_rows(stand_in.X, self.columns[own]).T / self.scale[own]
         likelihood = replace(self.likelihood, rows=replace(self.rows, offset=stand_in.offset))
-        information = working.equations.design.weights
-        moved = likelihood.derivatives(before @ target)[2] + 1e-9 * weights
-        stretch = np.sqrt(information / moved).clip(0.5, 2)[:, None]
-        mean = information @ stand_in.X / information.sum() * centred.intercept
-        stand_in = replace(stand_in, X=mean + stretch * (stand_in.X - mean))
-        X = centred.of_rows(stand_in.X, self.columns[own]).T / self.scale[own]
-        offset, beta = stand_in.offset + (before - X) @ target, target
-        likelihood = replace(likelihood, rows=replace(self.rows, offset=offset))
 
         def log_posterior(beta: Floats) -> float:
             return float(likelihood.derivatives(X @ beta)[0].sum() - ridge @ beta**2 / 2)
@@ -120,8 +129,7 @@ class LaplaceLevels(LevelLikelihood):
             beta = _ascend(log_posterior, beta, step)
             if gradient @ step < _CONVERGED:
                 break
-        best = self._log_posterior(np.r_[self.beta, self.effects], working.equations.variances)
-        return replace(stand_in, offset=offset + X @ (beta - target)), best - log_posterior(beta)
+        return X, beta, log_posterior(beta)
 
     @property
     def _eta(self) -> Floats:
