@@ -14,8 +14,8 @@ from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding, Term, Variable
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import TermLayout
-from bayesift.design.noise import Noise, SpreadEffect
 from bayesift.design.levels.effects import LevelCovariance, LevelEffects
+from bayesift.design.noise import Noise, SpreadEffect
 from bayesift.design.outcome import Outcome
 from bayesift.errors import BayesiftError, choose
 from bayesift.families import FAMILIES
