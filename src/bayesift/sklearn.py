@@ -39,6 +39,7 @@ __all__ = ["BMAClassifier", "BMARegressor", "BayesianSelector"]
 _NOISE_FLOOR = 1e-8  # of the outcome's scale, for an outcome that has no noise
 _MOST_GUESSED_CLASSES = 10
 _ARRAY = {"accept_sparse": ["csc", "csr"], "dtype": [np.float64, np.float32]}
+_Dependence = dict[str, Any]  # `cluster` and `time`
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -55,16 +56,19 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
             raise AttributeError("There is one fit for each class: see selections_.")
         return self.selections_[0]
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> tuple[Any, Any, Any]:
-        """X, y and the weights, without the rows that have none."""
+    def _rows(
+        self, X: Any, y: Any, sample_weight: Any, dependence: _Dependence, **checks: Any
+    ) -> tuple[Any, Any, Any, _Dependence]:
+        """X, y, the weights, and the clusters and times if given, without weightless rows."""
         X, y = validate_data(self, X, y, ensure_min_samples=2, **_ARRAY, **checks)
+        given = {role: _by_row(v, role, len(y)) for role, v in dependence.items() if v is not None}
         if sample_weight is None:
-            return X, y, None
+            return X, y, None, given
         weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not weights.any():
             raise BayesiftError("Every sample_weight is zero, so there is nothing to fit.")
         kept = weights > 0
-        return X[kept], y[kept], weights[kept]
+        return X[kept], y[kept], weights[kept], {role: v[kept] for role, v in given.items()}
 
     def _named(self, X: Any) -> Any:
         """As a `Table`, which is taken as it is, so that every feature keeps its place."""
@@ -74,7 +78,7 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
         return Table(frame.rename(columns={"Intercept": "Intercept (feature)"}))
 
     def _fit(
-        self, X: Any, outcomes: list[Floats], weights: Any, family: Family
+        self, X: Any, outcomes: list[Floats], weights: Any, dependence: _Dependence, family: Family
     ) -> list[SelectionRecord]:
         seed = self.random_state
         if not isinstance(seed, Integral):
@@ -83,7 +87,7 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
         if self.n_jobs is not None and self.n_jobs < 0:
             threads = min(threads, Workers().count)  # In a joblib worker, its share of the cores.
         shared = {name: getattr(self, name) for name in options_of(SubsetOptions)}
-        options = SelectOptions(**shared, family=family, seed=seed, threads=threads)
+        options = SelectOptions(**shared, **dependence, family=family, seed=seed, threads=threads)
         if weights is not None and (weights % 1).any():
             options.weights = weights / weights.mean()
             options.weight_type = family.default_weight_type
@@ -105,6 +109,8 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
             return search_models(spec, options)
         except Noiseless as error:
             exact = list(error.columns)
+        options = replace(options, cluster=None, time=None)  # There are no errors to depend.
+        spec = model_spec(self._named(X), y, options, {})
         always = list(dict.fromkeys([*as_names(self.always), *exact]))
         if exact and len(np.unique(y)) <= len(always) + 1:
             # Enough features fit a few distinct rows exactly, however often each is repeated.
@@ -131,15 +137,19 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
             warn("y is constant, so no feature is used.")
         return fit
 
-    def _fit_classes(self, X: Any, y: Any, weights: Any, family: Family) -> list[SelectionRecord]:
+    def _fit_classes(
+        self, X: Any, y: Any, weights: Any, dependence: _Dependence, family: Family
+    ) -> list[SelectionRecord]:
         """The second class against the first, or with more classes each against the rest."""
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise BayesiftError(f"y has only one class, {classes.tolist()[0]!r}. Two are needed.")
-        X, codes, weights = _in_fixed_form(X, codes, weights)
+        if not dependence:
+            X, codes, weights = _in_fixed_form(X, codes, weights)
         events = [1] if len(classes) == 2 else range(len(classes))
-        fits = self._fit(X, [(codes == event).astype(float) for event in events], weights, family)
+        outcomes = [(codes == event).astype(float) for event in events]
+        fits = self._fit(X, outcomes, weights, dependence, family)
         self.classes_ = classes
         return fits
 
@@ -181,16 +191,19 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         "integers are classes (binomial takes any number of them), and other numbers are gaussian.",
     ] = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, cluster: Any = None, time: Any = None
+    ) -> Self:
+        """`cluster` and `time` have one value for each row, and mean what they do in `select`."""
         least = check_count("min_features", self.min_features, least=0)
-        X, y, weights = self._rows(X, y, sample_weight)
+        X, y, weights, given = self._rows(X, y, sample_weight, {"cluster": cluster, "time": time})
         y = pd.Series(y).infer_objects().to_numpy()
         family = as_family(self.family) or (Binomial() if _are_classes(y) else Gaussian())
         if family.models_events:
             labels = y.astype(str) if len(np.unique(y)) == 2 else y
-            fits = self._fit_classes(X, labels, weights, family)
+            fits = self._fit_classes(X, labels, weights, given, family)
         else:
-            fits = self._fit(X, [y], weights, family)
+            fits = self._fit(X, [y], weights, given, family)
         support = np.any([self._kept(fit) for fit in fits], axis=0)
         support[np.lexsort((-self.inclusion_.round(9), ~support))[:least]] = True
         self.support_: Bools = support
@@ -210,6 +223,13 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _by_row(values: Any, role: str, rows: int) -> Any:
+    """By position, as scikit-learn takes all its input."""
+    if np.shape(values) != (rows,) or pd.isna(column := pd.Series(values).array).any():
+        raise BayesiftError(f"{role} needs one value for each of the rows, and none missing.")
+    return pd.Series(column)
 
 
 def _in_fixed_form(X: Any, codes: Ints, weights: Floats | None) -> tuple[Any, Ints, Floats]:
@@ -245,9 +265,13 @@ class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         The `Selection`, for intervals, top models, plots and reports.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y, weights = self._rows(X, y, sample_weight, y_numeric=True)
-        self._fit(X, [y], weights, Gaussian())
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, cluster: Any = None, time: Any = None
+    ) -> Self:
+        """`cluster` and `time` have one value for each row, and mean what they do in `select`."""
+        given = {"cluster": cluster, "time": time}
+        X, y, weights, given = self._rows(X, y, sample_weight, given, y_numeric=True)
+        self._fit(X, [y], weights, given, Gaussian())
         [means] = self._means()
         self.intercept_, self.coef_ = float(means[0]), means[1:]
         return self
@@ -275,8 +299,9 @@ class BMAClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         The `Selection`, and a list that has one for each class if there are more than two.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._fit_classes(*self._rows(X, y, sample_weight), Binomial())
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, cluster: Any = None) -> Self:
+        """`cluster` has one label for each row, and means what it does in `select`."""
+        self._fit_classes(*self._rows(X, y, sample_weight, {"cluster": cluster}), Binomial())
         means = self._means()
         self.intercept_, self.coef_ = means[:, 0], means[:, 1:]
         return self

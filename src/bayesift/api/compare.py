@@ -47,10 +47,11 @@ def _difference(a: RegressionRecord, b: RegressionRecord) -> str | None:
         return "their weights"
     if not _same_outcome(a.data, b.data):
         return "their outcome"
-    if not _agree(_errors(a.data), _errors(b.data)):
+    mine, theirs = _errors(a.data), _errors(b.data)
+    if len(mine) != len(theirs) or not _agree(mine, theirs):
         return (
-            "their errors: robust ones rest on each fit's own full model. Take both from one "
-            "selection, with its model method"
+            "their errors: robust or dependent ones rest on each fit's own full model. Take both "
+            "from one selection, with its model method"
         )
     if len({(fit.family.is_discrete, fit.prior.has_proper_noise) for fit in (a, b)}) > 1:
         return "whether the outcome is continuous, or its noise has a proper prior"
@@ -66,7 +67,7 @@ def _agree(a: ArrayLike | None, b: ArrayLike | None) -> bool:
     return a is not None and b is not None and np.allclose(a, b, 1e-9, 1e-9)
 
 
-def _errors(data: ModelData) -> ArrayLike:
+def _errors(data: ModelData) -> Floats:
     if data.adjustment is None:
         return np.zeros(3)
     return np.append(data.adjustment.fingerprint, data.adjustment.strength)

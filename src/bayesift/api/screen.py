@@ -43,6 +43,8 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     data = with_levels(data, family, prior, data.layout.columns[:0])
     data = replace(data, layout=(layout := data.layout.searched()))
     choice = choose_errors(data, family, prior, options.errors, prior.adapts)
+    if choice.whitening is not None:
+        data = choice.whitening.data
     marginal = family.marginal(replace(data, adjustment=choice.adjustment), prior)
     warnings = [*choice.warnings, *marginal.warnings]
     for warning in warnings:

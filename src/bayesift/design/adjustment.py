@@ -31,11 +31,14 @@ class Adjustment:
     products: CrossProducts | None = None
     discount: float = 0.0  # from 0 for least squares to 1 for Student-t errors
     noise: Noise | None = None  # of new rows, if it is not the textbook's
-    rows: Rows | None = None  # never stored, and nor is the next
+    rows: Rows | None = None  # never stored, and nor are the next
     parameters: Mapping[str, float] = field(default_factory=dict)  # of the family, now held fixed
+    intercept_variance: float = 0.0  # that `rows` leave out
 
     @property
     def errors(self) -> str:
+        if not self.strength:  # They may still follow an AR(1).
+            return "normal"
         return "student-t" if self.discount else "robust"
 
     @property

@@ -121,7 +121,7 @@ def encode(
     )
     numbers["levels"] = encoding.level_matrix(usable)
     rows = Rows.of(encoding.matrix(usable), index, _sum_of_places(source, ~kept), **numbers)
-    return Design(encoding, outcome, rows, kept, counts)
+    return Design(encoding, outcome, replace(rows, source=usable), kept, counts)
 
 
 def _sum_of_places(source: Source, rows: Bools) -> int:

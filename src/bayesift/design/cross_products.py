@@ -64,9 +64,9 @@ class QRCrossProducts:
         total = float(n if weights is None else weights.sum())
         return cls(n, total, log_weights, shift[1:] + root[0, 1:] / root[0, 0], root[1:, 1:])
 
-    def counted_as(self, n: float) -> "QRCrossProducts":
-        """The same sums, taken to come from n rows without weights."""
-        return replace(self, n=round(n), log_weights=0.0)
+    def counted_as(self, n: float, log_weights: float = 0.0) -> "QRCrossProducts":
+        """The same sums, taken to come from n rows, by default without weights."""
+        return replace(self, n=round(n), log_weights=log_weights)
 
     def __add__(self, other: "QRCrossProducts") -> "QRCrossProducts":
         weight, gap = self.weight + other.weight, other.mean - self.mean
@@ -122,9 +122,9 @@ class ImplicitCrossProducts:
         self.log_weights = float(np.log(self.weights).sum())
         self.mean = self._sums(self.weights[:, None])[0] / self.weight
 
-    def counted_as(self, n: float) -> "ImplicitCrossProducts":
+    def counted_as(self, n: float, log_weights: float = 0.0) -> "ImplicitCrossProducts":
         counted = copy(self)
-        counted.n, counted.log_weights = round(n), 0.0
+        counted.n, counted.log_weights = round(n), log_weights
         return counted
 
     def _chunks(self) -> Iterator[tuple[slice, Matrix]]:

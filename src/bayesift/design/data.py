@@ -39,6 +39,7 @@ class ModelData:
     pilot: Pilot | None = None  # if that rests on variances that were learned
     checksum: Floats | None = None  # of a large X, which is the caller's own array and may change
     real_rows: Rows | None = None  # if `rows` are stand-ins
+    intercept_variance: float = 0.0  # that stand-ins leave out
     stream: RowStream | None = None  # in place of `rows`, until the errors have been chosen
 
     @cached_property
@@ -49,6 +50,12 @@ class ModelData:
         return PartialledDesign(design, self.layout.base, self.absorbed)
 
     @property
+    def is_clustered(self) -> bool:
+        """Do the rows come in two clusters or more?"""
+        rows = self.rows
+        return rows is not None and rows.cluster is not None and bool(rows.cluster.any())
+
+    @property
     def errors(self) -> str:
         return "normal" if self.adjustment is None else self.adjustment.errors
 
@@ -57,8 +64,9 @@ class ModelData:
         if self.adjustment is None:
             return self
         if self.adjustment.rows is not None:
-            rows = self.adjustment.rows
-            return replace(self, adjustment=None, rows=rows, real_rows=self.rows, checksum=None)
+            rows, variance = self.adjustment.rows, self.adjustment.intercept_variance
+            data = replace(self, adjustment=None, rows=rows, real_rows=self.rows, checksum=None)
+            return replace(data, intercept_variance=variance)
         return replace(self, adjustment=None, products=self.adjustment.products)
 
     @property
@@ -86,6 +94,12 @@ class ModelData:
         if self.rows is None or not self.rows.is_borrowed:
             return self
         return replace(self, checksum=_checksum(self.rows.X))
+
+    def without_table(self) -> "ModelData":
+        """Without what only the checks of the errors read."""
+        rows = self.rows and replace(self.rows, source=None)
+        original = self.original and self.original.without_table()
+        return replace(self, rows=rows, original=original, stream=None)
 
     def without_rows(self) -> "ModelData":
         products = self.products if isinstance(self.products, QRCrossProducts) else None

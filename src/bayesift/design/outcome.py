@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.encoding import NO_SCOPE, Evaluator, level_codes
@@ -41,9 +42,15 @@ class Outcome:
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
     ) -> Any:
         """What `Rows` holds for this role."""
-        if role == "cluster":
-            return _cluster_codes(*self.summands(role, source, evaluator, scope))
-        return self.numbers(role, source, evaluator, scope)
+        if role != "cluster":
+            return self.numbers(role, source, evaluator, scope)
+        # Labels are taken as they stand, since long identifiers would merge as floats.
+        if role in self.arrays:
+            return pd.factorize(source.arrays[role], sort=True)[0]
+        [expression] = self.sources[role]
+        if expression.tree is None and source.sparse is None:
+            return pd.factorize(source.frame[expression.name], sort=True)[0]
+        return _cluster_codes(evaluator(expression, source, scope))
 
     def numbers(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats, Ints
-from bayesift.design.source import Matrix, is_sparse
+from bayesift.design.source import Matrix, Source, is_sparse
 
 _USUAL = {"y": np.nan, "weights": 1.0, "offset": 0.0, "trials": 1.0}
 _BY_ROW = (*_USUAL, "cluster", "time", "levels", "doubt")
@@ -29,11 +29,12 @@ class Rows:
     time: Floats | None = None  # dates are days
     levels: Ints | None = None  # (rows, factors without columns): -1 if unsaid, and lower if new
     doubt: Floats | float = 0.0  # the variance that those levels add to η, in units of the noise
+    source: Source | None = None  # their table, until the residuals have been checked against it
 
     @classmethod
     def of(cls, X: Matrix, index: pd.Index, gaps: int = 0, **given: Any) -> "Rows":
         """Weights and trials are 1, and the offset is 0, unless they are given."""
-        usual = {role: np.full(len(index), value) for role, value in _USUAL.items()}
+        usual: dict[str, Any] = {role: np.full(len(index), value) for role, value in _USUAL.items()}
         return cls(X, index, gaps=gaps, **(usual | given))
 
     def __len__(self) -> int:

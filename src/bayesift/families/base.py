@@ -89,6 +89,10 @@ class Family(ABC):
         """Is the sandwich asked for a misfit, when the caller has not named the errors?"""
         return False
 
+    def working_response(self, rows: Rows, eta: Floats | None) -> tuple[Floats, Floats]:
+        """With its weights: least squares on it improves on η, or with None gives a start."""
+        return rows.y - rows.offset, rows.weights
+
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         """Refuse if some model of these columns has no proper posterior, and note near misses."""
         return []

@@ -10,6 +10,7 @@ from bayesift.design.leaks import check_leaks, check_varies, check_varies_within
 from bayesift.design.rows import Rows
 from bayesift.families.base import Family
 from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.clustered_sandwich import ClusteredGaussianSandwich
 from bayesift.marginal.conjugate import ConjugateMarginal
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.gaussian_sandwich import GaussianSandwich
@@ -54,7 +55,8 @@ class Gaussian(Family):
         raise prior.unsuited_to(self.name)
 
     def sandwich(self, data: ModelData) -> Sandwich:
-        return GaussianSandwich(data)
+        kind = ClusteredGaussianSandwich if data.is_clustered else GaussianSandwich
+        return kind(data)
 
     def checks_variance(self, data: ModelData) -> bool:
         return True

@@ -14,6 +14,7 @@ from bayesift.errors import BayesiftError
 from bayesift.families.base import Family
 from bayesift.families.glm_predictive import GLMPredictive
 from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.glm.clustered_sandwich import ClusteredGLMSandwich
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import RowDistribution
 from bayesift.marginal.glm.sandwich import GLMSandwich
@@ -82,7 +83,12 @@ class GLM(RowDistribution, Family):
 
     def sandwich(self, data: ModelData) -> Sandwich:
         self.check_rows(data)
-        return GLMSandwich(data, self, {})
+        return self.sandwich_given(data, {})
+
+    def sandwich_given(self, data: ModelData, parameters: dict[str, float]) -> Sandwich:
+        """`parameters` are those of this family that were estimated for it."""
+        kind = ClusteredGLMSandwich if data.is_clustered else GLMSandwich
+        return kind(data, self, parameters)
 
     def level_likelihood(
         self, data: ModelData, rows: Rows, columns: Ints, reference: Ints
@@ -91,6 +97,14 @@ class GLM(RowDistribution, Family):
 
     def checks_variance(self, data: ModelData) -> bool:
         return self.overdispersion_remedy(data.require_rows().trials) is not None
+
+    def working_response(self, rows: Rows, eta: Floats | None) -> tuple[Floats, Floats]:
+        y, trials = rows.y, rows.trials
+        eta = self.best_eta(y, trials, 0.25) if eta is None else eta + rows.offset
+        score = self.derivatives(y, trials, eta, self.log_dispersion)[1]
+        information = self.derivatives(self.mean(eta, trials), trials, eta, self.log_dispersion)[2]
+        information = np.maximum(information, 1e-8)
+        return eta - rows.offset + score / information, rows.weights * information
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         rows = data.require_rows()

@@ -18,7 +18,6 @@ from bayesift.kernels.derivatives import by_lanes, logistic
 from bayesift.kernels.lanes import Lanes, spread
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.glm.dispersion import Dispersion, DispersionMarginal
-from bayesift.marginal.glm.sandwich import GLMSandwich
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.sandwich import Sandwich
@@ -72,7 +71,7 @@ class NegativeBinomial(GLM):
             return first
         posterior = Dispersion(data, type(self), ZellnerSiow())
         mode = float(posterior.value(posterior.joint(first.reference.columns[None]).mode()))
-        return GLMSandwich(data, type(self)(mode), {"dispersion": mode})
+        return type(self)(mode).sandwich_given(data, {"dispersion": mode})
 
     def level_likelihood(
         self, data: ModelData, rows: Rows, columns: Ints, reference: Ints

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesift.arrays import Floats
 from bayesift.design.adjustment import Adjustment
 from bayesift.design.data import ModelData
 from bayesift.design.rows import RowStream
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
+from bayesift.fitting.dependence import Whitening, check_dependence, cluster_note
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.discount import Discount, find_discount
 from bayesift.marginal.residuals.shape import find_noise
@@ -19,6 +22,7 @@ from bayesift.priors import Prior, Reference
 ROBUST = "robust", "student-t"
 _FEW_CELLS, _MOST_CELLS = 1_000_000, 20_000_000  # of a stream that is held at once, and at all
 _UNCHECKED = "So the fit could not be checked for unequal noise or wild outcomes."
+_FAR_WEIGHT = 0.15
 _SAMPLING = (
     "The weights are taken as sampling weights: their scale does not matter, and the errors are "
     "robust."
@@ -42,6 +46,7 @@ class ErrorChoice(NamedTuple):
     discount: Discount | None = None  # if they are Student's; the sandwich then has its rows
     misfit: float = 0  # how far the noise of new rows is to be learned from the residuals
     adjustment: Adjustment | None = None  # of a stream that is too long for a sandwich to hold
+    whitening: Whitening | None = None  # under time=; the sandwich then has its rows
 
     @property
     def row_weights(self) -> Floats | None:
@@ -60,12 +65,14 @@ class ErrorChoice(NamedTuple):
             adjustment = self.sandwich.adjustment(self.strength)
             if self.discount is not None:
                 adjustment = replace(adjustment, discount=self.discount.strength)
-            if self.misfit:
+            if self.misfit and self.whitening is None:  # New rows are not whitened.
                 noise = find_noise(self.sandwich, self.discount, self.misfit)
                 adjustment = replace(adjustment, noise=noise)
             if not self.sandwich.has_full_model:
                 notes = (" ".join([*notes, _NO_FULL_MODEL]),)
-        return replace(data, notes=data.notes + notes, adjustment=adjustment, stream=None)
+        if self.whitening is not None:
+            adjustment = self.whitening.adjustment(adjustment)
+        return replace(data.without_table(), notes=data.notes + notes, adjustment=adjustment)
 
 
 def choose_errors(
@@ -73,6 +80,32 @@ def choose_errors(
 ) -> ErrorChoice:
     if data.rows is None and errors != "normal":
         return _of_stream(data, family, prior, errors, adapts)
+    check_dependence(data, family, prior, errors)
+    if data.outcome.has("time"):
+        return _choose_in_time(data, family, prior, errors, adapts)
+    return _choose(data, family, prior, errors, adapts)
+
+
+def _choose_in_time(
+    data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool
+) -> ErrorChoice:
+    """A wild outcome hides the correlation, so that is learned again without it."""
+    kept = np.ones(len(data.require_rows()), dtype=bool)
+    for _ in range(3):
+        whitening = Whitening.of(data, family, kept)
+        choice = _choose(whitening.data, family, prior, errors, adapts)
+        if choice.row_weights is None:
+            break
+        far = choice.row_weights < _FAR_WEIGHT * np.median(choice.row_weights)
+        if not (far & kept).any():
+            break
+        kept &= ~far
+    return choice._replace(notes=(whitening.note, *choice.notes), whitening=whitening)
+
+
+def _choose(
+    data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool
+) -> ErrorChoice:
     sampled = data.outcome.weight_type == "sampling"
     if sampled and errors == "normal":
         raise BayesiftError(
@@ -84,9 +117,11 @@ def choose_errors(
             f"The {family.name} family cannot take errors='student-t', which is for a continuous "
             "outcome. Use errors='robust'."
         )
-    if sampled or errors in ROBUST:
+    clustered = data.is_clustered and errors != "normal"
+    if sampled or clustered or errors in ROBUST:
         prior.check_takes_robust_errors()
-        choice = ErrorChoice(family.sandwich(data), 1, (_SAMPLING,) if sampled else ())
+        notes = [_SAMPLING] * sampled + ([cluster_note(data)] if clustered else [])
+        choice = ErrorChoice(family.sandwich(data), 1, tuple(notes))
         return _with_noise(choice, errors, adapts) if family.adds_noise else choice
     if errors == "normal" or prior.has_proper_noise or not family.checks_variance(data):
         return ErrorChoice()

@@ -69,6 +69,15 @@ class MixtureBlock(NamedTuple):
         *arrays, df, draws = zip(*moved, strict=True)
         return cls._make([*map(np.concatenate, arrays), df[0], np.concatenate(draws)])
 
+    def with_wider_intercept(self, variance: float) -> "MixtureBlock":
+        """With this variance more, in units of the noise, and the same mean."""
+        if not variance:
+            return self
+        root, theta = self.root.copy(), self.theta.copy()
+        root[:, 0, 0] = np.hypot(root[:, 0, 0], np.sqrt(variance))
+        theta[:, 0] *= self.root[:, 0, 0] / root[:, 0, 0]
+        return self._replace(root=root, theta=theta)
+
 
 class MarginalLikelihood(ABC):
     """Scores models, and gives the posterior within each."""

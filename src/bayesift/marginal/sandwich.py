@@ -6,6 +6,7 @@ that M is both the covariance and its ratio to the one that the family claims.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -153,11 +154,15 @@ class Sandwich(ABC):
         values, _ = self._spectrum
         return np.array([len(values), np.log(values).sum()])
 
+    def floor_and_scores(self) -> tuple[Floats, Floats]:
+        """Square roots of the floor and of the meat, in the reference's basis."""
+        fit = self.reference
+        return root_of(fit.basis, self.floor(fit)), fit.basis * np.sqrt(self.meat(fit))[:, None]
+
     @cached_property
     def _spectrum(self) -> tuple[Floats, Floats]:
-        fit = self.reference
-        floor = root_of(fit.basis, self.floor(fit))
-        scores = fit.basis @ inverse_of(floor) * np.sqrt(self.meat(fit))[:, None]
+        floor, scores = self.floor_and_scores()
+        scores = scores @ inverse_of(floor)
         ratios, directions = np.linalg.eigh(scores.T @ scores)
         vectors, roots, _ = np.linalg.svd(floor.T @ directions * np.sqrt(np.maximum(ratios, 1)))
         return roots**2, vectors
@@ -174,32 +179,52 @@ class Sandwich(ABC):
 
         That of a term with several columns is the average over its directions (Rao and Scott).
         """
-        fit, effects = self.reference, np.empty(len(layout))
+        fit = self.reference
         by_row = np.array([fit.information, self.meat(fit), self.floor(fit)])
+
+        def effects(X: Floats) -> Floats:
+            information, *noise = ((X * values) @ X.transpose(0, 2, 1) for values in by_row)
+            ratios = np.linalg.pinv(information, hermitian=True) @ np.array(noise)
+            return np.asarray(np.trace(ratios, axis1=2, axis2=3).max(axis=0) / X.shape[1])
+
+        return self.by_term(layout, fit, effects)
+
+    def by_term(
+        self, layout: TermLayout, fit: ReferenceFit, measure: Callable[[Floats], Floats]
+    ) -> Floats:
+        """Measure what the fit leaves of the terms, in stacks of shape (terms, width, rows)."""
+        values = []
         for width in np.unique(layout.widths):
             terms = np.flatnonzero(layout.widths == width)
             pieces = len(terms) * width * len(self.rows) // _CELLS_AT_ONCE + 1
             for some in np.array_split(terms, min(pieces, len(terms))):
                 X = self.columns.of_rows(self.rows.X, layout.columns_of(some))
                 X -= (fit.basis @ fit.coordinates(X.T)).T
-                X = X.reshape(len(some), width, -1)
-                information, *noise = ((X * values) @ X.transpose(0, 2, 1) for values in by_row)
-                ratios = np.linalg.pinv(information, hermitian=True) @ np.array(noise)
-                effects[some] = np.trace(ratios, axis1=2, axis2=3).max(axis=0) / width
-        return effects
+                values.append(measure(X.reshape(len(some), width, -1)))
+        return np.concatenate(values)[np.argsort(np.argsort(layout.widths, kind="stable"))]
+
+    def working_problem(
+        self, fit: ReferenceFit, weights: Floats
+    ) -> tuple[ImplicitCrossProducts, float]:
+        """The least squares that leads on from this fit, and the variance of its noise."""
+        noise = max(self.meat(fit).sum(), self.floor(fit).sum()) / weights.sum()
+        return ImplicitCrossProducts(self.rows.X, fit.score / weights, weights), noise
+
+    def most_steps(self, fit: ReferenceFit) -> int:
+        """That forward selection may take on one working problem."""
+        return 15
 
     def _forward_selection(self) -> ReferenceFit:
         """Columns are judged against the noise that is seen, or they would soak up its excess."""
         layout, n = self.data.layout, self.data.n_rows
         fit, penalty = self.fit(layout.base), 2 * np.log(len(layout.columns)) + 4
         most = len(layout.base) + min(self.most_columns, (n - len(layout.base)) / 3, 150)
-        while (steps := int(min(most - len(fit.columns), 15))) > 0:
+        while (steps := int(min(most - len(fit.columns), self.most_steps(fit)))) > 0:
             share = self.rows.weights / self.rows.weights.sum()
             weights = fit.information + 1e-6 * fit.information.sum() * share
-            products = ImplicitCrossProducts(self.rows.X, fit.score / weights, weights)
+            products, noise = self.working_problem(fit, weights)
             working = PartialledDesign(CentredDesign(products, self.columns.intercept), fit.columns)
             among = layout.columns[working.squares[layout.columns] > 0]
-            noise = max(self.meat(fit).sum(), self.floor(fit).sum()) / weights.sum()
             if not working.rss:
                 break
             path, left = forward_path(working, among, steps)

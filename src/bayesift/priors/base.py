@@ -30,7 +30,8 @@ class Prior:
         if self.has_proper_noise:
             raise BayesiftError(
                 f"This {type(self).__name__} prior states the size of the noise, so it cannot take "
-                "errors='robust' or 'student-t', or sampling weights. Those learn it from the rows."
+                "errors='robust' or 'student-t', or sampling weights, cluster= or time=. Those "
+                "learn it from the rows."
             )
 
     def centring(self, selecting: bool, heredity: bool) -> Centring:

@@ -73,6 +73,7 @@ class LaplaceMarginal(MarginalLikelihood):
         self.slab, self.columns = _slab_and_columns(data, prior)
         self.likelihood = Likelihood(family, rows, self.columns)
         self.real = Likelihood(family, data.real_rows, self.columns) if data.real_rows else None
+        self.intercept_variance = data.intercept_variance
         self.base = base = BaseFit(self.likelihood, layout.base)
         self.pilot: Ints = like.pilot if like else pilot_model(base, layout)
         self.fitter: Fitter = self._fitter(like)
@@ -128,7 +129,7 @@ class LaplaceMarginal(MarginalLikelihood):
         real = self.real if is_free else None
         return posterior_block(
             self.fitter, self._for_draws, self.base, real, columns, weights, g, atoms, tolerance
-        )
+        ).with_wider_intercept(self.intercept_variance)
 
     def shrinkage(self, columns: Ints) -> float | None:
         if self.slab is not None or isinstance(self.prior, Criterion):

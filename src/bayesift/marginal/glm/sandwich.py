@@ -72,7 +72,11 @@ class GLMSandwich(Sandwich):
     def floor(self, fit: ReferenceFit) -> Floats:
         residuals = self._residuals(fit)
         ratio = residuals.overdispersion().ratio(residuals.size)
-        return np.asarray(fit.information * self._expected_weights(fit) * ratio)
+        return self.family_floor(fit) * ratio
+
+    def family_floor(self, fit: ReferenceFit) -> Floats:
+        """Without over-dispersion."""
+        return np.asarray(fit.information * self._expected_weights(fit))
 
     def tempered(self, factors: Floats, strength: float) -> Adjustment:
         rows = replace(self.rows, weights=self.rows.weights * factors)

@@ -15,6 +15,7 @@ from bayesift.design.cross_products import cross_products
 from bayesift.design.data import ModelData
 from bayesift.design.noise import spread_of
 from bayesift.errors import BayesiftError, count, listing
+from bayesift.marginal.clustered_sandwich import ClusteredGaussianSandwich
 from bayesift.marginal.gaussian_sandwich import GaussianSandwich
 from bayesift.marginal.residuals.spread import Residuals
 from bayesift.marginal.residuals.student import StudentFit, left_by
@@ -42,7 +43,8 @@ class Discount:
     note: str
 
     def sandwich(self, data: ModelData) -> Sandwich:
-        return _DiscountedSandwich(data, self)
+        kind = _ClusteredDiscountedSandwich if data.is_clustered else _DiscountedSandwich
+        return kind(data, self)
 
 
 class _DiscountedSandwich(GaussianSandwich):
@@ -60,6 +62,10 @@ class _DiscountedSandwich(GaussianSandwich):
         doubt = self.reference.coordinates(self.doubt)
         values, vectors = np.linalg.eigh(super().covariance(1) + np.outer(doubt, doubt))
         return np.asarray((vectors * values**power) @ vectors.T)
+
+
+class _ClusteredDiscountedSandwich(_DiscountedSandwich, ClusteredGaussianSandwich):
+    pass
 
 
 class _Candidate:

@@ -1,0 +1,112 @@
+"""Errors that follow an AR(1) in time: their correlation, and rows from which it is taken out."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints, triangular_factor
+from bayesift.design.cross_products import cross_products
+from bayesift.design.data import ModelData
+from bayesift.design.rows import Rows
+from bayesift.design.source import is_sparse
+from bayesift.errors import BayesiftError
+from bayesift.marginal.covariance_parameter import merged, posterior_grid, restricted_likelihood
+
+_LEAST_GAP = 0.1  # in steps: rows that are nearer would have to have nearly the same error
+_WIDEST_ANGLE = np.arcsin(1 - 1e-9)
+
+
+class Correlation(NamedTuple):
+    """Between rows that are one step apart: its posterior centre, and a 95% interval."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Which rows follow which, within each cluster."""
+
+    later: Ints
+    earlier: Ints
+    gaps: Floats  # between them, in steps
+    step: float
+
+    @classmethod
+    def of(cls, rows: Rows, step: float | None = None) -> "Timeline":
+        """The step is by default the median gap."""
+        assert rows.time is not None
+        cluster = np.zeros(len(rows), int) if rows.cluster is None else rows.cluster
+        order = np.lexsort((rows.time, cluster))
+        follows = np.diff(cluster[order]) == 0
+        later, earlier = order[1:][follows], order[:-1][follows]
+        gaps = rows.time[later] - rows.time[earlier]
+        if not len(gaps):
+            raise BayesiftError("time= needs two rows or more in some cluster.")
+        if not gaps.all():
+            raise _tied(rows, earlier[gaps.argmin()], later[gaps.argmin()])
+        step = step or float(np.quantile(gaps, 0.5, method="lower"))
+        return cls(later, earlier, np.maximum(gaps / step, _LEAST_GAP), step)
+
+    def correlation(self, rows: Rows, design: Floats, df: int) -> Correlation:
+        """The design's last column is the outcome. The prior is uniform in the arcsine."""
+        design = design * np.sqrt(rows.weights)[:, None]
+        first = triangular_factor(np.delete(design, self.later, axis=0))
+        pairs = np.hstack([design[self.later], design[self.earlier]])
+        pairs, pair_gaps, gaps = merged(pairs, self.gaps, 0.01)
+        later, earlier = np.hsplit(pairs, 2)
+        gaps, counts = np.unique(gaps, return_counts=True)
+
+        def log_likelihood(angle: float) -> float:
+            across = _across(np.sin(angle), pair_gaps)[:, None]
+            whitened = np.vstack([first, (later - across * earlier) / np.sqrt(1 - across**2)])
+            volume = counts @ np.log1p(-(_across(np.sin(angle), gaps) ** 2))
+            return float(restricted_likelihood(whitened, df)[0] - volume / 2)
+
+        angles, weights = posterior_grid(log_likelihood, -_WIDEST_ANGLE, _WIDEST_ANGLE)
+        ends = np.interp([0.025, 0.975], np.cumsum(weights) - weights / 2, angles)
+        return Correlation(*np.sin([weights @ angles, *ends]).tolist())
+
+    def whitened(self, data: ModelData, correlation: float) -> ModelData:
+        """Rows with independent errors, the same coefficients and the same noise.
+
+        These are Prais and Winsten's, each divided by its intercept, which moves to its weight.
+        """
+        from scipy.sparse import csr_matrix
+
+        rows, across = data.require_rows(), _across(correlation, self.gaps)
+        lag, innovation, n = np.zeros(len(rows)), np.ones(len(rows)), len(rows)
+        lag[self.later] = across * np.sqrt(rows.weights[self.earlier] / rows.weights[self.later])
+        innovation[self.later] = 1 - across**2
+        intercept = np.where(np.abs(1 - lag) < 1e-9, 1e-9, 1 - lag)
+        places = np.r_[np.arange(n), self.later], np.r_[np.arange(n), self.earlier]
+        differences = csr_matrix((np.r_[1 / intercept, (-lag / intercept)[self.later]], places))
+        X, y = differences @ rows.X, differences @ (rows.y - rows.offset)
+        weights = rows.weights * intercept**2 / innovation
+        rows = replace(
+            rows, X=X.tocsc() if is_sparse(X) else X, y=y, offset=np.zeros(n), weights=weights
+        )
+        jacobian = float(np.log(weights / intercept**2).sum())
+        products = cross_products(*rows.regression).counted_as(n, jacobian)
+        return replace(data, rows=rows, products=products, checksum=None)
+
+
+def _across(correlation: float, gaps: Floats) -> Floats:
+    """The correlation to the power of the gaps. A negative one turns like a cosine."""
+    turn = np.cos(np.pi * gaps) if correlation < 0 else 1
+    return np.asarray(abs(correlation) ** gaps * turn)
+
+
+def _tied(rows: Rows, first: int, second: int) -> BayesiftError:
+    found = f"The rows at index {rows.index[first]} and {rows.index[second]} have the same time"
+    if rows.cluster is None:
+        return BayesiftError(
+            f"{found}. If the table holds several series, name the column that tells them apart "
+            "with cluster=."
+        )
+    return BayesiftError(
+        f"{found} and cluster. Give cluster= a column that tells the series apart, or leave out "
+        "time=."
+    )
