@@ -277,3 +277,28 @@ def test_too_many_crossed_levels_are_refused():
     table = pd.DataFrame({name: rng.permutation(8000) % 4000 for name in "gh"})
     with pytest.raises(bs.BayesiftError, match="4,000 levels, and the limit is 3,000"):
         bs.regress("y ~ (1 | g) + (1 | h)", table.assign(y=rng.normal(size=8000)))
+
+
+def test_a_stream_reads_its_rows_again_for_a_large_factor(tmp_path):
+    table = grouped_table(0, 300, (25, 12), (0.5, 0.5))
+    options = {"always": "g"}
+    whole = bs.select(table, "y", **options)
+    table.to_csv(tmp_path / "table.csv", index=False)
+    streamed = bs.select(bs.Moments.from_table(tmp_path / "table.csv", "y"), **options)
+    assert_allclose(streamed.inclusion, whole.inclusion, atol=1e-8)
+    assert_allclose(streamed.predict_interval(table), whole.predict_interval(table), atol=1e-8)
+    once = bs.Moments.from_table(iter([table]), "y")
+    with pytest.warns(bs.BayesiftWarning, match="may be missed: 'h'"):
+        assert "h[h01]" in bs.select(once, **options).summary().index
+
+
+@pytest.mark.parametrize(("terms", "always"), [("g", ()), ("g", "g"), ("(1 | g)", ())])
+def test_a_wild_outcome_spoils_neither_its_level_nor_the_others(terms, always):
+    table = grouped_table(0, 300, [25], [1], between=0)
+    spoilt = table.assign(y=np.where(table.index == 7, -999, table["y"]))
+    formula = f"y ~ x + z + {terms}"
+    fit, clean = (bs.select(formula, rows, always=always) for rows in (spoilt, table.drop(7)))
+    assert fit.errors == "student-t"
+    assert "1 row whose 'y' is far out: '7'" in fit.notes[-1]
+    assert_allclose(fit.inclusion, clean.inclusion, atol=0.15)
+    assert_allclose(fit.predict(table), clean.predict(table), atol=0.15)

@@ -220,6 +220,7 @@ def test_identical_columns_share_the_credit(table):
 @pytest.mark.parametrize("rows", [1, 30, 300])
 def test_the_first_rows_decide_on_identifiers_unless_keep_does(table, monkeypatch, rows):
     table["site"] = [f"s{i % 30}" for i in range(300)]
+    select = partial(bs.select, prior="zellner-siow", errors="normal")
     truth = select(table, "y")
     assert_same(select(from_table(chunks(table, rows), "y")), truth)
     monkeypatch.setattr(streaming, "_FIRST_ROWS", 30)
@@ -236,7 +237,10 @@ def test_added_moments_show_an_identifier_that_no_part_could(table):
 
 def test_the_limit_on_levels_counts_all_pieces():
     table = pd.DataFrame({"g": np.repeat([f"g{i}" for i in range(2_001)], 2), "y": range(4_002)})
-    for fit in lambda: select(table, "y"), lambda: from_table(chunks(table, 2_002), "y"):
+    for fit in (
+        lambda: select(table, "y", prior="unit"),
+        lambda: from_table(chunks(table, 2_002), "y"),
+    ):
         with pytest.raises(bs.BayesiftError, match="'g' has 2,001 levels"):
             fit()
 

@@ -5,11 +5,10 @@ import numpy as np
 from bayesift.api.arguments import takes
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import warn
-from bayesift.fitting.levels import with_levels
+from bayesift.fitting.adapt import adapt
 from bayesift.fitting.options import RegressOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.regression import fit_regression
-from bayesift.fitting.robust import choose_errors
 from bayesift.priors import as_prior
 from bayesift.results.regression import Regression
 
@@ -24,8 +23,8 @@ def regress(spec: ModelSpec, options: RegressOptions) -> Regression:
     prior = as_prior("reference" if options.prior is None else options.prior)
     adapts = options.prior is None or prior.adapts
     data, family = prepare(spec, options, prior.centring(False, True)._replace(shrinks=adapts))
-    data = with_levels(data, family, prior, terms := np.arange(len(data.layout)))
-    choice = choose_errors(data, family, prior, options.errors, adapts)
+    terms = np.arange(len(data.layout))
+    data, choice = adapt(data, family, prior, options.errors, adapts, terms)
     data = choice.applied_to(data)
     record, warnings = fit_regression(data.guarded(), family, prior, terms)
     for warning in [*choice.warnings, *warnings]:

@@ -12,12 +12,12 @@ from bayesift.design.data import ModelData
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import check_number, warn
 from bayesift.families import Family
+from bayesift.fitting.adapt import adapt
 from bayesift.fitting.level_inclusion import factor_alone
-from bayesift.fitting.levels import with_levels
 from bayesift.fitting.options import ScreenOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors
-from bayesift.fitting.robust import ErrorChoice, choose_errors
+from bayesift.fitting.robust import ErrorChoice
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.g_priors import GPriorMarginal
@@ -36,15 +36,13 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     prior = Priors(as_prior(options.prior), Uniform()).prior
     prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
     data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
+    whitened, choice = adapt(data, family, prior, options.errors, prior.adapts, np.empty(0, int))
     factors = {
-        data.layout.names[t]: factor_alone(data, family, prior, t)
+        data.layout.names[t]: factor_alone(data, family, prior, t, choice.tame)
         for t in np.flatnonzero(data.layout.widths == 0).tolist()
     }
-    data = with_levels(data, family, prior, data.layout.columns[:0])
+    data = whitened if choice.whitening is None else choice.whitening.data
     data = replace(data, layout=(layout := data.layout.searched()))
-    choice = choose_errors(data, family, prior, options.errors, prior.adapts)
-    if choice.whitening is not None:
-        data = choice.whitening.data
     marginal = family.marginal(replace(data, adjustment=choice.adjustment), prior)
     warnings = [*choice.warnings, *marginal.warnings]
     for warning in warnings:

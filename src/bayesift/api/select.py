@@ -7,11 +7,10 @@ from bayesift.design.data import ModelData
 from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.errors import warn
 from bayesift.families import Family
-from bayesift.fitting.levels import with_levels
+from bayesift.fitting.adapt import adapt
 from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors, SelectionRecord
-from bayesift.fitting.robust import choose_errors
 from bayesift.fitting.selection import fit_selection
 from bayesift.io import Table
 from bayesift.moments import Moments
@@ -42,8 +41,7 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
     with single_threaded_blas(), progress_bar(options.progress) as report:
         centring = priors.prior.centring(True, options.heredity)
         data, family = prepare(spec, options, centring, options.groups, options.heredity)
-        data = with_levels(data, family, priors.prior)
-        choice = choose_errors(data, family, priors.prior, options.errors, priors.prior.adapts)
+        data, choice = adapt(data, family, priors.prior, options.errors, priors.prior.adapts)
         data = choice.applied_to(data)
         checkpoint = NoCheckpoint()
         if options.checkpoint is not None:

@@ -14,9 +14,11 @@ from bayesift.design.profile import ColumnProfile, RowCounts
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, refuse
 from bayesift.design.spec import COMPANIONS, ModelSpec
-from bayesift.design.terms import Centring, code_terms, coding_by_level, factor_variable, is_named
+from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level, factor_variable
 from bayesift.errors import BayesiftError
 from bayesift.io.rules import sort_levels
+
+NO_ROLES = Roles()
 
 
 class Design(NamedTuple):
@@ -28,15 +30,13 @@ class Design(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def build(
-    spec: ModelSpec, centring: Centring, always: Collection[str] = (), grouped: Collection[str] = ()
-) -> Design:
+def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
     """Terms that are named in `always` or in a group stay even if they look like identifiers."""
     source = with_frequencies(spec, Source.of(spec.data))
     formula = spec.formula_for(source)
     profile = ColumnProfile.of(source, formula.columns)
-    formula, notes = profile.without_identifiers(formula, [*always, *grouped])
-    design = encode(spec, formula, source, centring, profile.empty, always, grouped)
+    formula, notes = profile.without_identifiers(formula, [*roles.always, *roles.grouped])
+    design = encode(spec, formula, source, centring, profile.empty, roles)
     notes += profile.notes(formula.columns) + design.counts.notes()
     return design._replace(notes=(*source.table.notes, *notes))
 
@@ -64,8 +64,7 @@ def encode(
     source: Source,
     centring: Centring,
     empty: Collection[str],
-    always: Collection[str] = (),
-    grouped: Collection[str] = (),
+    roles: Roles = NO_ROLES,
 ) -> Design:
     """Code the complete rows that carry weight."""
     arrays = {"y": spec.outcome} if formula.outcome is None else {}
@@ -94,20 +93,15 @@ def encode(
         return Design(Encoding((), True, {}), outcome, no_rows, kept, counts)
 
     outcome = _with_levels(outcome, *outcome.summands("y", usable, evaluator, spec.scope))
-    roles = [role for role in (*COMPANIONS, "y") if outcome.has(role)]
-    numbers = {role: outcome.values(role, usable, evaluator, spec.scope) for role in roles}
-    crossed = {e for term in formula.terms if len(term) > 1 for e in term}
+    given = [role for role in (*COMPANIONS, "y") if outcome.has(role)]
+    numbers = {role: outcome.values(role, usable, evaluator, spec.scope) for role in given}
     variables = {}
     for e in expressions:
         plain = e.tree is None and source.column_types[e.name] == "number"
-        if plain and e not in crossed:
+        if plain and e not in formula.crossed:
             variables[e] = Variable(e, plain=True)
         elif isinstance(value := evaluator(e, usable, spec.scope), Factor):
-            coding = None
-            if e in formula.groupings:
-                coding = "random"
-            elif formula.intercept and e not in crossed and not is_named(e.name, grouped):
-                coding = coding_by_level(value, is_named(e.name, always), centring)
+            coding = coding_by_level(e, value, formula, centring, roles)
             variables[e] = factor_variable(e, value, not centring.every_level, coding)
         else:
             mean = np.average(value, axis=0, weights=numbers.get("weights")).tolist()

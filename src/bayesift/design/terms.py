@@ -1,6 +1,6 @@
 """Choose how each term of a formula is coded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from bayesift.design.encoding import BY_LEVEL, Term, Variable
@@ -26,12 +26,25 @@ class Centring(NamedTuple):
     shrinks: bool = False  # the other large factors
 
 
-def coding_by_level(factor: Factor, is_always: bool, centring: Centring) -> str | None:
-    """For a term that is this factor alone. Whoever names its contrasts gets columns."""
-    if factor.sum_to_zero or factor.reference is not None:
+class Roles(NamedTuple):
+    """The terms that the options name."""
+
+    always: Collection[str] = ()
+    grouped: Collection[str] = ()
+
+
+def coding_by_level(
+    expression: Expression, factor: Factor, formula: Formula, centring: Centring, roles: Roles
+) -> str | None:
+    """None for a factor that has columns, as one does whose contrasts are named."""
+    if expression in formula.groupings:
+        return "random"
+    if factor.sum_to_zero or factor.reference is not None or not formula.intercept:
+        return None
+    if expression in formula.crossed or is_named(expression.name, roles.grouped):
         return None
     size = len(factor.values.remove_unused_categories().categories)
-    if is_always:
+    if is_named(expression.name, roles.always):
         return "absorbed" if centring.absorbs and size >= LEAST_ABSORBED_LEVELS else None
     return "shrunk" if centring.shrinks and size >= LEAST_SHRUNK_LEVELS else None
 

@@ -77,9 +77,11 @@ def corrections(
     return Corrections(*relative), float(logs[bare, -1])
 
 
-def factor_alone(data: ModelData, family: Family, prior: Prior, term: int) -> list[float]:
+def factor_alone(
+    data: ModelData, family: Family, prior: Prior, term: int, tame: Floats | float
+) -> list[float]:
     """Its r2, F statistic and p value as fixed effects, and its log Bayes factor."""
-    alone, none = with_levels(data, family, prior, np.array([term])), as_models([[]])
+    alone, none = with_levels(data, family, prior, np.array([term]), tame), as_models([[]])
     assert alone.pilot is not None
     likelihood = family.level_likelihood(data, alone.pilot.rows, none[0, :0], none[0, :0])
     factor = list(data.encoding.by_level).index(data.layout.names[term])

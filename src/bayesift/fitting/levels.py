@@ -43,9 +43,16 @@ def variance_priors(data: ModelData, rows: Rows) -> list[VariancePrior | None]:
 
 
 def with_levels(
-    data: ModelData, family: Family, prior: Prior, terms: Ints | None = None
+    data: ModelData,
+    family: Family,
+    prior: Prior,
+    terms: Ints | None = None,
+    tame: Floats | float = 1.0,
 ) -> ModelData:
-    """`terms` are the candidates of the one model that is wanted, if it is not a selection."""
+    """`terms` are the candidates of the one model that is wanted, if it is not a selection.
+
+    `tame` is about 0 for the rows whose outcome is too wild to count, and 1 for the others.
+    """
     factors = data.encoding.by_level
     if not factors:
         return data
@@ -61,15 +68,16 @@ def with_levels(
     if (codings == "absorbed").all():
         columns = data.layout.columns if terms is None else data.layout.columns_of(terms)
         reference = columns[:_MOST_PILOT_COLUMNS] if family.needs_rows else columns[:0]
-        likelihood = family.level_likelihood(data, rows, reference, reference)
+        likelihood = family.level_likelihood(data, rows.times(tame), reference, reference)
         variances = np.full(len(factors), likelihood.flat_variance)
         tempering = likelihood.tempering(variances)
     else:
-        pilot, notes = _pilot(data, family, terms)
+        pilot, notes = _pilot(data, family, terms, tame)
         variances, reference = pilot.variances[: len(factors)], pilot.reference
         tempering = pilot.tempering
     if pilot is not None or np.ndim(tempering):
-        likelihood = family.level_likelihood(data, rows.times(tempering), reference, reference)
+        tempered = rows.times(tame * tempering)
+        likelihood = family.level_likelihood(data, tempered, reference, reference)
     names = np.array(list(factors))
     notes += notes_on(_SHRUNK, names[(codings == "shrunk") & (variances > 0)])
     notes += notes_on(_ABSORBED, names[codings == "absorbed"])
@@ -106,12 +114,14 @@ def _whitened(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -
     return replace(data.with_rows(stand_in), levels=levels)
 
 
-def _pilot(data: ModelData, family: Family, terms: Ints | None) -> tuple[Pilot, list[str]]:
+def _pilot(
+    data: ModelData, family: Family, terms: Ints | None, tame: Floats | float
+) -> tuple[Pilot, list[str]]:
     layout, names = data.layout, list(data.encoding.by_level)
     optional = np.flatnonzero([name in layout.names for name in names])
     wanted = layout.names if terms is None else [layout.names[t] for t in terms]
     left_out = [j for j in optional if names[j] not in wanted]
-    rows = _pilot_rows(data, len(optional) > len(left_out))
+    rows = _pilot_rows(data, len(optional) > len(left_out)).times(tame)
     priors, none = variance_priors(data, rows), np.empty((1, 0), dtype=np.int64)
     likelihood = family.level_likelihood(data, rows, none[0], none[0])
     _check_size(likelihood.sizes, names)

@@ -1,6 +1,7 @@
 """From what the caller asked for to data that are ready to fit, and their family."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,18 +14,24 @@ from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import term_hierarchy
 from bayesift.design.levels.whitening import without_absorbed
 from bayesift.design.partialling import CentredDesign
+from bayesift.design.rows import Rows
 from bayesift.design.spec import ModelSpec, Names, as_names
-from bayesift.design.terms import Centring
+from bayesift.design.terms import Centring, Roles
 from bayesift.design.weights import settle_weights
-from bayesift.errors import BayesiftError
+from bayesift.errors import BayesiftError, NeedsRows, notes_on, warn
 from bayesift.families import Family, as_family, implied_family
 from bayesift.fitting.options import ModelOptions
-from bayesift.fitting.robust import check_errors
-from bayesift.moments import Moments
+from bayesift.fitting.robust import MOST_CELLS, check_errors
+from bayesift.marginal.residuals.streamed import gathered
+from bayesift.moments import Coded, Moments
 
 _CENTRED = (
     "Some factors or crossed numbers are centred, so that their coding does not sway the "
     "answer. The intercept and the main effects are then those at the average."
+)
+_NO_OWN_SCALE = (
+    "Without the rows, factors of many levels cannot have a scale of their own, and may be missed: "
+    "{}. Fit the table itself."
 )
 
 
@@ -40,12 +47,13 @@ def prepare(
     check_errors(options.errors)
     family, always = as_family(options.family), as_names(options.always)
     products: CrossProducts
+    roles = Roles(always, [name for names in (groups or {}).values() for name in as_names(names)])
     if isinstance(spec.data, Moments):
-        encoding, outcome, products, family, notes = spec.data.coded(spec, family, centring)
-        rows, standardised = None, spec.data.standardised
+        coded, rows = _of_moments(spec, family, centring, roles)
+        encoding, outcome, products, family, notes = coded
+        standardised = spec.data.standardised
     else:
-        grouped = [name for names in (groups or {}).values() for name in as_names(names)]
-        design = build(spec, centring, always, grouped)
+        design = build(spec, centring, roles)
         encoding, outcome, notes = design.encoding, design.outcome, list(design.notes)
         rows, standardised = design.rows.copied_if_small(), False
         if family is None:
@@ -83,3 +91,22 @@ def prepare(
         stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )
     return data, family
+
+
+def _of_moments(
+    spec: ModelSpec, family: Family | None, centring: Centring, roles: Roles
+) -> tuple[Coded, Rows | None]:
+    """Factors without columns need the rows, so those are read again if they can be held."""
+    moments, plain = spec.data, centring._replace(absorbs=False, shrinks=False)
+    coded = moments.coded(spec, family, centring if centring.shrinks else plain, roles)
+    if not (factors := coded.encoding.by_level):
+        return coded, None
+    stream, width = moments.stream(coded.encoding), len(coded.encoding.coefficients)
+    if stream is not None and coded.products.n * (width + len(factors) + 4) <= MOST_CELLS:
+        with suppress(NeedsRows):
+            return coded, gathered(stream)
+    coded = moments.coded(spec, family, plain, roles)
+    notes = notes_on(_NO_OWN_SCALE, [name for name, f in factors.items() if f.coding == "shrunk"])
+    for note in notes:
+        warn(note)
+    return coded._replace(notes=coded.notes + notes), None

@@ -8,10 +8,10 @@ from bayesift.design.data import ModelData
 from bayesift.design.partialling import COLLINEAR
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.families import Family
+from bayesift.fitting.adapt import adapt
 from bayesift.fitting.level_inclusion import corrected_r2, corrections
-from bayesift.fitting.levels import with_levels
 from bayesift.fitting.records import LogMarginals, RegressionRecord, SelectionRecord
-from bayesift.fitting.robust import choose_errors, unadjusted
+from bayesift.fitting.robust import unadjusted
 from bayesift.marginal.base import as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
@@ -65,8 +65,8 @@ def one_model(selection: SelectionRecord, terms: Ints) -> RegressionRecord:
     """It shares the selection's errors, unless the variances of its levels must be learned anew."""
     data, family, prior = selection.data, selection.family, selection.prior
     if data.levels is not None and data.levels.is_learned:
-        errors, data = data.errors, with_levels(data.observed, family, prior, terms)
-        data = choose_errors(data, family, prior, errors, prior.adapts).applied_to(data)
+        data, choice = adapt(data.observed, family, prior, data.errors, prior.adapts, terms)
+        data = choice.applied_to(data)
     return fit_regression(data, family, prior, terms)[0]
 
 

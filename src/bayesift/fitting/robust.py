@@ -20,7 +20,7 @@ from bayesift.marginal.sandwich import Misfit, Sandwich
 from bayesift.priors import Prior, Reference
 
 ROBUST = "robust", "student-t"
-_FEW_CELLS, _MOST_CELLS = 1_000_000, 20_000_000  # of a stream that is held at once, and at all
+_FEW_CELLS, MOST_CELLS = 1_000_000, 20_000_000  # of a stream that is held at once, and at all
 _UNCHECKED = "So the fit could not be checked for unequal noise or wild outcomes."
 _FAR_WEIGHT = 0.15
 _SAMPLING = (
@@ -49,9 +49,9 @@ class ErrorChoice(NamedTuple):
     whitening: Whitening | None = None  # under time=; the sandwich then has its rows
 
     @property
-    def row_weights(self) -> Floats | None:
-        """The factors that Student-t errors put on the rows' weights. Their scale is arbitrary."""
-        return None if self.discount is None else self.discount.factors
+    def tame(self) -> Floats | float:
+        """About 0 for a row whose outcome is wild, and 1 for the others."""
+        return 1.0 if self.discount is None else self.discount.tame
 
     def sandwich_of(self, data: ModelData, family: Family) -> Sandwich:
         """The same errors for other models of the same rows."""
@@ -154,7 +154,7 @@ def _of_stream(
             misfit = None if errors else full.misfit(stream)
             if errors is None and (misfit is None or not adapts):
                 return ErrorChoice() if misfit is None else _told(misfit, family)
-            if cells > _MOST_CELLS:
+            if cells > MOST_CELLS:
                 return _too_long_to_hold(full, stream, errors, misfit)
         rows = gathered(stream)
     except NeedsRows as reason:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile, RowCounts
 from bayesift.design.rows import RowStream
 from bayesift.design.spec import DEPENDENCE, ModelSpec, Names, as_names
-from bayesift.design.terms import Centring, code_terms
+from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level
 from bayesift.errors import BayesiftError, NeedsRows, count, listing
 from bayesift.families import Family, as_family, implied_family
 from bayesift.io import Reading, find_column
 from bayesift.moments.correlations import check_precision, read_correlations
+from bayesift.moments.levels import factor_of
 from bayesift.moments.partial_moments import ONLY_GAUSSIAN, PartialMoments
 from bayesift.moments.recoding import recoded, with_centres
 from bayesift.moments.second_pass import Rereadable, SecondPass
@@ -27,7 +28,15 @@ from bayesift.moments.spec import GROUPINGS_NEED_ROWS, StreamingSpec
 from bayesift.moments.streaming import accumulate, can_be_read_again
 from bayesift.signatures import as_call
 
-__all__ = ["Moments", "NeedsRows"]
+__all__ = ["Coded", "Moments", "NeedsRows"]
+
+
+class Coded(NamedTuple):
+    encoding: Encoding
+    outcome: Outcome
+    products: QRCrossProducts
+    family: Family
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +166,8 @@ class Moments:
         return self if other == 0 else NotImplemented  # So that sum() works.
 
     def coded(
-        self, spec: ModelSpec, family: Family | None, centring: Centring
-    ) -> tuple[Encoding, Outcome, QRCrossProducts, Family, list[str]]:
+        self, spec: ModelSpec, family: Family | None, centring: Centring, roles: Roles
+    ) -> Coded:
         """Recode for a fit, which may use only some of the terms."""
         held = self._held
         left_out = held.counts.notes()
@@ -169,6 +178,9 @@ class Moments:
             self._formula_for(spec), held.formula.named
         )
         variables = with_centres(held.variables(all_rows=True), held.encoding, held.products)
+        for e, rows in held.level_rows.items():
+            if coding := coding_by_level(e, factor_of(e, rows), formula, centring, roles):
+                variables[e] = variables[e]._replace(coding=coding)
         terms = code_terms(formula, variables, centring)
         encoding = replace(held.encoding, terms=terms, intercept=formula.intercept)
         products = recoded(held.products, held.encoding, encoding)
@@ -176,7 +188,7 @@ class Moments:
         if self.standardised:
             notes.append("The coefficients are standardised: no means and sds were given.")
         notes += check_precision(products, held.rounding)
-        return encoding, held.outcome, products, family, notes
+        return Coded(encoding, held.outcome, products, family, notes)
 
     def stream(self, encoding: Encoding) -> RowStream | None:
         """The rows once more, coded for a fit, if their source allows that."""

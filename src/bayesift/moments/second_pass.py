@@ -70,6 +70,8 @@ class SecondPass:
         matrix = recoding(design.encoding, self.encoding)[:, :-1]
         if not np.array_equal(matrix, np.eye(len(matrix), len(matrix) - 2)):
             rows = replace(rows, X=rows.X @ matrix[:-2] + matrix[-1])
+        if self.encoding.by_level:
+            rows = replace(rows, levels=self.encoding.level_matrix(piece.take(design.kept)))
         assert self.held.products is not None
         y = rows.y - rows.offset - self.held.products.mean[-1]
         return _Total(work(rows), float(rows.weights.sum()), float(rows.weights @ y**2))

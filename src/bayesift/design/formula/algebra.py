@@ -33,6 +33,11 @@ class Formula:
         products = [*self.terms, self.groupings]
         return list(dict.fromkeys(n for product in products for e in product for n in e.columns))
 
+    @cached_property
+    def crossed(self) -> frozenset[Expression]:
+        """The variables of the interactions."""
+        return frozenset(e for term in self.terms if len(term) > 1 for e in term)
+
     def without(self, columns: Iterable[str]) -> "Formula":
         """Without the terms that use any of these columns."""
         if not (gone := set(columns)):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
+from dataclasses import replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -82,7 +83,8 @@ class LevelLikelihood(ABC):
 
     def working_design(self, whitened: ModelData) -> PartialledDesign:
         """A least-squares problem that ranks the columns as the whitened rows do."""
-        return whitened.partialled
+        rows = replace(whitened.require_rows(), weights=self.rows.weights)
+        return whitened.with_rows(rows).partialled
 
     def under(self, prior: Prior) -> Self:
         """A prior that does not depend on the variances is as good as flat here."""

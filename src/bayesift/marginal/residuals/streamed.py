@@ -18,7 +18,7 @@ from bayesift.marginal.sandwich import Misfit, hc3
 
 def gathered(stream: RowStream) -> Rows:
     first, *_ = pieces = stream.total(_listed)
-    roles = "X", "y", "weights", "offset"
+    roles = ["X", "y", "weights", "offset", *([] if first.levels is None else ["levels"])]
     X, *values = (np.concatenate([getattr(rows, role) for rows in pieces]) for role in roles)
     index = first.index.append([rows.index for rows in pieces[1:]])
     return Rows.of(X, index, 0, **dict(zip(roles[1:], values, strict=True)))
