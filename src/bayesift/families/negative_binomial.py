@@ -44,6 +44,7 @@ class NegativeBinomial(GLM):
 
     name = "negative-binomial"
     ratio = "rate ratio"
+    has_dispersion = True
     derivatives = _negative_binomial
     has_heavy_tail = True
 

@@ -76,6 +76,8 @@ def with_levels(
         variances, reference = pilot.variances[: len(factors)], pilot.reference
         tempering = pilot.tempering
     if pilot is not None or np.ndim(tempering):
+        if not family.has_dispersion:  # Robust errors weigh the rows as the family does.
+            tempering = np.exp((rows.weights * np.log(tempering)).sum() / rows.weights.sum())
         tempered = rows.times(tame * tempering)
         likelihood = family.level_likelihood(data, tempered, reference, reference)
     names = np.array(list(factors))
