@@ -47,13 +47,18 @@ class GaussianSandwich(Sandwich):
     def fit(self, columns: Ints) -> ReferenceFit:
         design, weights = self.columns.of_rows(self.rows.X, columns).T, self.rows.weights
         y = self.rows.y - self.rows.offset - self.columns.y_centre
-        root = root_of(np.column_stack([design, y]), weights)
+        sums = np.column_stack([self.columns[columns], self.columns.y])
+        root = root_of(sums, np.ones(len(sums)))
         if len(root) <= len(columns) or root[-1, -1] ** 2 <= EXACT_FIT * self.columns.squares[-1]:
             check_varies(self.data)
             check_leaks(self.data, self.data.layout.columns)
-        eta = design @ (inverse_of(root[:-1, :-1]) @ root[:-1, -1])
-        precision = weights * residual_df(self.data, len(columns)) / root[-1, -1] ** 2
-        return ReferenceFit(columns, design, eta, precision * (y - eta), precision)
+        unit = inverse_of(root[:-1, :-1])
+        eta, variance = design @ (unit @ root[:-1, -1]), root[-1, -1] ** 2
+        variance /= residual_df(self.data, len(columns))
+        precision = weights / variance
+        fit = ReferenceFit(columns, design, eta, precision * (y - eta), precision)
+        vars(fit)["basis"] = design @ (unit * np.sqrt(variance))  # The sums spare it a QR factor.
+        return fit
 
     def floor(self, fit: ReferenceFit) -> Floats:
         """Equal noise: without sampling weights, the classical covariance."""

@@ -18,6 +18,7 @@ from bayesift.priors import spelled
 from bayesift.summaries.coefficients import coefficient_table
 from bayesift.summaries.terms import selected, top_models
 from bayesift.views import html, summary
+from bayesift.views.assumptions import assumptions
 from bayesift.views.summary import names, number, percent, printable, verdict
 
 _MOST_ROWS = 40
@@ -46,6 +47,7 @@ def write_report(fit: SelectionRecord, path: FilePath) -> None:
             findings=summary.findings(fit),
             effects=list(_effects(fit)),
             certainty=list(_certainty(fit)),
+            assumptions=assumptions(fit),
             pictures=_pictures(fit),
             candidates=count(len(fit.data.layout), "candidate term"),
             rows=count(fit.data.n_rows, "row"),

@@ -4,13 +4,14 @@ The t fit's weights act as sampling weights. They depend on the residuals, which
 know, so each residual is stretched by the factor that this costs (Huber's pseudo-observations).
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, inverse_of
 from bayesift.design.cross_products import cross_products
 from bayesift.design.data import ModelData
 from bayesift.design.noise import spread_of
@@ -18,17 +19,18 @@ from bayesift.errors import BayesiftError, count, listing
 from bayesift.marginal.clustered_sandwich import ClusteredGaussianSandwich
 from bayesift.marginal.gaussian_sandwich import GaussianSandwich
 from bayesift.marginal.residuals.spread import Residuals
-from bayesift.marginal.residuals.student import StudentFit, left_by
+from bayesift.marginal.residuals.student import StudentFit, left_by, tameness
 from bayesift.marginal.sandwich import Sandwich
 
 # Each pair is where Student-t errors begin to be chosen, and where they are chosen in full.
 _GAIN = 1.3, 2.0  # in precision over least squares, from discounting the tails
-_WILD_GAIN = 2.0, 4.0  # the part of that which is due to wild rows alone
+WILD_GAIN = 2.0, 4.0  # the part of that which is due to wild rows alone
 _SPREAD_GAIN = 2.0, 3.5  # from discounting the noisy rows
 _FIRST_GAIN = 1.05, 1.2  # judged before any fit, which spares most tables one
 _DISAGREEMENT = 4.0, 2.5  # the z of the difference from least squares
 _TIES = 0.5, 0.3  # the share of the rows that have one same outcome
 _SPARED = 2  # the furthest rows, which have no say in the spread
+_NAMED = 8
 _FAR = 4.75  # scales from the fit, where a row has 15% of the largest weight
 
 
@@ -99,7 +101,7 @@ class _Candidate:
     def power(self) -> float:
         """How far noisy rows count less: if that gains much, and leaves the slopes as they are."""
         variances = self._variances(self.even)
-        gain = _ramp(self.even.mean(variances) * self.even.mean(1 / variances), _SPREAD_GAIN)
+        gain = ramp(self.even.mean(variances) * self.even.mean(1 / variances), _SPREAD_GAIN)
         return gain and gain * self._agreement(self._refitted(self.even, gain), gain)
 
     @cached_property
@@ -115,16 +117,17 @@ class _Candidate:
     @property
     def merit(self) -> float:
         """How far the rows call for this fit, from 0 to 1."""
-        if not (worth := _ramp(self.start.gain, _FIRST_GAIN)):
+        if not (worth := ramp(self.start.gain, _FIRST_GAIN)):
             return 0.0
         counts, places = self.residuals.counts, np.unique(self.rows.y, return_inverse=True)[1]
-        worth *= _ramp(np.bincount(places, counts).max() / counts.sum(), _TIES)
+        worth *= ramp(np.bincount(places, counts).max() / counts.sum(), _TIES)
         if not worth or not self.has_noise:
             return 0.0
         student = self.student
         wild_gain = student.variance(student.z) / student.variance(student.z * self._tame(student))
-        heavy = _ramp(student.gain, _GAIN) * self._agreement(student, self.power)
-        return worth * max(heavy, self.power, _ramp(wild_gain, _WILD_GAIN))
+        if heavy := ramp(student.gain, _GAIN):
+            heavy *= self._agreement(student, self.power)
+        return worth * max(heavy, self.power, ramp(wild_gain, WILD_GAIN))
 
     def discount(self, strength: float) -> Discount:
         student, rows, tame = self.student, self.rows, self._tame(self.student) ** strength
@@ -156,35 +159,41 @@ class _Candidate:
         return start.refitted(self.basis, weights, self.residuals.values, self.residuals.df)
 
     def _tame(self, student: StudentFit) -> Floats:
-        """A row is wild if it alone would move the mean by more than its standard error."""
-        reach = np.clip(1.5 * np.sqrt(self.data.n_rows), 6, 50)
-        return np.asarray(1 / (1 + np.minimum(np.abs(student.z) / reach, 100) ** 8))
+        return tameness(student.z, self.data.n_rows)
 
     def _agreement(self, student: StudentFit, power: float) -> float:
         """Hausman's test. If least squares on the tame rows has other slopes, those are wanted."""
         basis, weights, z = self.basis, self.rows.weights, student.z * self._tame(student)
         weighted = basis.T * (weights / self._variances(student) ** power)
         plain = basis.T * weights
-        scores = np.linalg.solve(plain @ basis, plain) * (z - student.mean(z))
-        scores -= np.linalg.solve(weighted @ basis, weighted) * student.influence
+        scores = inverse_of(plain @ basis) @ plain * (z - student.mean(z))
+        scores -= inverse_of(weighted @ basis) @ weighted * student.influence
         scores = scores[int(self.data.encoding.intercept) :] * student.spread
         if not scores.size:
             return 1.0
         total = scores.sum(axis=1)
         covariance = (scores / self.residuals.sandwich.frequencies) @ scores.T
         wald = total @ np.linalg.lstsq(covariance, total)[0]
-        return _ramp(-ndtri(chdtrc(len(total), wald)), _DISAGREEMENT)
+        return ramp(-ndtri(chdtrc(len(total), wald)), _DISAGREEMENT)
 
     def _note(self, strength: float) -> str:
-        distance, outcome = np.abs(self.student.z), repr(self.data.outcome.name)
+        distance = np.abs(self.student.z)
         far = np.flatnonzero(distance > max(_FAR, -1.2 * ndtri(0.025 / self.data.n_rows)))
         labels = self.rows.index[far[np.argsort(-distance[far], kind="stable")]]
-        rows = count(round(self.residuals.sandwich.frequencies[far].sum()), "row")
-        whom = [f"the rows where {outcome} is noisy"] if self.power else []
-        if len(far):
-            whom.append(f"{rows} whose {outcome} is far out: {listing(labels.unique(), 6)}")
-        errors = "Student-t errors" + (" partly" if strength < 1 else "")
-        return f"{errors} discount {', and '.join(whom) or f'the tails of {outcome}'}."
+        rows = round(self.residuals.sandwich.frequencies[far].sum())
+        return discount_note(self.data.outcome.name, strength, rows, labels, bool(self.power))
+
+
+def discount_note(
+    outcome: str, strength: float, rows: int, furthest: Iterable[object], noisy: bool = False
+) -> str:
+    whom = [f"the rows where {outcome!r} is noisy"] if noisy else []
+    if rows:
+        labels = list(dict.fromkeys(furthest))[:_NAMED]
+        among = ", such as" if rows > _NAMED else ":"
+        whom.append(f"{count(rows, 'row')} whose {outcome!r} is far out{among} {listing(labels)}")
+    errors = "Student-t errors" + (" partly" if strength < 1 else "")
+    return f"{errors} discount {', and '.join(whom) or f'the tails of {outcome!r}'}."
 
 
 def find_discount(sandwich: Sandwich, strength: float, asked: bool) -> Discount | None:
@@ -209,5 +218,5 @@ def find_discount(sandwich: Sandwich, strength: float, asked: bool) -> Discount 
     return candidate.discount(strength) if strength else None
 
 
-def _ramp(value: float, ends: tuple[float, float]) -> float:
+def ramp(value: float, ends: tuple[float, float]) -> float:
     return float(np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1))

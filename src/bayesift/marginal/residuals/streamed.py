@@ -1,5 +1,6 @@
 """The checks and the sandwich of rows that are not held, each from one more pass over them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -55,20 +56,30 @@ class StreamedFit:
         products = with_curvature(self.data, self.fit.columns, curvature)
         return Adjustment(strength, fingerprint, products=products)
 
-    def _blocks(self, rows: Rows) -> list[Block]:
+    def frequencies(self, rows: Rows) -> Floats:
+        return rows.weights if self.data.outcome.weight_type == "frequency" else np.ones(len(rows))
+
+    def residuals(self, rows: Rows) -> Floats:
+        """In units of the noise."""
+        return np.concatenate([self._residuals(block) for block in self._blocks(rows)])
+
+    def _residuals(self, block: Block) -> Floats:
+        residuals = block.y - self.fit.coefficients @ block.design
+        return np.asarray(residuals * np.sqrt(block.precision / self.fit.variance))
+
+    def _blocks(self, rows: Rows) -> Iterator[Block]:
         ones = np.ones(len(rows))
-        frequencies = rows.weights if self.data.outcome.weight_type == "frequency" else ones
-        return list(blocks_of(self.data, self.fit, rows, frequencies, ones, 0 * ones))
+        return blocks_of(self.data, self.fit, rows, self.frequencies(rows), ones, 0 * ones)
 
     def _sums(self, rows: Rows) -> ResidualSums:
         return reduce(add, (ResidualSums.of(self.fit, block) for block in self._blocks(rows)))
 
     def _meat(self, unit: Floats, rows: Rows) -> Floats:
         """In the basis that `unit` makes orthonormal, and in units of the noise."""
-        fit, total = self.fit, np.zeros(unit.shape)
-        for design, y, precision, frequencies, *_ in self._blocks(rows):
-            basis = unit.T @ design * np.sqrt(precision)
-            residuals = (y - fit.coefficients @ design) * np.sqrt(precision / fit.variance)
-            squares = hc3(residuals, (basis**2).sum(axis=0), len(unit) / self.data.n_rows)
-            total += (basis * (frequencies * squares)) @ basis.T
+        total = np.zeros(unit.shape)
+        for block in self._blocks(rows):
+            basis = unit.T @ block.design * np.sqrt(block.precision)
+            leverage = np.einsum("ij,ij->j", basis, basis)
+            squares = hc3(self._residuals(block), leverage, len(unit) / self.data.n_rows)
+            total += (basis * (block.frequencies * squares)) @ basis.T
         return total

@@ -9,7 +9,8 @@ from bayesift.arrays import Floats
 
 DF = 4
 _MOST_STEPS = 200
-_TOLERANCE = 1e-6
+_TOLERANCE = 0.01  # of a standard error
+_CELLS = 2**15  # of a block that stays in the processor's cache
 _LEAST_SCALE = 1e-13  # of the largest residual
 
 
@@ -20,7 +21,7 @@ def t_weights(z: Floats) -> Floats:
 def t_scale(residuals: Floats, counts: Floats, df: float, start: float | None = None) -> float:
     """By maximum likelihood, with `df` in place of the number of rows."""
     squares = residuals**2
-    least = max(_LEAST_SCALE**2 * float(squares.max()), 1e-300)
+    least = max(_LEAST_SCALE**2 * float(squares.max(initial=0, where=counts > 0)), 1e-300)
     variance = start**2 if start else max(float(counts @ squares) / df, least)
     for _ in range(_MOST_STEPS):
         shares = squares / (DF * variance + squares)
@@ -48,10 +49,10 @@ class StudentFit:
         fit, residuals = self, y
         for _ in range(_MOST_STEPS):
             residuals = left_by(basis, weights * fit.factors, residuals)
-            change = np.abs((residuals - fit.residuals) / fit.spread) * fit.factors
+            moved = (fit.counts * fit.factors) @ ((residuals - fit.residuals) / fit.spread) ** 2
             scale = t_scale(residuals / fit.spread, fit.counts, df, fit.scale)
             fit = StudentFit(residuals, fit.spread, fit.counts, scale)
-            if change.max() < _TOLERANCE * scale:
+            if np.sqrt(moved) < _TOLERANCE * scale:
                 break
         return fit
 
@@ -85,9 +86,21 @@ class StudentFit:
         return self.variance(self.z) / max(self.mean(self.influence**2), 1e-300)
 
 
+def tameness(z: Floats, rows: int) -> Floats:
+    """1, or 0 for a wild row: one that alone would move the mean by over its standard error."""
+    reach = np.clip(1.5 * np.sqrt(rows), 6, 50)
+    squares = np.minimum((z / reach) ** 2, 1e4)
+    return np.asarray(1 / (1 + np.square(np.square(squares))))
+
+
 def left_by(basis: Floats, weights: Floats, y: Floats) -> Floats:
     """The residuals of weighted least squares, on columns that are nearly orthonormal."""
-    weighted = basis.T * weights
-    gram = weighted @ basis
+    size = basis.shape[1]
+    gram, products, step = np.zeros((size, size)), np.zeros(size), _CELLS // (size + 1) + size
+    for start in range(0, len(y), step):
+        some = slice(start, start + step)
+        weighted = basis[some].T * weights[some]
+        gram += weighted @ basis[some]
+        products += weighted @ y[some]
     gram += 1e-15 * np.trace(gram) * np.eye(len(gram))
-    return np.asarray(y - basis @ np.linalg.solve(gram, weighted @ y))
+    return np.asarray(y - basis @ np.linalg.solve(gram, products))
