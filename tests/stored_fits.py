@@ -71,6 +71,7 @@ def make_fits():
         "dispersion": bs.regress("days ~ a", table, family=bs.NegativeBinomial(0.5), prior="unit"),
         "open-dispersion": bs.select("days ~ a + b", table, family="negative-binomial"),
         "over-dispersed": bs.select("days ~ a + b", table, family="poisson"),
+        "student-t": bs.select("days ~ a + b", table, errors="student-t"),
         "separated": bs.regress("I(a > 0) ~ a", table),
         "random": bs.select("y ~ a + b + (1 | g/h)", table),
         "random-counts": bs.regress("visits ~ a + (1 | weeks)", table, family="poisson"),

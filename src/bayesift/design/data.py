@@ -1,6 +1,7 @@
 """Data that are ready to fit: coded, reduced to cross-products, and pruned."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +35,7 @@ class ModelData:
     adjustment: Adjustment | None = None  # for robust errors
     absorbed: int = 0  # the columns that absorbed factors would add to the base
     levels: LevelEffects | None = None  # if the rows and their sums are whitened
+    checks: Mapping[str, str] = field(default_factory=dict)  # what each found; "" if it passed
     rows: Rows | None = None  # never stored, and nor is any of the next
     original: "ModelData | None" = None  # before whitening
     pilot: Pilot | None = None  # if that rests on variances that were learned

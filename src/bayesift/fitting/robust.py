@@ -16,6 +16,7 @@ from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.discount import Discount, find_discount
 from bayesift.marginal.residuals.shape import find_noise
 from bayesift.marginal.residuals.streamed import StreamedFit, gathered
+from bayesift.marginal.residuals.wild_stream import without_wild_rows
 from bayesift.marginal.sandwich import Misfit, Sandwich
 from bayesift.priors import Prior, Reference
 
@@ -23,6 +24,8 @@ ROBUST = "robust", "student-t"
 _FEW_CELLS, MOST_CELLS = 1_000_000, 20_000_000  # of a stream that is held at once, and at all
 _UNCHECKED = "So the fit could not be checked for unequal noise or wild outcomes."
 _FAR_WEIGHT = 0.15
+_ALLOWED = "Robust errors allow for that."
+_AVERAGE_NOISE = "The stream is too long to hold, so prediction intervals take the average noise."
 _SAMPLING = (
     "The weights are taken as sampling weights: their scale does not matter, and the errors are "
     "robust."
@@ -47,6 +50,7 @@ class ErrorChoice(NamedTuple):
     misfit: float = 0  # how far the noise of new rows is to be learned from the residuals
     adjustment: Adjustment | None = None  # of a stream that is too long for a sandwich to hold
     whitening: Whitening | None = None  # under time=; the sandwich then has its rows
+    finding: str | None = None  # of the check on the variance, if there was one
 
     @property
     def tame(self) -> Floats | float:
@@ -72,6 +76,8 @@ class ErrorChoice(NamedTuple):
                 notes = (" ".join([*notes, _NO_FULL_MODEL]),)
         if self.whitening is not None:
             adjustment = self.whitening.adjustment(adjustment)
+        if self.finding is not None:
+            data = replace(data, checks={**data.checks, "variance": self.finding})
         return replace(data.without_table(), notes=data.notes + notes, adjustment=adjustment)
 
 
@@ -127,15 +133,13 @@ def _choose(
         return ErrorChoice()
     sandwich = family.sandwich(data)
     if (misfit := sandwich.misfit()) is None:
-        return ErrorChoice()
+        return ErrorChoice(finding="" if sandwich.can_be_checked else None)
     if not adapts:
         return _told(misfit, family)
-    choice = ErrorChoice(sandwich, misfit.strength)
+    choice = ErrorChoice(sandwich, misfit.strength, finding=misfit.finding)
     if family.adds_noise:
         choice = _discounted(choice._replace(misfit=misfit.strength), asked=False)
-    return choice._replace(
-        notes=choice.notes or (f"{misfit.finding} Robust errors allow for that.",)
-    )
+    return choice._replace(notes=choice.notes or (f"{misfit.finding} {_ALLOWED}",))
 
 
 def _of_stream(
@@ -153,7 +157,7 @@ def _of_stream(
         if cells > _FEW_CELLS and (full := StreamedFit.of(data)) is not None:
             misfit = None if errors else full.misfit(stream)
             if errors is None and (misfit is None or not adapts):
-                return ErrorChoice() if misfit is None else _told(misfit, family)
+                return ErrorChoice(finding="") if misfit is None else _told(misfit, family)
             if cells > MOST_CELLS:
                 return _too_long_to_hold(full, stream, errors, misfit)
         rows = gathered(stream)
@@ -167,23 +171,22 @@ def _of_stream(
 def _too_long_to_hold(
     full: StreamedFit, stream: RowStream, errors: str | None, misfit: Misfit | None
 ) -> ErrorChoice:
-    if errors == "student-t":
-        raise NeedsRows("The stream is too long to hold.")
-    if misfit is None:
-        return ErrorChoice(adjustment=full.adjustment(stream, 1))
-    note = f"{misfit.finding} Robust errors allow for that."
-    return ErrorChoice(notes=(note,), adjustment=full.adjustment(stream, misfit.strength))
+    strength, discount = 1 if misfit is None else misfit.strength, 0.0
+    notes = [] if misfit is None else [f"{misfit.finding} {_ALLOWED}"]
+    if errors != "robust" and (tamed := without_wild_rows(full, stream, errors is not None)):
+        full, stream, discount, notes = tamed.full, tamed.stream, tamed.strength, [tamed.note]
+    adjustment = replace(full.adjustment(stream, max(strength, discount)), discount=discount)
+    note = " ".join([*notes, _AVERAGE_NOISE])
+    return ErrorChoice(notes=(note,), adjustment=adjustment, finding=misfit and misfit.finding)
 
 
 def _told(misfit: Misfit, family: Family) -> ErrorChoice:
     """A named prior keeps the textbook model."""
-    if not family.adds_noise:
-        return ErrorChoice(
-            warnings=(f"{misfit.finding} That overstates the evidence. {misfit.remedy}",)
-        )
-    if misfit.strength < 1:  # as one clean table in twenty is, which is too many to warn
-        return ErrorChoice(notes=(f"{misfit.finding} That may be chance. {misfit.remedy}",))
-    return ErrorChoice(warnings=(f"{misfit.finding} That can mislead the fit. {misfit.remedy}",))
+    finding, remedy = misfit.finding, misfit.remedy
+    if family.adds_noise and misfit.strength < 1:  # Too many clean tables do so to warn.
+        return ErrorChoice(notes=(f"{finding} That may be chance. {remedy}",), finding=finding)
+    harm = "can mislead the fit" if family.adds_noise else "overstates the evidence"
+    return ErrorChoice(warnings=(f"{finding} That {harm}. {remedy}",), finding=finding)
 
 
 def _with_noise(choice: ErrorChoice, errors: str | None, adapts: bool) -> ErrorChoice:
@@ -193,7 +196,7 @@ def _with_noise(choice: ErrorChoice, errors: str | None, adapts: bool) -> ErrorC
         return _discounted(choice._replace(misfit=1), asked=True)
     if (misfit := choice.sandwich.misfit()) is None:
         return choice
-    choice = choice._replace(misfit=misfit.strength)
+    choice = choice._replace(misfit=misfit.strength, finding=misfit.finding)
     return _discounted(choice, asked=False) if adapts and errors is None else choice
 
 

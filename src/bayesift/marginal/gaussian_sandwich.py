@@ -1,6 +1,6 @@
 """Robust errors for a Gaussian outcome."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -30,13 +30,22 @@ class GaussianSandwich(Sandwich):
     def most_columns(self) -> float:
         return self.data.n_rows / 2
 
-    def misfit(self) -> Misfit | None:
+    @cached_property
+    def _checked(self) -> LeastSquares | None:
+        columns = checked_columns(self.data)
         try:
-            columns = checked_columns(self.data)
-            fit = LeastSquares.of(self.data, self.reference.columns if columns is None else columns)
-        except Noiseless:  # The fit will say so, unless its prior states the noise.
+            return LeastSquares.of(
+                self.data, self.reference.columns if columns is None else columns
+            )
+        except Noiseless:  # The fit will say so, if it cannot do without noise.
             return None
-        if fit is None:
+
+    @property
+    def can_be_checked(self) -> bool:
+        return self._checked is not None
+
+    def misfit(self) -> Misfit | None:
+        if (fit := self._checked) is None:
             return None
         ones = np.ones(len(self.rows))
         no_model = ReferenceFit(fit.columns[:0], np.empty((len(ones), 0)), ones, ones, ones)

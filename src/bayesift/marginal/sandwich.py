@@ -110,6 +110,11 @@ class Sandwich(ABC):
     def most_columns(self) -> float:
         """That the rows can determine well enough to leave residuals that mean something."""
 
+    @property
+    def can_be_checked(self) -> bool:
+        """Or else the lack of a misfit says nothing."""
+        return self.data.n_rows > len(self.reference.columns)
+
     def misfit(self) -> Misfit | None:
         return None
 

@@ -19,6 +19,7 @@ def _from_format_1(content: Any) -> Any:
     data["outcome"]["weight_type"] = "precision"
     data["adjustment"] = None
     data |= {"absorbed": 0, "levels": None}
+    data["checks"] = []
     new = {"data": data, "family": family, "estimates": [], "notes": fit["_notes"]}
     if kind == "Regression":
         new |= {key: fit[key] for key in ("prior", "r2", "g")}

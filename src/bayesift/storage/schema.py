@@ -112,7 +112,7 @@ _DATA = record(
     | {"n_rows": PLAIN, "notes": _TUPLE}
     | {"fingerprint": record(Fingerprint, plain("rows", "weights", "outcome", "shape", "order"))}
     | {"products": optional(_PRODUCTS), "standardised": PLAIN, "adjustment": optional(_ADJUSTMENT)}
-    | {"absorbed": PLAIN, "levels": optional(_LEVELS)},
+    | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))

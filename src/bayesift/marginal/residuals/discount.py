@@ -111,8 +111,9 @@ class _Candidate:
     @property
     def has_noise(self) -> bool:
         """Or else most rows are fitted exactly, and the t fit would discard the others."""
-        size = np.median(np.abs(self.rows.y - self.rows.offset) / self.even.spread)
-        return bool(self.even.scale > 1e-11 * size and self.even.mean(self._tame(self.even)) > 0.7)
+        even = self.even
+        rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)
+        return bool(even.scale > rounding and even.mean(self._tame(even)) > 0.7)
 
     @property
     def merit(self) -> float:

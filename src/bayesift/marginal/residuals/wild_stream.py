@@ -33,7 +33,7 @@ class _Sizes:
     def of(cls, full: StreamedFit, rows: Rows) -> "_Sizes":
         sizes = np.abs(full.residuals(rows))
         places = np.searchsorted(_SIZES[:-1], sizes)
-        counts = np.bincount(places, full.frequencies(rows), len(_SIZES))
+        counts = np.bincount(places, full.frequencies(rows), len(_SIZES)).astype(float)
         top = np.argpartition(sizes, -min(_KEPT, len(sizes)))[-_KEPT:]
         return cls(counts, list(zip(sizes[top].tolist(), rows.index[top], strict=True)))
 
@@ -97,7 +97,9 @@ def without_wild_rows(full: StreamedFit, stream: RowStream, asked: bool) -> Tame
     tamed = _TamedStream(stream, _Taming(near, scale, n, strength))
     if not strength or scale < 1e-6 or (fit := tamed.fit()) is None:
         return None
-    wild = round(sizes.counts @ (tame < 0.5))
+    wild = round(float(sizes.counts[tame < 0.5].sum()))
     largest = sorted(sizes.largest, key=lambda pair: -pair[0])[:wild]
     labels = [label for size, label in largest if tameness(np.array(size / scale), n) < 0.5]
-    return Tamed(fit, tamed, strength, discount_note(full.data.outcome.name, strength, wild, labels))
+    return Tamed(
+        fit, tamed, strength, discount_note(full.data.outcome.name, strength, wild, labels)
+    )

@@ -1,0 +1,77 @@
+"""What a fit assumes and what its checks found, in a line each. To add a line, list a function."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from bayesift.fitting.records import FitRecord
+from bayesift.views.summary import scale
+
+
+class Status(Enum):
+    PASSED = "Checked"
+    ALLOWED = "Allowed for"
+    FAILED = "In doubt"
+    UNCHECKED = "Not checked"
+
+
+class Assumption(NamedTuple):
+    statement: str
+    status: Status
+    detail: str = ""
+
+
+def _additive(fit: FitRecord) -> Assumption:
+    statement = f"The terms add up, each as a straight line in {scale(fit)}."
+    detail = "A curve or an interaction is found only if it was offered as a term."
+    return Assumption(statement, Status.UNCHECKED, detail)
+
+
+def _variance(fit: FitRecord) -> Assumption | None:
+    data = fit.data
+    if fit.family.adds_noise:
+        same = "follows the weights" if _has_precisions(fit) else "has the same size in every row"
+        statement = f"The noise {same}, and no row is wild."
+    elif fit.event is None:
+        statement = f"The outcome varies as much as the {fit.family.name} family says."
+    else:
+        return None  # A binary outcome's chance settles its variance.
+    finding = data.checks.get("variance")
+    if data.adjustment is not None:
+        return Assumption(statement, Status.ALLOWED, f"{finding or ''} {_remedy(fit)}".strip())
+    if finding:
+        return Assumption(statement, Status.FAILED, f"{finding} The fit does not allow for that.")
+    if finding is not None:
+        return Assumption(statement, Status.PASSED, "The residuals show nothing against it.")
+    if fit.estimates:
+        return Assumption(statement, Status.ALLOWED, "How much that is was learned from the data.")
+    return Assumption(statement, Status.UNCHECKED)
+
+
+def _has_precisions(fit: FitRecord) -> bool:
+    return fit.data.outcome.has("weights") and fit.data.outcome.weight_type == "precision"
+
+
+def _remedy(fit: FitRecord) -> str:
+    if fit.data.errors == "student-t":
+        return "Rows that are far out or very noisy count less."
+    return "The probabilities and intervals rest on the variation that was seen."
+
+
+def _independence(fit: FitRecord) -> Assumption:
+    detail = "Repeated measurements, or rows that share a place or a period, often are not."
+    return Assumption("The rows are independent of one another.", Status.UNCHECKED, detail)
+
+
+def _sampling(fit: FitRecord) -> Assumption:
+    if fit.data.outcome.weight_type == "sampling":
+        statement = "With their weights, the rows stand for the population of interest."
+    else:
+        statement = "The rows stand for the population of interest."
+    return Assumption(statement, Status.UNCHECKED, "The data cannot show that.")
+
+
+_LINES = _variance, _independence, _additive, _sampling
+
+
+def assumptions(fit: FitRecord) -> list[Assumption]:
+    return [assumption for line in _LINES if (assumption := line(fit)) is not None]

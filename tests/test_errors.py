@@ -1,0 +1,201 @@
+"""Gaussian errors that are not equal and normal: the checks, Student's t, and predictions."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse, stats
+
+import bayesift as bs
+from bayesift.fitting import robust
+
+NOISES = {
+    "clean": lambda rng, t: rng.normal(size=len(t)),
+    "noisy group": lambda rng, t: rng.normal(size=len(t)) * (1 + 2 * t.g),
+    "funnel": lambda rng, t: rng.normal(size=len(t)) * np.exp(0.8 * t.b),
+    "skewed": lambda rng, t: rng.lognormal(size=len(t)) - np.exp(0.5),
+    "heavy": lambda rng, t: rng.standard_t(2, len(t)),
+    "wild": lambda rng, t: rng.normal(size=len(t)) - 999 * (t.index == 7),
+}
+
+
+def draw(kind, seed=0, n=200):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc"))
+    table["g"] = 1.0 * (rng.random(n) < 0.15)
+    return table.assign(y=0.6 * table.a + NOISES[kind](rng, table))
+
+
+def test_clean_tables_get_the_textbook_numbers_as_a_rule():
+    alarms = 0
+    for seed in range(40):
+        table = draw("clean", seed, n=[20, 300][seed % 2])
+        fit, textbook = (bs.regress("y ~ .", table, errors=e) for e in (None, "normal"))
+        assert fit.summary().equals(textbook.summary()) == (fit.errors == "normal")
+        alarms += fit.errors != "normal"
+    assert alarms <= 4
+
+
+@pytest.mark.parametrize("name", ["uscrime", "cement", "growth"])
+def test_the_worked_examples_pass_the_checks(name):
+    assert bs.regress("y ~ .", bs.dataset(name)).errors == "normal"
+
+
+@pytest.mark.parametrize("kind", list(NOISES)[1:])
+def test_intervals_cover_the_effects_and_predictions_the_noisy_and_the_quiet(kind):
+    covered, inside, new = [], [], draw(kind, 99, 600).drop(7)
+    for seed in range(12):
+        fit = bs.regress("y ~ .", draw(kind, seed))
+        effects, ends = fit.summary(), fit.predict_interval(new, 0.9)
+        truth = np.array([0, 0.6, 0, 0, 0])
+        covered.append((effects["lower"] < truth) & (truth < effects["upper"]))
+        inside.append((ends["lower"] < new.y) & (new.y < ends["upper"]))
+    assert np.mean(covered) > 0.87
+    noisy = new.g > 0 if kind == "noisy group" else new.b > 0.7
+    for part in noisy, ~noisy:
+        assert 0.84 < np.mean(inside, axis=0)[part].mean() < 0.97
+
+
+@pytest.mark.parametrize("function", [bs.select, bs.screen])
+@pytest.mark.parametrize("column", ["y", "a"])
+def test_one_miscoded_cell_costs_no_effect(function, column):
+    table = draw("clean").set_axis([f"row {i}" for i in range(200)])
+    table.loc["row 7", column] = -999
+    fit = function("y ~ .", table)
+    assert fit.inclusion["a"] > 0.99 > 0.5 > fit.inclusion.drop("a").max()
+    notes = fit.attrs["notes"] if function is bs.screen else fit.notes
+    assert notes == ["Student-t errors discount 1 row whose 'y' is far out: 'row 7'."]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_a_wide_table_survives_wild_outcomes(form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 600))
+    y = X[:, 0] - X[:, 1] + 0.5 * rng.normal(size=80) + 500 * (np.arange(80) < 2)
+    fit = bs.select(form(X), y, max_size=2, threads=1)
+    assert (fit.errors, fit.selected()) == ("student-t", ["x0", "x1"])
+
+
+def test_slopes_are_those_of_the_student_likelihood():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = X @ [1, -2] + rng.standard_t(4, 3000)
+
+    def loss(p):
+        return -stats.t.logpdf(y, 4, p[0] + X @ p[1:3], np.exp(p[3])).sum()
+
+    best, found = optimize.minimize(loss, np.zeros(4)).x, bs.regress(X, y, errors="student-t")
+    assert_allclose(found.summary()["mean"][1:], best[1:3], 0, 0.003)
+    assert_allclose(found.summary()["sd"][1:], np.sqrt(7 / 5 / 3000), 0.07)  # by its information
+
+
+def test_predictions_under_skewed_noise_are_means():
+    table = draw("skewed", n=3000)
+    fit = bs.regress("y ~ .", table)
+    assert fit.errors == "student-t"
+    assert fit.predict(table).mean() == pytest.approx(table.y.mean(), abs=0.03)  # not -0.6
+
+
+@pytest.mark.parametrize("zeros", [0.6, 0.9])
+def test_amounts_that_are_mostly_zero_are_not_discounted(zeros):
+    rng, table = np.random.default_rng(1), draw("clean", n=500)
+    table["y"] = (rng.random(500) > zeros) * rng.lognormal(table.a)
+    fit, plain = (bs.regress("y ~ .", table, errors=e) for e in (None, "normal"))
+    assert_allclose(fit.summary()["mean"], plain.summary()["mean"])
+
+
+def test_a_row_that_drifts_away_causes_no_jump():
+    table, means = draw("clean", 3, n=60), []
+    for value in np.arange(0, 14, 0.2):
+        table.loc[7, "y"] = value
+        means.append(bs.regress("y ~ .", table).summary()[["mean", "sd"]])
+    assert (np.abs(np.diff(means, axis=0)) / np.array(means)[1:, :, 1:]).max() < 0.25
+
+
+@pytest.mark.parametrize("kind", ["noisy group", "funnel", "wild"])
+def test_neither_order_nor_units_change_a_number(kind):
+    table = draw(kind)
+    other = table.sample(frac=1, random_state=0).iloc[:, ::-1]
+    other = other.assign(b=5 - 1e4 * other.b, y=other.y / 1e3)
+    fit, same = bs.select("y ~ .", table), bs.select("y ~ .", other)
+    assert fit.errors == same.errors != "normal"
+    assert_allclose(same.inclusion[fit.inclusion.index], fit.inclusion, 1e-5)
+    ends = same.predict_interval(other).sort_index()
+    assert_allclose(1e3 * ends, fit.predict_interval(table), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("kind", ["noisy group", "funnel", "wild"])
+def test_the_call_and_a_stored_fit_repeat_it_and_the_density_is_whole(kind, tmp_path):
+    fit = bs.select("y ~ .", table := draw(kind))
+    assert f"errors={fit.errors!r}" in fit._record.call
+    fit.save(tmp_path / "fit")
+    for again in eval(fit._record.call, {"bs": bs, "table": table}), bs.load(tmp_path / "fit"):
+        assert_allclose(again.predict_interval(table[:20]), fit.predict_interval(table[:20]))
+        assert_allclose(again.log_score(table[:20]), fit.log_score(table[:20]))
+    lower, upper = fit.predict_interval(table[:1], 0.8).iloc[0, 2:]
+    grid = np.linspace(lower, upper, 200)
+    density = np.exp(fit.log_score(table.iloc[[0] * 200].assign(y=grid)))
+    assert np.trapezoid(density, grid) == pytest.approx(0.8, abs=1e-3)
+    assert np.isfinite(fit.model("a").predict_interval({"a": 1})).all(axis=None)
+
+
+def test_a_named_prior_keeps_the_textbook_and_warns():
+    table = draw("wild")
+    with pytest.warns(bs.BayesiftWarning, match="errors='student-t'"):
+        fit = bs.select("y ~ .", table, prior="zellner-siow")
+    assert fit.inclusion.equals(bs.select("y ~ .", table, errors="normal").inclusion)
+
+
+def test_what_student_errors_cannot_serve_is_refused():
+    table = draw("clean")
+    with pytest.raises(bs.BayesiftError, match="binomial family cannot take errors='student-t'"):
+        bs.select("g ~ a", table, errors="student-t")
+    with pytest.raises(bs.BayesiftError, match="can be fitted exactly"):
+        bs.select("y ~ a", table.assign(y=table.y * (table.index < 9)), errors="student-t")
+
+
+@pytest.fixture
+def stream(tmp_path):
+    """Streams a table with a factor, gaps and weights from two files."""
+
+    def stream(kind):
+        table = draw(kind, n=1200).assign(w=np.tile([1, 1.1], 600), h=np.repeat(list("zyx"), 400))
+        table.loc[20, "c"] = np.nan
+        paths = [tmp_path / "1.parquet", tmp_path / "2.parquet"]
+        table[:700].to_parquet(paths[0])
+        table[700:].to_parquet(paths[1])
+        return table, sum(bs.Moments.from_table(path, "y", weights="w") for path in paths)
+
+    return stream
+
+
+@pytest.mark.parametrize("kind", ["clean", "wild"])
+def test_a_stream_gets_the_fit_of_its_table(stream, kind, monkeypatch):
+    monkeypatch.setattr(robust, "_FEW_CELLS", 0)
+    table, moments = stream(kind)
+    truth = bs.regress(table, "y", weights="w")
+    in_parts = bs.Moments.from_table(dd.from_pandas(table, 2), "y", weights="w")
+    for fit in bs.regress(moments), bs.regress(in_parts):
+        assert (fit.errors, fit.notes) == (truth.errors, truth.notes)
+        assert_allclose(fit.predict_interval(table[:5]), truth.predict_interval(table[:5]), 1e-6)
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [("noisy group", 1e-6), ("wild", 0.01)])
+def test_a_stream_too_long_to_hold_is_protected_too(stream, kind, tolerance, monkeypatch):
+    monkeypatch.setattr(robust, "_FEW_CELLS", 0)
+    monkeypatch.setattr(robust, "MOST_CELLS", 0)
+    table, moments = stream(kind)
+    sound = table.drop(7) if kind == "wild" else table
+    fit, truth = bs.regress(moments), bs.regress(sound, "y", weights="w", errors="robust")
+    assert_allclose(fit.summary(), truth.summary(), tolerance, tolerance / 3)
+    assert ("far out: '7'" in fit.notes[-1]) == (kind == "wild")
+
+
+def test_a_stream_that_cannot_be_read_again_says_so(stream, tmp_path):
+    table, moments = stream("wild")
+    table[:700].assign(y=0.0).to_parquet(tmp_path / "1.parquet")
+    for lost in moments, bs.Moments.from_table(iter([table]), "y"):
+        fit = bs.regress(lost)
+        assert fit.errors == "normal"
+        assert "could not be checked" in fit.notes[-1]
