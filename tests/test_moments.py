@@ -353,7 +353,7 @@ def test_a_fit_may_use_some_of_the_terms(table):
 
 def test_fits_sample_predict_save_and_compare(table, tmp_path):
     moments = from_table(chunks(table, 60), "y", weights="w", offset="x2")
-    for verb in bs.select, bs.regress:
+    for verb in select, regress:
         truth = verb(table, "y", weights="w", offset="x2", prior="zellner-siow")
         verb(moments, prior="zellner-siow").save(tmp_path / "fit")
         fit = bs.load(tmp_path / "fit")

@@ -123,3 +123,20 @@ def test_a_failure_leaves_the_old_file(fit, tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         fit.report(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "options", "words"),
+    [
+        ("cement", "y ~ .", {}, "no row is wild. Checked"),
+        ("cement", "y ~ .", {"errors": "normal"}, "no row is wild. Not checked"),
+        ("birthwt", "bwt ~ age", {}, "Allowed for The noise in 'bwt' is unequal"),
+        ("quine", "Days ~ Eth", {"family": "poisson", "prior": "unit"}, "In doubt Over-dispersion"),
+        ("birthwt", "low ~ lwt", {}, "What the fit assumes The rows are independent"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Over-dispersion")
+def test_it_says_what_was_assumed_and_found(name, formula, options, words, tmp_path, monkeypatch):
+    monkeypatch.setattr("bayesift.views.report._pictures", lambda fit: {})
+    bs.select(formula, bs.dataset(name), **options).save(tmp_path / "fit")
+    assert words in " ".join(Page(bs.load(tmp_path / "fit"), tmp_path).text.split())

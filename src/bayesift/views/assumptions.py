@@ -36,7 +36,7 @@ def _variance(fit: FitRecord) -> Assumption | None:
     else:
         return None  # A binary outcome's chance settles its variance.
     finding = data.checks.get("variance")
-    if data.adjustment is not None:
+    if data.errors != "normal":
         return Assumption(statement, Status.ALLOWED, f"{finding or ''} {_remedy(fit)}".strip())
     if finding:
         return Assumption(statement, Status.FAILED, f"{finding} The fit does not allow for that.")
@@ -58,8 +58,13 @@ def _remedy(fit: FitRecord) -> str:
 
 
 def _independence(fit: FitRecord) -> Assumption:
+    statement, outcome = "The rows are independent of one another.", fit.data.outcome
+    if outcome.has("time"):
+        return Assumption(statement, Status.ALLOWED, "Rows that are near in time may be alike.")
+    if outcome.has("cluster") and fit.data.adjustment is not None:
+        return Assumption(statement, Status.ALLOWED, "Rows of one cluster may be alike.")
     detail = "Repeated measurements, or rows that share a place or a period, often are not."
-    return Assumption("The rows are independent of one another.", Status.UNCHECKED, detail)
+    return Assumption(statement, Status.UNCHECKED, detail)
 
 
 def _sampling(fit: FitRecord) -> Assumption:
