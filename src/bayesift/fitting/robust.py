@@ -100,9 +100,9 @@ def _choose_in_time(
     for _ in range(3):
         whitening = Whitening.of(data, family, kept)
         choice = _choose(whitening.data, family, prior, errors, adapts)
-        if choice.row_weights is None:
+        if choice.discount is None:
             break
-        far = choice.row_weights < _FAR_WEIGHT * np.median(choice.row_weights)
+        far = choice.discount.factors < _FAR_WEIGHT * np.median(choice.discount.factors)
         if not (far & kept).any():
             break
         kept &= ~far
