@@ -79,6 +79,13 @@ def test_a_wide_table_of_random_walks(store):
     assert bs.select(store(X), y, time=np.arange(120), max_size=1).selected() == ["x0"]
 
 
+def test_drift_does_not_pass_for_a_factor_of_periods():
+    X, y = series(0, 240, 1, 0.9)
+    table = pd.DataFrame({"x": X[:, 0], "y": y, "t": range(240)})
+    table["period"] = pd.Categorical(table.t // 20)
+    assert bs.select("y ~ .", table, time="t").selected() == ["x"]
+
+
 def test_wild_outcomes_hide_neither_the_correlation_nor_the_effect():
     X, y = series(0, 200, 4, 0.9)
     y[[50, 120]] = -999, 40

@@ -12,6 +12,7 @@ from bayesift.design.rows import RowStream
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
 from bayesift.fitting.dependence import Whitening, check_dependence, cluster_note
+from bayesift.fitting.unnamed_dependence import dependence_warnings
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.discount import Discount, find_discount
 from bayesift.marginal.residuals.shape import find_noise
@@ -89,7 +90,11 @@ def choose_errors(
     check_dependence(data, family, prior, errors)
     if data.outcome.has("time"):
         return _choose_in_time(data, family, prior, errors, adapts)
-    return _choose(data, family, prior, errors, adapts)
+    choice = _choose(data, family, prior, errors, adapts)
+    if data.is_clustered or errors == "normal":
+        return choice
+    unnamed = dependence_warnings(data, family, choice.tame)
+    return choice._replace(warnings=choice.warnings + unnamed)
 
 
 def _choose_in_time(

@@ -1,0 +1,189 @@
+"""Warn of residuals that follow a grouping column or the order of the rows. No number changes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtr
+
+from bayesift.arrays import Bools, Floats, Ints
+from bayesift.design.data import ModelData
+from bayesift.design.rows import Rows
+from bayesift.design.source import Source
+from bayesift.families import Family
+
+_LEVEL = 0.001  # of false alarms, for the groups and again for the order
+_LEAST_EFFECT = 1.25  # on a variance, to be worth a warning
+_LEAST_ROWS, _ALL_ROWS, _MOST_ROWS, _RUNS = 20, 2000, 20_000, 10
+_MOST_COLUMNS, _STRONGEST = 100, 5  # of the model whose residuals are checked
+_MOST_CODED = 8
+_LEAST_LABELS, _LEAST_CODES = 5, 8
+
+
+class _Coded(NamedTuple):
+    """A column of labels, dates or whole numbers."""
+
+    name: str
+    codes: Ints  # A row without a value has its own.
+    levels: int
+    is_ordered: bool
+
+    @property
+    def has_groups(self) -> bool:
+        return self.levels < len(self.codes) - 5
+
+    @property
+    def is_clock(self) -> bool:
+        """Does it rise or fall with every row?"""
+        return self.is_ordered and bool((np.abs(np.diff(self.codes)) == 1).all())
+
+
+def dependence_warnings(data: ModelData, family: Family, tame: Floats | float) -> tuple[str, ...]:
+    """At most one. `tame` is about 0 for wild rows, which would hide any pattern."""
+    if data.rows is None or len(data.rows) < _LEAST_ROWS or not data.partialled.rss:
+        return ()
+    places = _checked_rows(len(data.rows))
+    rows = data.rows if len(places) == len(data.rows) else data.rows[places]
+    if isinstance(tame, np.ndarray):
+        rows = replace(rows, weights=rows.weights * tame[places])
+    if (fit := _fit(data, family, rows)) is None:
+        return ()
+    eta, residuals = fit
+    columns = list(islice(_coded_columns(data, places), _MOST_CODED))
+    tests = {c.name: _grouping_p_value(residuals, c) for c in columns if c.has_groups}
+    if tests and min(tests.values()) < _LEVEL / len(tests):
+        name = min(tests, key=tests.__getitem__)
+        return (
+            f"Rows with the same {name!r} have similar residuals, which can overstate the "
+            f"evidence. If they belong together, name that column with cluster=.",
+        )
+    products = residuals[1:] * residuals[:-1]
+    if not any(column.is_clock for column in columns):
+        products = products[_unsorted_pairs(rows.y / rows.trials, eta)]
+    if not (correlation := _serial_correlation(products)):
+        return ()
+    remedy = "name their times with time=, or their groups with cluster="
+    if not family.adds_noise:
+        remedy = "name their groups, or long stretches of time, with cluster="
+    return (
+        f"Neighbouring rows have similar residuals (correlation {correlation:.2f}), which can "
+        f"overstate the evidence. If their order means something, {remedy}.",
+    )
+
+
+def _checked_rows(n: int) -> Ints:
+    """Of a long table, a few runs of neighbours."""
+    if n <= _ALL_ROWS:
+        return np.arange(n)
+    length = min(max(n // 10, _ALL_ROWS), _MOST_ROWS) // _RUNS
+    starts = np.linspace(0, n - length, _RUNS).astype(int)
+    return np.ravel(starts[:, None] + np.arange(length))
+
+
+def _fit(data: ModelData, family: Family, rows: Rows) -> tuple[Floats, Floats] | None:
+    """η and standardised residuals, from the full model or from its strongest columns."""
+    layout, partialled = data.layout, data.partialled
+    columns, most = layout.columns, min(len(rows) // 2, _MOST_COLUMNS)
+    if len(layout.base) + len(columns) > most:
+        products = partialled.inner(partialled.y[:, None])[0, columns]
+        strength = products**2 / partialled.squares[columns] * partialled.df / partialled.rss
+        strongest = np.argsort(-strength)[:_STRONGEST]
+        columns = columns[strongest[strength[strongest] > 2 * np.log(len(columns) + 1) + 4]]
+    columns = np.r_[layout.base, columns]
+    if len(columns) > len(rows) // 2:
+        return None
+    design = partialled.columns.of_rows(rows.X, columns)
+    design /= np.sqrt(partialled.columns.squares[columns])[:, None]
+    response, weights = family.working_response(rows, None)
+    for _ in range(8):
+        level = weights @ response / weights.sum() * data.encoding.intercept
+        weighted = design * weights
+        gram = weighted @ design.T
+        gram.flat[:: len(gram) + 1] += 1e-12 * gram.trace() + 1e-300
+        eta = level + np.linalg.solve(gram, weighted @ (response - level)) @ design
+        before, (response, weights) = weights, family.working_response(rows, eta)
+        if np.abs(weights - before).sum() <= 0.02 * weights.sum():
+            break
+    residuals = (response - eta) * np.sqrt(weights)
+    if not residuals @ residuals > 1e-12 * (weights @ (response - level) ** 2):
+        return None
+    if data.outcome.weight_type == "sampling":  # They may depend on the outcome.
+        residuals *= np.sqrt(rows.weights)
+    residuals -= residuals.mean()
+    return eta, residuals / (residuals.std() + 1e-300)
+
+
+def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
+    """Those of the table that have enough levels, and that the model does not account for."""
+    source = data.require_rows().source
+    if source is None or source.sparse is not None:
+        return
+    parts = (term.variables for term in data.encoding.terms if not term.plain)
+    factors = (own[0].expression for own in parts if len(own) == 1 and own[0].levels)
+    known = {*data.outcome.columns(), *(name for e in factors for name in e.columns)}
+    labels = [name for name, kind in source.column_types.items() if kind != "number"]
+    for name in [*labels, *_whole_numbers(source, places)]:
+        if name not in known:
+            column = source.frame[name].array
+            is_number = source.column_types[name] != "factor"
+            values = np.asarray(column) if is_number else column.codes
+            values = values[places]
+            missing = pd.isna(values) if is_number else values < 0
+            levels, codes = np.unique(values, return_inverse=True)
+            if len(levels) >= (_LEAST_CODES if is_number else _LEAST_LABELS):
+                codes = np.where(missing, len(levels) + np.cumsum(missing), codes)
+                yield _Coded(name, codes, len(levels), is_number)
+
+
+def _whole_numbers(source: Source, places: Ints) -> list[str]:
+    """By a few of the rows, those that could be codes."""
+    is_number = np.array(list(source.column_types.values())) == "number"
+    few = source.frame.take(places[np.linspace(0, len(places) - 1, _LEAST_ROWS).astype(int)])
+    values = few.to_numpy()[:, is_number].astype(float)
+    spread = np.fmax.reduce(values) - np.fmin.reduce(values)
+    whole = ~(np.abs(values - np.rint(values)) > 0).any(axis=0) & (spread >= _LEAST_LABELS)
+    return list(source.frame.columns[is_number][whole][: 4 * _MOST_CODED])
+
+
+def _grouping_p_value(residuals: Floats, column: _Coded) -> float:
+    """From the products of the pairs within groups, whatever the size of each row's noise."""
+    codes, sizes = column.codes, np.bincount(column.codes)
+    if column.is_ordered:  # A smooth effect of a number is a missing term, and no sign of groups.
+        trend = np.vander((np.cumsum(sizes) - sizes / 2) / len(codes) - 0.5, 5)
+        slopes = np.linalg.lstsq((trend.T * sizes) @ trend, np.bincount(codes, residuals) @ trend)
+        residuals = residuals - (trend @ slopes[0])[codes]
+    squared = residuals**2
+    totals, squares, fourths = (np.bincount(codes, v) for v in (residuals, squared, squared**2))
+    weights = (sizes > 1) / np.maximum(sizes, 1)
+    excess = weights @ (totals**2 - squares)
+    pairs = weights**2 * np.maximum(squares**2 - fourths, sizes * (sizes - 1))
+    if excess <= (_LEAST_EFFECT - 1) * (sizes > 1).sum():
+        return 1.0
+    df = pairs.sum() ** 3 / (pairs**1.5).sum() ** 2  # of a chi-squared with the same skewness
+    return float(chdtrc(df, df + excess * np.sqrt(df / pairs.sum())))
+
+
+def _serial_correlation(products: Floats) -> float:
+    """From the products of neighbours; 0 unless it is beyond doubt and large enough to matter."""
+    if len(products) < _LEAST_ROWS - 1:
+        return 0.0
+    z = products.sum() / np.sqrt(np.maximum(products @ products, len(products)))
+    correlation = float(products.mean())
+    matters = 1 + correlation > _LEAST_EFFECT * (1 - correlation)
+    return correlation if matters and ndtr(-z) < _LEVEL else 0.0
+
+
+def _unsorted_pairs(y: Floats, eta: Floats) -> Bools:
+    """Neighbours are alike anyway if rows are sorted by y, as a whole or within equal rows of X."""
+    steps, same = np.diff(y), np.abs(np.diff(eta)) <= 1e-12 * np.ptp(eta)
+    sorted_runs = same & _is_sorted(steps[same])
+    return np.asarray(~(sorted_runs | _is_sorted(steps)))
+
+
+def _is_sorted(steps: Floats) -> bool:
+    """Also if that holds only within groups, or with some slips."""
+    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    return bool(fewer <= max(more / 3, len(steps) / 50))

@@ -1,0 +1,85 @@
+"""The warning about groups and order that the caller did not name."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from scipy.special import expit
+
+import bayesift as bs
+
+FAMILIES = ["gaussian", "binomial", "poisson"]
+
+
+def draw(seed, family, n=400, shared=0.0, drift=0.0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.normal(size=n), "site": rng.integers(100, 120, n)})
+    table["visitor"] = rng.integers(0, n // 3, n).astype(str)
+    eta = 0.5 * table.x + shared * rng.normal(size=120)[table.site]
+    eta += drift * lfilter([0.3], [1, -0.95], rng.normal(size=n))
+    outcomes = {
+        "gaussian": eta + rng.normal(size=n),
+        "binomial": 1 * (rng.random(n) < expit(2 * eta)),
+        "poisson": rng.poisson(np.exp(eta)),
+    }
+    return table.assign(y=outcomes[family])
+
+
+def warned(function, *data, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        function(*data, **options)
+    return [str(warning.message) for warning in caught]
+
+
+@pytest.mark.parametrize(
+    ("function", "family"), list(zip([bs.select, bs.regress, bs.screen], FAMILIES, strict=True))
+)
+def test_groups_earn_one_warning_wherever_their_column_is(function, family):
+    table = draw(0, family, shared=0.7).sort_values("site")
+    labelled = table.assign(site="s" + table.site.astype(str))
+    for formula, rows in ("y ~ x + site", table), ("y ~ x", table), ("y ~ x", labelled):
+        [message] = warned(function, formula, rows, family=family)
+        assert "'site'" in message
+        assert "cluster=" in message
+    assert not warned(function, "y ~ x", table, family=family, cluster="site")
+    assert not warned(function, "y ~ x + site", labelled, family=family, always="site")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("n", [400, 5000])
+def test_the_order_of_the_rows_earns_a_warning_and_changes_no_number(family, n):
+    table = draw(1, family, n, drift=1)
+    with pytest.warns(bs.BayesiftWarning, match="time=" if family == "gaussian" else "cluster="):
+        fit = bs.regress("y ~ x", table, family=family)
+    shuffled = bs.regress("y ~ x", table.sample(frac=1, random_state=0), family=family)
+    np.testing.assert_allclose(fit.summary(), shuffled.summary(), 1e-5)
+    assert fit._record.data.rows.source is None  # A fit does not keep the caller's table.
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_clean_tables_are_quiet_even_if_sorted(family):
+    for seed in range(15):
+        table = draw(seed, family, 100).sort_values(["y", "x", "site"][seed % 3])
+        assert not warned(bs.regress, "y ~ x", table, family=family)
+
+
+def test_rows_that_are_repeated_or_sorted_within_cells_are_quiet():
+    table = draw(0, "gaussian", 100)
+    assert not warned(bs.regress, "y ~ x", table.loc[table.index.repeat(3), ["x", "y"]])
+    assert not warned(bs.regress, "Days ~ Age", bs.dataset("quine"), family="negative-binomial")
+    assert not warned(bs.regress, "bwt ~ lwt", bs.dataset("birthwt"))
+
+
+def test_a_trend_is_told_from_sorting_by_a_column_that_counts_the_time():
+    table = draw(0, "gaussian", 100)[["x", "y"]]
+    table["y"] = (table.y + 3).cumsum()
+    assert not warned(bs.regress, "y ~ x", table)
+    assert "time=" in warned(bs.regress, "y ~ x", table.assign(year=range(1900, 2000)))[0]
+
+
+def test_a_smooth_effect_of_a_whole_number_is_no_sign_of_groups():
+    table = draw(0, "gaussian")
+    assert not warned(bs.regress, "I(y + (site - 110)**2 / 20) ~ x + site", table)
