@@ -143,10 +143,22 @@ class Sandwich(ABC):
         return self.fit(np.r_[layout.base, layout.columns[kept]])
 
     def leverage(self, fit: ReferenceFit) -> Floats:
-        return np.asarray(np.minimum(fit.leverage / self.frequencies, 1))
+        return np.asarray(np.minimum((fit.leverage + self._absorbed_leverage) / self.frequencies, 1))
+
+    @cached_property
+    def _absorbed_leverage(self) -> Floats | float:
+        """Beyond the intercept's. It is exact for one factor, and for balanced ones."""
+        if not self.data.absorbed or self.rows.levels is None:
+            return 0.0
+        weights, leverage = self.rows.weights, np.zeros(len(self.rows))
+        factors = self.data.encoding.by_level.values()
+        for factor, codes in zip(factors, self.rows.levels.T, strict=True):
+            if factor.coding == "absorbed":
+                leverage += weights / np.bincount(codes, weights)[codes] - weights / weights.sum()
+        return np.asarray(leverage * self.data.absorbed / leverage.sum())
 
     def meat(self, fit: ReferenceFit) -> Floats:
-        used = len(fit.columns) / self.data.n_rows
+        used = (len(fit.columns) + self.data.absorbed) / self.data.n_rows
         return hc3(fit.score, self.leverage(fit), used) / self.frequencies
 
     def covariance(self, power: float) -> Floats:
