@@ -57,9 +57,16 @@ class LevelDesign:
 
     @cached_property
     def gram(self) -> Matrix:
-        if len(self.owner) ** 2 <= _DENSE_CELLS:
-            return dense(self._weighted @ self.indicators)
-        return (self._weighted @ self.indicators).tocsr()
+        """Z'WZ, from each pair of factors, which is several times quicker than the product."""
+        from scipy.sparse import coo_array, diags_array
+
+        size, places = len(self.owner), self.codes + self.edges[:-1]
+        rows, columns = (places[:, own].ravel() for own in np.triu_indices(len(self.sizes), 1))
+        weights = self.weights.repeat(len(rows) // len(self.weights))
+        upper = coo_array((weights, (rows, columns)), shape=(size, size))
+        if size**2 <= _DENSE_CELLS:
+            return (cells := upper.toarray()) + cells.T + np.diag(self.totals)
+        return ((cells := upper.tocsr()) + cells.T + diags_array(self.totals)).tocsr()
 
     def blocks(self, variances: Floats) -> Blocks:
         is_in, is_flat = variances > 0, variances == np.inf
