@@ -154,9 +154,11 @@ def test_a_factor_of_many_levels_is_found_when_it_matters(family):
 
 def test_copies_of_a_factor_share_the_credit():
     table = grouped_table(0, 300, sds=[1], between=0)
-    inclusion = bs.select("y ~ x + g + copy", table.assign(copy=table["g"] + "!")).inclusion
+    fit = bs.select("y ~ x + z + b + g + copy", table.assign(copy=table["g"] + "!"))
+    inclusion = fit.inclusion
     assert inclusion["g"] == pytest.approx(inclusion["copy"], abs=0.01)
     assert 0.5 < inclusion["g"] < 0.9
+    assert fit.selected() == ["x", "g"]
 
 
 def test_neither_order_nor_names_nor_units_change_a_number():
@@ -302,3 +304,20 @@ def test_a_wild_outcome_spoils_neither_its_level_nor_the_others(terms, always):
     assert "1 row whose 'y' is far out: '7'" in fit.notes[-1]
     assert_allclose(fit.inclusion, clean.inclusion, atol=0.15)
     assert_allclose(fit.predict(table), clean.predict(table), atol=0.15)
+
+
+def test_a_factor_that_the_absorbed_one_holds_is_left_out():
+    table = grouped_table(0, 300, [40], [1])
+    table["region"] = "r" + (table["g"].str[1:].astype(int) // 4).astype(str)
+    fit = bs.select("y ~ x + g + region", table, always="g")
+    assert fit.inclusion["region"] == 0
+    assert "already hold it: 'region'" in fit.notes[0]
+    assert_allclose(fit.predict(table), bs.select("y ~ x + g", table, always="g").predict(table))
+
+
+def test_a_factor_that_max_size_keeps_out_plays_no_part_in_predictions():
+    table = grouped_table(0, 300, (25, 12), (1, 0.6))
+    fit = bs.select("y ~ g + h", table, max_size=1)
+    assert fit.selected() == ["g"]
+    assert fit.group_effects("h")["mean"].abs().max() < 1e-6
+    assert bs.select("y ~ g + h", table).selected() == ["g", "h"]

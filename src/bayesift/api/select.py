@@ -4,10 +4,13 @@ from dataclasses import replace
 
 from bayesift.api.arguments import takes
 from bayesift.design.data import ModelData
+from bayesift.design.levels.effects import Pilot
 from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.errors import warn
 from bayesift.families import Family
+from bayesift.files import FilePath
 from bayesift.fitting.adapt import adapt
+from bayesift.fitting.level_inclusion import revised_pilot
 from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors, SelectionRecord
@@ -40,21 +43,27 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
     workers = Workers(options.threads, options.executor)
     with single_threaded_blas(), progress_bar(options.progress) as report:
         centring = priors.prior.centring(True, options.heredity)
-        data, family = prepare(spec, options, centring, options.groups, options.heredity)
-        data, choice = adapt(data, family, priors.prior, options.errors, priors.prior.adapts)
-        data = choice.applied_to(data)
-        checkpoint = NoCheckpoint()
-        if options.checkpoint is not None:
-            from bayesift.search.enumeration.checkpoint import Checkpoint
+        prepared, family = prepare(spec, options, centring, options.groups, options.heredity)
 
-            checkpoint = Checkpoint(
-                options.checkpoint, data, (priors, family, data.outcome.weight_type, options.errors)
-            )
-        context = Context(workers, report, checkpoint)
-        record, warnings = fit_selection(data, family, priors, search, context)
-    for warning in [*choice.warnings, *warnings]:
+        def fit(path: FilePath | None, pilot: Pilot | None) -> tuple[SelectionRecord, list[str]]:
+            prior = priors.prior
+            data, choice = adapt(prepared, family, prior, options.errors, prior.adapts, pilot=pilot)
+            data, checkpoint = choice.applied_to(data), NoCheckpoint()
+            if path is not None:
+                from bayesift.search.enumeration.checkpoint import Checkpoint
+
+                settings = priors, family, data.outcome.weight_type, options.errors
+                checkpoint = Checkpoint(path, data, settings)
+            context = Context(workers, report, checkpoint)
+            record, warnings = fit_selection(data, family, priors, search, context)
+            return record, [*choice.warnings, *warnings]
+
+        record, warnings = fit(options.checkpoint, None)
+        if pilot := revised_pilot(record.data, record.result):
+            record, warnings = fit(None, pilot)
+    for warning in warnings:
         warn(warning)
-    return replace(record, call=_printed_call(spec, options, priors, data)).guarded()
+    return replace(record, call=_printed_call(spec, options, priors, record.data)).guarded()
 
 
 def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors, data: ModelData) -> str:

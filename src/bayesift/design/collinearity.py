@@ -16,6 +16,7 @@ from bayesift.errors import BayesiftError, count, notes_on
 
 _NEARLY_COLLINEAR = 1e-10
 EXACT_FIT = 1e-12  # of the residual sum of squares
+ALREADY_HELD = "Left out, since the terms that would be in with it already hold it: {}."
 _EXACTLY = (
     "{} are copies or exact combinations of one another. No model holds a whole such set, and "
     "they share the credit."
@@ -56,8 +57,9 @@ def prune(
     constant = [name for name in constant if name not in encoding.by_level]
     constant += [names[c] for c in np.flatnonzero(lost & flat)]
     collinear = [names[c] for c in np.flatnonzero(lost & ~flat)]
-    note = "Left out, since the terms that would be in with it already hold it: {}."
-    return layout, notes_on("Left out as constant: {}.", constant) + notes_on(note, collinear)
+    return layout, notes_on("Left out as constant: {}.", constant) + notes_on(
+        ALREADY_HELD, collinear
+    )
 
 
 def untested_notes(layout: TermLayout, most_columns: int) -> list[str]:

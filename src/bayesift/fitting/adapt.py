@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
+from bayesift.design.levels.effects import Pilot
 from bayesift.families import Family
 from bayesift.fitting.levels import with_levels
 from bayesift.fitting.robust import ErrorChoice, choose_errors
@@ -19,11 +20,12 @@ def adapt(
     errors: str | None,
     adapts: bool,
     terms: Ints | None = None,
+    pilot: Pilot | None = None,
 ) -> tuple[ModelData, ErrorChoice]:
     """A wild outcome spoils its level's mean, so the levels are done again without it."""
     tame: Floats | float = 1.0
     for _ in range(_MOST_ROUNDS):
-        whitened = with_levels(data, family, prior, terms, tame)
+        whitened = with_levels(data, family, prior, terms, tame, pilot)
         choice = choose_errors(whitened, family, prior, errors, adapts)
         if whitened is data or np.allclose(choice.tame, tame, atol=0.05):
             break

@@ -15,6 +15,7 @@ from scipy.special import expit, fdtrc, logsumexp
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.layout import TermLayout
+from bayesift.design.levels.effects import Pilot
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
 from bayesift.fitting.levels import variance_priors, with_levels
@@ -94,6 +95,18 @@ def factor_alone(
     return [1 - within / without, f, fdtrc(k, likelihood.noise_df - k, f), log_bayes_factor]
 
 
+def revised_pilot(data: ModelData, result: SearchResult) -> Pilot | None:
+    """None, unless max_size or the model prior has overturned its verdict on some factor."""
+    if (pilot := data.pilot) is None:
+        return None
+    inclusion, names = pilot.inclusion.copy(), list(data.encoding.by_level)
+    for term in np.flatnonzero(data.layout.widths == 0):
+        inclusion[names.index(data.layout.names[term])] = result.inclusion[term]
+    return (
+        pilot.with_inclusion(inclusion) if np.abs(inclusion - pilot.inclusion).max() > 0.5 else None
+    )
+
+
 def corrected_r2(r2: Floats, log_unexplained: Floats) -> Floats:
     return np.asarray(np.maximum(1 - (1 - r2) * np.exp(log_unexplained), 0))
 
@@ -104,6 +117,8 @@ class AveragesWithFactors:
 
     searched: LazyAverages
     space: ModelSpace
+    inclusion: Floats
+    factors: TermCorrelation  # among themselves
     top: Models
     top_searched: Models
     top_corrections: Corrections
@@ -115,7 +130,8 @@ class AveragesWithFactors:
     @cached_property
     def correlation(self) -> TermCorrelation:
         own = self.searched.correlation
-        return replace(own, terms=self.space.layout.with_columns[own.terms])
+        own = replace(own, terms=self.space.layout.with_columns[own.terms])
+        return own.beside(self.factors, self.inclusion)
 
     def top_scores(self, n: int) -> Floats:
         log_bayes_factor, r2, _ = self.searched.scores(self.top_searched[: n + 20])
@@ -135,7 +151,8 @@ def with_factors(
     layout, old = data.layout, averages.result
     names = list(data.encoding.by_level)
     optional = np.flatnonzero(layout.widths == 0)
-    holds: Bools = data.pilot.centres[:, [names.index(layout.names[t]) for t in optional]] > 0
+    places = np.array([names.index(layout.names[t]) for t in optional], dtype=np.int64)
+    holds: Bools = data.pilot.centres[:, places] > 0
     renumbered = np.append(layout.with_columns, -1)[old.sample]
 
     def joined(subsets: Ints, models: Ints) -> Models:
@@ -196,7 +213,11 @@ def with_factors(
     top_shifts = Corrections(*(values.ravel()[top] for values in shifts))
     inner = replace(averages, result=searched)
     top_searched = old.sample[top % len(every)]
-    return result, AveragesWithFactors(inner, space, sample[top_rows], top_searched, top_shifts)
+    overlaps = data.pilot.overlaps[np.ix_(places, places)]
+    factors = TermCorrelation(optional, np.sqrt(overlaps.clip(0, 1)))
+    return result, AveragesWithFactors(
+        inner, space, result.inclusion, factors, sample[top_rows], top_searched, top_shifts
+    )
 
 
 def _reweighted(result: SearchResult, weights: Floats) -> SearchResult:

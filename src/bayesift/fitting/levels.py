@@ -13,6 +13,7 @@ from bayesift.design.collinearity import forward_path
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import LevelCovariance, LevelEffects, Pilot
 from bayesift.design.levels.equations import MOST_CROSSED_LEVELS
+from bayesift.design.levels.nesting import is_within
 from bayesift.design.levels.whitening import whiten
 from bayesift.design.rows import Rows
 from bayesift.design.source import dense
@@ -48,6 +49,7 @@ def with_levels(
     prior: Prior,
     terms: Ints | None = None,
     tame: Floats | float = 1.0,
+    pilot: Pilot | None = None,
 ) -> ModelData:
     """`terms` are the candidates of the one model that is wanted, if it is not a selection.
 
@@ -61,7 +63,7 @@ def with_levels(
             f"{listing(factors)} needs a flat prior on the intercept, which this "
             f"{type(prior).__name__} prior lacks."
         )
-    rows, pilot = data.require_rows(), None
+    rows = data.require_rows()
     notes: list[str] = []
     family.check_rows(data)
     codings = np.array([factor.coding for factor in factors.values()])
@@ -72,7 +74,8 @@ def with_levels(
         variances = np.full(len(factors), likelihood.flat_variance)
         tempering = likelihood.tempering(variances)
     else:
-        pilot, notes = _pilot(data, family, terms, tame)
+        pilot = pilot or _pilot(data, family, terms, tame)
+        notes += pilot.notes
         variances, reference = pilot.variances[: len(factors)], pilot.reference
         tempering = pilot.tempering
     if pilot is not None or np.ndim(tempering):
@@ -116,23 +119,21 @@ def _whitened(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -
     return replace(data.with_rows(stand_in), levels=levels)
 
 
-def _pilot(
-    data: ModelData, family: Family, terms: Ints | None, tame: Floats | float
-) -> tuple[Pilot, list[str]]:
+def _pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats | float) -> Pilot:
     layout, names = data.layout, list(data.encoding.by_level)
     optional = np.flatnonzero([name in layout.names for name in names])
     wanted = layout.names if terms is None else [layout.names[t] for t in terms]
-    left_out = [j for j in optional if names[j] not in wanted]
-    rows = _pilot_rows(data, len(optional) > len(left_out)).times(tame)
+    left_out = [j for j, name in enumerate(names) if name not in (*wanted, *layout.always)]
+    rows = _pilot_rows(data, len(np.setdiff1d(optional, left_out)) > 0).times(tame)
     priors, none = variance_priors(data, rows), np.empty((1, 0), dtype=np.int64)
     likelihood = family.level_likelihood(data, rows, none[0], none[0])
     _check_size(likelihood.sizes, names)
     start = np.array([0.1 * likelihood.unit if p else likelihood.flat_variance for p in priors])
+    start[left_out] = 0
     if terms is None:
         start = SubsetSearch(likelihood, priors, none, np.zeros(1)).settled(start).centre
         models, log_priors = _pilot_models(data, family, likelihood, start)
     else:
-        start[left_out] = 0
         models, log_priors = layout.columns_of(terms)[None], np.zeros(1)
     columns, reference = np.unique(models[models >= 0]), models[0][models[0] >= 0]
     likelihood = family.level_likelihood(data, rows, columns, reference)
@@ -158,15 +159,17 @@ def _pilot(
     order = np.argsort(-weights, kind="stable")
     subsets, weights = [subsets[i] for i in order], weights[order]
     means = np.array([np.where(search.is_learned, subset.means, 0) for subset in subsets])
-    pilot = Pilot(
+    return Pilot(
         search.likelihood.rows,
         tempering,
         reference,
         np.array([subset.centre for subset in subsets]),
         np.array([s.log_widths @ softmax(s.log_evidence + log_priors) for s in subsets]),
         np.where(search.is_learned, weights @ means, start),
+        weights @ np.array([subset.holds for subset in subsets]),
+        search.likelihood.design.overlaps,
+        _spread_notes(data, search, subsets[0]),
     )
-    return pilot, _spread_notes(data, search, subsets[0])
 
 
 def _pilot_rows(data: ModelData, tests_factors: bool) -> Rows:
@@ -176,12 +179,10 @@ def _pilot_rows(data: ModelData, tests_factors: bool) -> Rows:
     assert levels is not None
     if data.outcome.weight_type == "sampling":
         rows = replace(rows, weights=np.ones(len(rows)))
-    if tests_factors and rows.cluster is not None and rows.cluster.any():
-        clusters = rows.cluster.max() + 1
-        cells = (len(np.unique(codes * clusters + rows.cluster)) for codes in levels.T)
-        sizes = levels.max(axis=0) + 1
-        if not any(n == size == clusters for n, size in zip(cells, sizes, strict=True)):
-            rows = replace(rows, levels=np.column_stack([levels, rows.cluster]))
+    if tests_factors and (clusters := rows.cluster) is not None and clusters.any():
+        is_same = (is_within(codes, clusters) and is_within(clusters, codes) for codes in levels.T)
+        if not any(is_same):
+            rows = replace(rows, levels=np.column_stack([levels, clusters]))
     return rows
 
 

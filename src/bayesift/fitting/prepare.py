@@ -12,6 +12,7 @@ from bayesift.design.cross_products import CrossProducts
 from bayesift.design.data import ModelData, products_of
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import term_hierarchy
+from bayesift.design.levels.nesting import without_held_factors
 from bayesift.design.levels.whitening import without_absorbed
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.rows import Rows
@@ -67,6 +68,9 @@ def prepare(
         products = products_of(rows, weight_type)
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
+    if rows is not None:
+        encoding, rows, held = without_held_factors(encoding, rows)
+        notes += held
     hierarchy = term_hierarchy(encoding, always, groups, heredity)
     within, absorbed = products, 0
     if rows is not None and any(f.coding == "absorbed" for f in encoding.by_level.values()):

@@ -143,7 +143,9 @@ class Sandwich(ABC):
         return self.fit(np.r_[layout.base, layout.columns[kept]])
 
     def leverage(self, fit: ReferenceFit) -> Floats:
-        return np.asarray(np.minimum((fit.leverage + self._absorbed_leverage) / self.frequencies, 1))
+        return np.asarray(
+            np.minimum((fit.leverage + self._absorbed_leverage) / self.frequencies, 1)
+        )
 
     @cached_property
     def _absorbed_leverage(self) -> Floats | float:

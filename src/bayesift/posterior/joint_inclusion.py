@@ -44,6 +44,15 @@ class TermCorrelation:
         squares = np.add.reduceat(np.add.reduceat((vectors.T @ vectors) ** 2, starts), starts, 1)
         return cls(terms, np.sqrt(squares / np.minimum.outer(widths, widths)).clip(max=1))
 
+    def beside(self, other: "TermCorrelation", inclusion: Floats) -> "TermCorrelation":
+        """With more terms, which count as unrelated to these."""
+        terms, size = np.r_[self.terms, other.terms], len(self.terms)
+        correlation = np.zeros((len(terms), len(terms)))
+        correlation[:size, :size], correlation[size:, size:] = self.correlation, other.correlation
+        order = np.lexsort((terms, -inclusion[terms].round(9)))
+        order = order[inclusion[terms[order]] > _LEAST_INCLUSION]
+        return TermCorrelation(terms[order], correlation[np.ix_(order, order)])
+
 
 @dataclass(frozen=True)
 class JointInclusion:

@@ -4,7 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from bayesift.fitting.records import FitRecord
-from bayesift.views.summary import scale
+from bayesift.views.summary import names, scale
 
 
 class Status(Enum):
@@ -67,6 +67,17 @@ def _independence(fit: FitRecord) -> Assumption:
     return Assumption(statement, Status.UNCHECKED, detail)
 
 
+def _levels(fit: FitRecord) -> Assumption | None:
+    factors = fit.data.encoding.by_level.values()
+    if not (pooled := [f.expression.name for f in factors if f.coding != "absorbed"]):
+        return None
+    statement = (
+        f"The levels of {names(pooled, 6)} differ at random, in ways unrelated to the other terms."
+    )
+    detail = "If they are related, part of a level's effect is put down to those terms."
+    return Assumption(statement, Status.UNCHECKED, detail)
+
+
 def _sampling(fit: FitRecord) -> Assumption:
     if fit.data.outcome.weight_type == "sampling":
         statement = "With their weights, the rows stand for the population of interest."
@@ -75,7 +86,7 @@ def _sampling(fit: FitRecord) -> Assumption:
     return Assumption(statement, Status.UNCHECKED, "The data cannot show that.")
 
 
-_LINES = _variance, _independence, _additive, _sampling
+_LINES = _variance, _independence, _levels, _additive, _sampling
 
 
 def assumptions(fit: FitRecord) -> list[Assumption]:

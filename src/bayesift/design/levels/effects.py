@@ -72,6 +72,15 @@ class Pilot(NamedTuple):
     centres: Floats  # (subsets of the factors, factors), the likeliest first
     log_widths: Floats  # likewise
     variances: Floats  # their posterior means, with which the rows are whitened
+    inclusion: Floats  # by factor
+    overlaps: Floats  # see `LevelDesign`
+    notes: list[str]
+
+    def with_inclusion(self, inclusion: Floats) -> "Pilot":
+        """For the factors about which a search came to another view."""
+        if_in = self.centres[(self.centres > 0).argmax(axis=0), np.arange(len(inclusion))]
+        variances = np.where(inclusion == self.inclusion, self.variances, inclusion * if_in)
+        return self._replace(variances=variances, inclusion=inclusion)
 
 
 class Combinations(NamedTuple):

@@ -68,6 +68,13 @@ class LevelDesign:
             return (cells := upper.toarray()) + cells.T + np.diag(self.totals)
         return ((cells := upper.tocsr()) + cells.T + diags_array(self.totals)).tocsr()
 
+    @cached_property
+    def overlaps(self) -> Floats:
+        """The mean squared canonical correlation of each pair of factors."""
+        members = (self.owner[:, None] == np.arange(len(self.sizes))) / self.totals[:, None]
+        shared = members.T @ (self.gram**2 @ members) - 1
+        return np.asarray(shared / np.maximum(np.minimum.outer(self.sizes, self.sizes) - 1, 1))
+
     def blocks(self, variances: Floats) -> Blocks:
         is_in, is_flat = variances > 0, variances == np.inf
         if (key := (is_in.tobytes(), is_flat.tobytes())) not in self._blocks:

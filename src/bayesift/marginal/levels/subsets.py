@@ -5,7 +5,6 @@ central point. With one variance that is exact.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +94,9 @@ class SubsetSearch:
         kept = np.arange(len(subset.centre)) != factor
         centre, means = np.where(kept, subset.centre, 0), np.where(kept, subset.means, 0)
         without = Subset(centre, subset.log_widths * kept[:, None], means, subset.log_evidence)
-        heirs = without.holds & self.is_learned & (self._overlaps[factor] > _OVERLAP)
+        heirs = (
+            without.holds & self.is_learned & (self.likelihood.design.overlaps[factor] > _OVERLAP)
+        )
         return self._settle(without, np.flatnonzero(heirs))
 
     def _settle(self, subset: Subset, queue: Ints) -> Subset:
@@ -122,11 +123,3 @@ class SubsetSearch:
     def _evaluate(self, variances: Floats) -> Floats:
         likelihood = self.likelihood
         return likelihood.evaluate(likelihood.reduce(variances), self.models).log_evidence
-
-    @cached_property
-    def _overlaps(self) -> Floats:
-        """The mean squared canonical correlation of each pair of factors."""
-        design = self.likelihood.design
-        members = (design.owner[:, None] == np.arange(len(design.sizes))) / design.totals[:, None]
-        shared = members.T @ (design.gram**2 @ members) - 1
-        return np.asarray(shared / np.maximum(np.minimum.outer(design.sizes, design.sizes) - 1, 1))

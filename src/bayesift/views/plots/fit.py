@@ -130,6 +130,8 @@ class FitPlots(Generic[F]):
         if name is None:
             inclusion = self._fit.coefficient_inclusion[first:]
             return first + int(inclusion.argmax()) if inclusion.any() else 0
+        if name in encoding.by_level:
+            raise BayesiftError(f"{name!r} has no coefficient. See group_effects for its levels.")
         if name not in names:
             terms = {term.name: term.labels for term in encoding.terms if term.name == name}
             own = terms.get(name) or [find_term(name, dict.fromkeys(names), "coefficient")]
