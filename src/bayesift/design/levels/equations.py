@@ -65,8 +65,10 @@ class LevelDesign:
         weights = self.weights.repeat(len(rows) // len(self.weights))
         upper = coo_array((weights, (rows, columns)), shape=(size, size))
         if size**2 <= _DENSE_CELLS:
-            return (cells := upper.toarray()) + cells.T + np.diag(self.totals)
-        return ((cells := upper.tocsr()) + cells.T + diags_array(self.totals)).tocsr()
+            cells = upper.toarray()
+            return cells + cells.T + np.diag(self.totals)
+        by_row = upper.tocsr()
+        return (by_row + by_row.T + diags_array(self.totals)).tocsr()
 
     @cached_property
     def overlaps(self) -> Floats:
