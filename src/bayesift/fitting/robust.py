@@ -12,7 +12,7 @@ from bayesift.design.rows import RowStream
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
 from bayesift.fitting.dependence import Whitening, check_dependence, cluster_note
-from bayesift.fitting.unnamed_dependence import dependence_warnings
+from bayesift.fitting.unnamed_dependence import find_dependence
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.discount import Discount, find_discount
 from bayesift.marginal.residuals.shape import find_noise
@@ -52,6 +52,7 @@ class ErrorChoice(NamedTuple):
     adjustment: Adjustment | None = None  # of a stream that is too long for a sandwich to hold
     whitening: Whitening | None = None  # under time=; the sandwich then has its rows
     finding: str | None = None  # of the check on the variance, if there was one
+    dependence: str | None = None  # the same for the check on independence
 
     @property
     def tame(self) -> Floats | float:
@@ -71,14 +72,17 @@ class ErrorChoice(NamedTuple):
             if self.discount is not None:
                 adjustment = replace(adjustment, discount=self.discount.strength)
             if self.misfit and self.whitening is None:  # New rows are not whitened.
-                noise = find_noise(self.sandwich, self.discount, self.misfit)
+                # What a cluster's rows share is seen too seldom for its shape to be learned.
+                strength = self.misfit * self.sandwich.own_share
+                noise = find_noise(self.sandwich, self.discount, strength)
                 adjustment = replace(adjustment, noise=noise)
             if not self.sandwich.has_full_model:
                 notes = (" ".join([*notes, _NO_FULL_MODEL]),)
         if self.whitening is not None:
             adjustment = self.whitening.adjustment(adjustment)
-        if self.finding is not None:
-            data = replace(data, checks={**data.checks, "variance": self.finding})
+        for check, finding in ("variance", self.finding), ("independence", self.dependence):
+            if finding is not None:
+                data = replace(data, checks={**data.checks, check: finding})
         return replace(data.without_table(), notes=data.notes + notes, adjustment=adjustment)
 
 
@@ -93,8 +97,9 @@ def choose_errors(
     choice = _choose(data, family, prior, errors, adapts)
     if data.is_clustered or errors == "normal":
         return choice
-    unnamed = dependence_warnings(data, family, choice.tame)
-    return choice._replace(warnings=choice.warnings + unnamed)
+    if dependence := find_dependence(data, family, choice.tame):
+        choice = choice._replace(warnings=(*choice.warnings, dependence))
+    return choice._replace(dependence=dependence)
 
 
 def _choose_in_time(

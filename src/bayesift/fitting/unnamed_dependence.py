@@ -41,16 +41,19 @@ class _Coded(NamedTuple):
         return self.is_ordered and bool((np.abs(np.diff(self.codes)) == 1).all())
 
 
-def dependence_warnings(data: ModelData, family: Family, tame: Floats | float) -> tuple[str, ...]:
-    """At most one. `tame` is about 0 for wild rows, which would hide any pattern."""
+def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> str | None:
+    """A warning; empty if there is no cause, and None if the rows cannot be checked.
+
+    `tame` is about 0 for wild rows, which would hide any pattern.
+    """
     if data.rows is None or len(data.rows) < _LEAST_ROWS or not data.partialled.rss:
-        return ()
+        return None
     places = _checked_rows(len(data.rows))
     rows = data.rows if len(places) == len(data.rows) else data.rows[places]
     if isinstance(tame, np.ndarray):
         rows = replace(rows, weights=rows.weights * tame[places])
     if (fit := _fit(data, family, rows)) is None:
-        return ()
+        return None
     eta, residuals = fit
     columns = list(islice(_coded_columns(data, places), _MOST_CODED))
     tests = {c.name: _grouping_p_value(residuals, c) for c in columns if c.has_groups}
@@ -58,19 +61,19 @@ def dependence_warnings(data: ModelData, family: Family, tame: Floats | float) -
         name = min(tests, key=tests.__getitem__)
         return (
             f"Rows with the same {name!r} have similar residuals, which can overstate the "
-            f"evidence. If they belong together, name that column with cluster=.",
+            f"evidence. If they belong together, name that column with cluster=."
         )
     products = residuals[1:] * residuals[:-1]
     if not any(column.is_clock for column in columns):
         products = products[_unsorted_pairs(rows.y / rows.trials, eta)]
     if not (correlation := _serial_correlation(products)):
-        return ()
+        return ""
     remedy = "name their times with time=, or their groups with cluster="
     if not family.adds_noise:
         remedy = "name their groups, or long stretches of time, with cluster="
     return (
         f"Neighbouring rows have similar residuals (correlation {correlation:.2f}), which can "
-        f"overstate the evidence. If their order means something, {remedy}.",
+        f"overstate the evidence. If their order means something, {remedy}."
     )
 
 

@@ -47,6 +47,18 @@ class ClusteredSandwich(Sandwich):
     def scores(self) -> ClusteredScores:
         return self._scores_of(self.reference)
 
+    @property
+    def own_share(self) -> float:
+        own, shared = self._noise_parts
+        return own / (own + shared)
+
+    @property
+    def _noise_parts(self) -> tuple[float, float]:
+        """A typical row's own and its cluster's, in units of what the reference leaves."""
+        scores = self.scores
+        own = scores.within.sum() / self.floor(self.reference).sum()
+        return float(own), float(scores.between * scores.information.sum() / self.data.n_rows)
+
     def adjustment(self, strength: float) -> Adjustment:
         if self.has_full_model:
             return self.with_covariance(strength)
@@ -179,12 +191,9 @@ def _with_same_tail(effects: Floats) -> float:
 class ClusteredGaussianSandwich(ClusteredSandwich, GaussianSandwich):
     def with_covariance(self, strength: float) -> Adjustment:
         """The noise is that of a row in a new cluster, of which the full model has taken some."""
-        adjustment, scores = super().with_covariance(strength), self.scores
+        adjustment, ratio = super().with_covariance(strength), max(sum(self._noise_parts), 1)
         products = adjustment.products
         assert isinstance(products, QRCrossProducts)
-        precision = scores.information.sum() / self.data.n_rows
-        ratio = scores.within.sum() / self.floor(self.reference).sum() + scores.between * precision
-        ratio = max(ratio, 1)
         scaled = replace(products, weight=products.weight * ratio, root=products.root * ratio**0.5)
         return replace(adjustment, products=scaled)
 

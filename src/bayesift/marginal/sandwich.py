@@ -118,6 +118,11 @@ class Sandwich(ABC):
     def misfit(self) -> Misfit | None:
         return None
 
+    @property
+    def own_share(self) -> float:
+        """Of a row's noise: the part that it shares with no other row."""
+        return 1.0
+
     def adjustment(self, strength: float) -> Adjustment:
         if self.has_full_model:
             return self.with_covariance(strength)

@@ -59,10 +59,18 @@ def _remedy(fit: FitRecord) -> str:
 
 def _independence(fit: FitRecord) -> Assumption:
     statement, outcome = "The rows are independent of one another.", fit.data.outcome
+    allowed = []
+    if outcome.has("cluster") and fit.data.errors != "normal":
+        allowed.append("Rows of one cluster may be alike, but the clusters must be independent.")
     if outcome.has("time"):
-        return Assumption(statement, Status.ALLOWED, "Rows that are near in time may be alike.")
-    if outcome.has("cluster") and fit.data.adjustment is not None:
-        return Assumption(statement, Status.ALLOWED, "Rows of one cluster may be alike.")
+        allowed.append("Rows that are near in time may be alike, and less so as the gap grows.")
+    if allowed:
+        return Assumption(statement, Status.ALLOWED, " ".join(allowed))
+    if finding := fit.data.checks.get("independence"):
+        return Assumption(statement, Status.FAILED, finding)
+    if finding is not None:
+        detail = "The residuals follow neither the order of the rows nor a column of groups."
+        return Assumption(statement, Status.PASSED, f"{detail} Other ties would not show.")
     detail = "Repeated measurements, or rows that share a place or a period, often are not."
     return Assumption(statement, Status.UNCHECKED, detail)
 

@@ -26,7 +26,7 @@ def gathered(stream: RowStream) -> Rows:
 
 
 def _listed(rows: Rows) -> list[Rows]:
-    return [rows]
+    return [replace(rows, source=None)]
 
 
 @dataclass(frozen=True)
