@@ -133,6 +133,8 @@ def test_a_failure_leaves_the_old_file(fit, tmp_path, monkeypatch):
         ("birthwt", "bwt ~ age", {}, "Allowed for The noise in 'bwt' is unequal"),
         ("quine", "Days ~ Eth", {"family": "poisson", "prior": "unit"}, "In doubt Over-dispersion"),
         ("birthwt", "low ~ lwt", {}, "What the fit assumes The rows are independent"),
+        ("birthwt", "low ~ lwt", {}, "follow neither the order of the rows"),
+        ("birthwt", "low ~ lwt", {"cluster": "age"}, "Rows of one cluster may be alike"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Over-dispersion")

@@ -73,6 +73,11 @@ def test_rows_that_are_repeated_or_sorted_within_cells_are_quiet():
     assert not warned(bs.regress, "bwt ~ lwt", bs.dataset("birthwt"))
 
 
+def test_a_small_table_that_is_sorted_by_class_is_quiet():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    assert not warned(bs.regress, X, np.repeat([0, 1, 0], 10))
+
+
 def test_a_trend_is_told_from_sorting_by_a_column_that_counts_the_time():
     table = draw(0, "gaussian", 100)[["x", "y"]]
     table["y"] = (table.y + 3).cumsum()

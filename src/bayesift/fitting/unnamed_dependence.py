@@ -189,4 +189,4 @@ def _unsorted_pairs(y: Floats, eta: Floats) -> Bools:
 def _is_sorted(steps: Floats) -> bool:
     """Also if that holds only within groups, or with some slips."""
     fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-    return bool(fewer <= max(more / 3, len(steps) / 50))
+    return bool(fewer <= max(more / 3, len(steps) / 50, 1))
