@@ -13,7 +13,7 @@ from bayesift.design.spec import ModelSpec
 from bayesift.errors import check_number, warn
 from bayesift.families import Family
 from bayesift.fitting.adapt import adapt
-from bayesift.fitting.level_inclusion import factor_alone
+from bayesift.fitting.levels.corrections import factor_alone
 from bayesift.fitting.options import ScreenOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors

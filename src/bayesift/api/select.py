@@ -10,7 +10,7 @@ from bayesift.errors import warn
 from bayesift.families import Family
 from bayesift.files import FilePath
 from bayesift.fitting.adapt import adapt
-from bayesift.fitting.level_inclusion import revised_pilot
+from bayesift.fitting.levels.inclusion import revised_pilot
 from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors, SelectionRecord

@@ -6,7 +6,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import Pilot
 from bayesift.families import Family
-from bayesift.fitting.levels import with_levels
+from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import ErrorChoice, choose_errors
 from bayesift.priors import Prior
 

@@ -13,7 +13,7 @@ from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
-from bayesift.fitting.level_inclusion import AveragesWithFactors
+from bayesift.fitting.levels.inclusion import AveragesWithFactors
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.posterior.irregular import IrregularPredictive
 from bayesift.posterior.joint_inclusion import JointInclusion

@@ -9,7 +9,7 @@ from bayesift.design.partialling import COLLINEAR
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.families import Family
 from bayesift.fitting.adapt import adapt
-from bayesift.fitting.level_inclusion import corrected_r2, corrections
+from bayesift.fitting.levels.corrections import corrected_r2, corrections
 from bayesift.fitting.records import LogMarginals, RegressionRecord, SelectionRecord
 from bayesift.fitting.robust import unadjusted
 from bayesift.marginal.base import as_models

@@ -10,7 +10,7 @@ from bayesift.design.layout import TermLayout
 from bayesift.errors import BayesiftError
 from bayesift.families import Family
 from bayesift.fitting.averaging import LazyAverages
-from bayesift.fitting.level_inclusion import AveragesWithFactors, with_factors
+from bayesift.fitting.levels.inclusion import AveragesWithFactors, with_factors
 from bayesift.fitting.records import Priors, SelectionRecord
 from bayesift.fitting.robust import unadjusted
 from bayesift.marginal.base import MarginalLikelihood

@@ -1,7 +1,4 @@
-"""Learn the variances of the factors that have no columns, and whiten the rows with them.
-
-All models are then fitted to the whitened rows, by whichever search and errors suit them.
-"""
+"""Learn the factors' variances, and which factors are in, from a few likely models."""
 
 from dataclasses import replace
 
@@ -11,29 +8,22 @@ from scipy.special import softmax
 from bayesift.arrays import Floats, Ints
 from bayesift.design.collinearity import forward_path
 from bayesift.design.data import ModelData
-from bayesift.design.levels.effects import LevelCovariance, LevelEffects, Pilot
+from bayesift.design.levels.effects import Pilot
 from bayesift.design.levels.equations import MOST_CROSSED_LEVELS
 from bayesift.design.levels.nesting import is_within
-from bayesift.design.levels.whitening import whiten
 from bayesift.design.rows import Rows
-from bayesift.design.source import dense
-from bayesift.errors import BayesiftError, listing, notes_on
+from bayesift.errors import BayesiftError, listing
 from bayesift.families import Family
+from bayesift.fitting.levels.stand_ins import stand_ins
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.levels.subsets import Subset, SubsetSearch
 from bayesift.marginal.levels.variance import VariancePrior, half_cauchy, inverse_gamma, scan
-from bayesift.priors import Prior
 from bayesift.priors.models import log_choose
 
 _PRIORS: dict[str, VariancePrior] = {"shrunk": inverse_gamma, "random": half_cauchy}
 _MOST_PILOT_COLUMNS = 100
 _PLAUSIBLE = 20.0  # in log units below the best pilot model
-_SHRUNK = (
-    "With many levels, so given a scale of its own that shrinks their effects: {}. See "
-    "group_effects."
-)
-_ABSORBED = "Absorbed as fixed effects: {}. See group_effects."
 
 
 def variance_priors(data: ModelData, rows: Rows) -> list[VariancePrior | None]:
@@ -43,83 +33,7 @@ def variance_priors(data: ModelData, rows: Rows) -> list[VariancePrior | None]:
     return priors + [half_cauchy] * (rows.levels.shape[1] - len(priors))
 
 
-def with_levels(
-    data: ModelData,
-    family: Family,
-    prior: Prior,
-    terms: Ints | None = None,
-    tame: Floats | float = 1.0,
-    pilot: Pilot | None = None,
-) -> ModelData:
-    """`terms` are the candidates of the one model that is wanted, if it is not a selection.
-
-    `tame` is about 0 for the rows whose outcome is too wild to count, and 1 for the others.
-    """
-    factors = data.encoding.by_level
-    if not factors:
-        return data
-    if not prior.has_flat_base:
-        raise BayesiftError(
-            f"{listing(factors)} needs a flat prior on the intercept, which this "
-            f"{type(prior).__name__} prior lacks."
-        )
-    rows = data.require_rows()
-    notes: list[str] = []
-    family.check_rows(data)
-    codings = np.array([factor.coding for factor in factors.values()])
-    if (codings == "absorbed").all():
-        columns = data.layout.columns if terms is None else data.layout.columns_of(terms)
-        reference = columns[:_MOST_PILOT_COLUMNS] if family.needs_rows else columns[:0]
-        likelihood = family.level_likelihood(data, rows.times(tame), reference, reference)
-        variances = np.full(len(factors), likelihood.flat_variance)
-        tempering = likelihood.tempering(variances)
-    else:
-        pilot = pilot or _pilot(data, family, terms, tame)
-        notes += pilot.notes
-        variances, reference = pilot.variances[: len(factors)], pilot.reference
-        tempering = pilot.tempering
-    if pilot is not None or np.ndim(tempering):
-        if not family.has_dispersion:  # Robust errors weigh the rows as the family does.
-            tempering = np.exp((rows.weights * np.log(tempering)).sum() / rows.weights.sum())
-        tempered = rows.times(tame * tempering)
-        likelihood = family.level_likelihood(data, tempered, reference, reference)
-    names = np.array(list(factors))
-    notes += notes_on(_SHRUNK, names[(codings == "shrunk") & (variances > 0)])
-    notes += notes_on(_ABSORBED, names[codings == "absorbed"])
-    whitened = _whitened(data, likelihood, variances)
-    return replace(whitened, notes=(*data.notes, *notes), pilot=pilot, original=data.guarded())
-
-
-def _whitened(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -> ModelData:
-    rows, intercept = data.require_rows(), data.encoding.intercept
-    equations, response, skew = working = likelihood.working(variances)
-    result = whiten(equations, np.column_stack([dense(rows.X), response]), intercept)
-    offset = rows.offset + (response - result.columns[:, -1])
-    stand_in = replace(rows, X=np.asfortranarray(result.columns[:, :-1]), offset=offset)
-    stand_in, log_factor = likelihood.keeping_mode(stand_in, working)
-
-    constant, effects = result.effects[:, :1], result.effects[:, 1:]
-    effects = effects + constant * result.mean
-    design, factors = equations.design, data.encoding.by_level.values()
-    is_absorbed = np.array([factor.coding == "absorbed" for factor in factors])
-    is_absorbed = np.pad(is_absorbed, (0, len(variances) - len(is_absorbed)))
-    counts = design.indicators.T @ rows.weights
-    widening = np.log1p(result.intercept_variance * design.weights.sum())
-    levels = LevelEffects(
-        design.edges,
-        variances,
-        is_absorbed,
-        counts / rows.weights.sum(),
-        effects[:, -1] + skew,
-        np.hstack([constant, effects[:, :-1]]) if intercept else effects[:, :-1],
-        LevelCovariance.of(equations),
-        0.0 if is_absorbed.any() else result.intercept_variance,
-        log_factor + (widening - equations.log_determinant) / 2,
-    )
-    return replace(data.with_rows(stand_in), levels=levels)
-
-
-def _pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats | float) -> Pilot:
+def run_pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats | float) -> Pilot:
     layout, names = data.layout, list(data.encoding.by_level)
     optional = np.flatnonzero([name in layout.names for name in names])
     wanted = layout.names if terms is None else [layout.names[t] for t in terms]
@@ -132,13 +46,11 @@ def _pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats | f
     start[left_out] = 0
     if terms is None:
         start = SubsetSearch(likelihood, priors, none, np.zeros(1)).settled(start).centre
-        models, log_priors = _pilot_models(data, family, likelihood, start)
-    else:
-        models, log_priors = layout.columns_of(terms)[None], np.zeros(1)
+    models, log_priors = pilot_models(data, family, likelihood, start, terms)
     columns, reference = np.unique(models[models >= 0]), models[0][models[0] >= 0]
     likelihood = family.level_likelihood(data, rows, columns, reference)
     tempering: Floats | float = 1.0
-    for _ in range(3):
+    for _ in range(3):  # The variances and any over-dispersion are learned in turn.
         search = SubsetSearch(likelihood, priors, models, log_priors)
         first = search.settled(start)
         start, before = first.centre, tempering
@@ -148,9 +60,9 @@ def _pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats | f
             break
         likelihood = family.level_likelihood(data, rows.times(tempering), columns, reference)
 
-    size = len(reference) + np.arange(len(optional) + 1)
-    by_size = -log_choose(len(layout.columns) + len(optional), size)
     if terms is None:
+        size = len(reference) + np.arange(len(optional) + 1)
+        by_size = -log_choose(len(layout.columns) + len(optional), size)
         subsets = search.around(first, optional, by_size)
         held = [subset.holds[optional].sum() for subset in subsets]
         weights = softmax([search.log_total(subset) for subset in subsets] + by_size[held])
@@ -195,16 +107,22 @@ def _check_size(sizes: Ints, names: list[str]) -> None:
         )
 
 
-def _pilot_models(
-    data: ModelData, family: Family, likelihood: LevelLikelihood, variances: Floats
+def pilot_models(
+    data: ModelData,
+    family: Family,
+    likelihood: LevelLikelihood,
+    variances: Floats,
+    terms: Ints | None,
 ) -> tuple[Ints, Floats]:
     """The plausible models along a forward path, the best first, and their log priors.
 
     The path is that of the whitened rows. Otherwise columns that vary only between the levels
     would soak up the levels' differences.
     """
+    if terms is not None:
+        return data.layout.columns_of(terms)[None], np.zeros(1)
     layout, df, p = data.layout, data.partialled.df, len(data.layout.columns)
-    whitened = _whitened(data, likelihood, variances)
+    whitened = stand_ins(data, likelihood, variances)
     working = likelihood.working_design(whitened)
     among = layout.columns[working.squares[layout.columns] > 0]
     path = among[:0]
