@@ -17,7 +17,7 @@ from bayesift.families import Family
 
 _LEVEL = 0.001  # of false alarms, for the groups and again for the order
 _LEAST_EFFECT = 1.25  # on a variance, to be worth a warning
-_LEAST_ROWS, _ALL_ROWS, _MOST_ROWS, _RUNS = 20, 2000, 20_000, 10
+_LEAST_ROWS, _ALL_ROWS, _MOST_ROWS, _RUNS = 20, 2000, 10_000, 10
 _MOST_COLUMNS, _STRONGEST = 100, 5  # of the model whose residuals are checked
 _MOST_CODED = 8
 _LEAST_LABELS, _LEAST_CODES = 5, 8
@@ -81,7 +81,7 @@ def _checked_rows(n: int) -> Ints:
     """Of a long table, a few runs of neighbours."""
     if n <= _ALL_ROWS:
         return np.arange(n)
-    length = min(max(n // 10, _ALL_ROWS), _MOST_ROWS) // _RUNS
+    length = min(max(n // 30, _ALL_ROWS), _MOST_ROWS) // _RUNS
     starts = np.linspace(0, n - length, _RUNS).astype(int)
     return np.ravel(starts[:, None] + np.arange(length))
 
@@ -130,13 +130,12 @@ def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
     labels = [name for name, kind in source.column_types.items() if kind != "number"]
     for name in [*labels, *_whole_numbers(source, places)]:
         if name not in known:
-            column = source.frame[name].array
             is_number = source.column_types[name] != "factor"
-            values = np.asarray(column) if is_number else column.codes
-            values = values[places]
-            missing = pd.isna(values) if is_number else values < 0
-            levels, codes = np.unique(values, return_inverse=True)
+            column = source.frame[name]
+            values = (column if is_number else column.cat.codes).to_numpy()[places]
+            codes, levels = pd.factorize(values, sort=True)
             if len(levels) >= (_LEAST_CODES if is_number else _LEAST_LABELS):
+                missing = (codes if is_number else values) < 0
                 codes = np.where(missing, len(levels) + np.cumsum(missing), codes)
                 yield _Coded(name, codes, len(levels), is_number)
 
@@ -154,17 +153,20 @@ def _whole_numbers(source: Source, places: Ints) -> list[str]:
 def _grouping_p_value(residuals: Floats, column: _Coded) -> float:
     """From the products of the pairs within groups, whatever the size of each row's noise."""
     codes, sizes = column.codes, np.bincount(column.codes)
+    weights, fitted = (sizes > 1) / np.maximum(sizes, 1), 0.0
     if column.is_ordered:  # A smooth effect of a number is a missing term, and no sign of groups.
-        trend = np.vander((np.cumsum(sizes) - sizes / 2) / len(codes) - 0.5, 5)
-        slopes = np.linalg.lstsq((trend.T * sizes) @ trend, np.bincount(codes, residuals) @ trend)
-        residuals = residuals - (trend @ slopes[0])[codes]
-    squared = residuals**2
-    totals, squares, fourths = (np.bincount(codes, v) for v in (residuals, squared, squared**2))
-    weights = (sizes > 1) / np.maximum(sizes, 1)
-    excess = weights @ (totals**2 - squares)
-    pairs = weights**2 * np.maximum(squares**2 - fourths, sizes * (sizes - 1))
+        trend = np.vander((np.cumsum(sizes) - sizes / 2) / len(codes) - 0.5, 4)
+        gram = (trend.T * sizes) @ trend + 1e-9 * np.eye(4)
+        slopes = np.linalg.solve(gram, np.bincount(codes, residuals) @ trend)
+        residuals, fitted = residuals - (trend @ slopes)[codes], 3 * np.mean(sizes > 1)
+    totals = np.bincount(codes, residuals)
+    excess = weights @ (totals**2 - np.bincount(codes, residuals**2)) + fitted
     if excess <= (_LEAST_EFFECT - 1) * (sizes > 1).sum():
         return 1.0
+    # A large group's mean is no part of its noise. In a small one, it may be two rare events.
+    noise = (residuals - (totals * weights * (1 - 2 * weights))[codes]) ** 2
+    seen = np.bincount(codes, noise) ** 2 - np.bincount(codes, noise**2)
+    pairs = weights**2 * np.maximum(seen, sizes * (sizes - 1) * noise.mean() ** 2)
     df = pairs.sum() ** 3 / (pairs**1.5).sum() ** 2  # of a chi-squared with the same skewness
     return float(chdtrc(df, df + excess * np.sqrt(df / pairs.sum())))
 
