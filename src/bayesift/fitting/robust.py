@@ -31,6 +31,9 @@ _SAMPLING = (
     "The weights are taken as sampling weights: their scale does not matter, and the errors are "
     "robust."
 )
+_WIDE_CLUSTERS = (
+    "The table is too wide for its full model, so the errors rest on a random intercept."
+)
 _NO_FULL_MODEL = (
     "The table is too wide for its full model to give the robust errors. They allow for noise that "
     "follows the strongest terms, and give the others the average noise."
@@ -77,7 +80,8 @@ class ErrorChoice(NamedTuple):
                 noise = find_noise(self.sandwich, self.discount, strength)
                 adjustment = replace(adjustment, noise=noise)
             if not self.sandwich.has_full_model:
-                notes = (" ".join([*notes, _NO_FULL_MODEL]),)
+                wide = _WIDE_CLUSTERS if data.is_clustered else _NO_FULL_MODEL
+                notes = (" ".join([*notes, wide]),)
         if self.whitening is not None:
             adjustment = self.whitening.adjustment(adjustment)
         for check, finding in ("variance", self.finding), ("independence", self.dependence):
