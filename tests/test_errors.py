@@ -68,6 +68,16 @@ def test_one_miscoded_cell_costs_no_effect(function, column):
     assert notes == ["Student-t errors discount 1 row whose 'y' is far out: 'row 7'."]
 
 
+@pytest.mark.parametrize("share", [0.05, 0.25])
+def test_many_codes_for_a_missing_outcome_are_as_good_as_left_out(share):
+    table = draw("clean")
+    coded = np.random.default_rng(1).permutation(200) < 200 * share
+    found = bs.regress("y ~ .", table.assign(y=table.y.mask(coded, -999))).summary()
+    truth = bs.regress("y ~ .", table[~coded], errors="normal").summary()
+    assert ((found["mean"] - truth["mean"]).abs() < truth["sd"]).all()
+    assert_allclose(found["sd"], truth["sd"], 0.25)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
 def test_a_wide_table_survives_wild_outcomes(form):
     rng = np.random.default_rng(0)

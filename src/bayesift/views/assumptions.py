@@ -4,12 +4,12 @@ from enum import Enum
 from typing import NamedTuple
 
 from bayesift.fitting.records import FitRecord
-from bayesift.views.summary import names, scale
+from bayesift.views.summary import baseline, names, scale
 
 
 class Status(Enum):
     PASSED = "Checked"
-    ALLOWED = "Allowed for"
+    ALLOWED = "Relaxed"
     FAILED = "In doubt"
     UNCHECKED = "Not checked"
 
@@ -21,7 +21,8 @@ class Assumption(NamedTuple):
 
 
 def _additive(fit: FitRecord) -> Assumption:
-    statement = f"The terms add up, each as a straight line in {scale(fit)}."
+    moved = f"the log {baseline(fit.family.ratio)}" if fit.family.ratio else scale(fit)
+    statement = f"Each term has a straight-line effect on {moved}, and the effects add up."
     detail = "A curve or an interaction is found only if it was offered as a term."
     return Assumption(statement, Status.UNCHECKED, detail)
 

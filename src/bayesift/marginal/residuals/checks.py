@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betainc, gammaincc, ndtr
 
 from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
-from bayesift.design.collinearity import EXACT_FIT
+from bayesift.design.collinearity import EXACT_FIT, forward_path
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
 from bayesift.design.source import is_sparse
@@ -20,17 +20,20 @@ from bayesift.marginal.sandwich import Misfit
 
 _CELLS = 2**16  # of a block that stays in the processor's cache
 _LEAST_DF = 5
+_FEW_STEPS = 6
 _SPARE_ROWS, _MOST_COLUMNS = 20, 500  # of a full model that is checked
-_LEAST_ROOM = 1e-11  # A row whose leverage is nearer to 1 has no residual.
+LEAST_ROOM = 1e-13  # A row whose leverage is nearer to 1 has no residual.
 _SANDWICH_LEVEL, _TREND_LEVEL, _TAIL_LEVEL = 0.03, 0.015, 0.01  # false alarms on clean tables
+_SKEW_LEVEL = 0.002
 _ONSET = 20  # Robust errors are in full once a p value is this many times below its level.
 
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """One model, from the cross-products alone. Its columns are centred."""
+    """One model, from the cross-products alone. Its columns are centred, and scaled to a length of 1."""
 
     columns: Ints
+    scale: Floats
     coefficients: Floats
     inverse: Floats  # of X'X; the pseudo-inverse treats collinear columns alike
     variance: float
@@ -55,8 +58,7 @@ class LeastSquares:
         rss, df = float(((y - unit @ solution) ** 2).sum()), residual_df(data, rank)
         if df < _LEAST_DF or rss <= EXACT_FIT * design.squares[-1]:
             return None
-        half *= scale[:, None]
-        return cls(columns, solution * scale, half @ half.T, rss / df, df)
+        return cls(columns, scale, solution, half @ half.T, rss / df, df)
 
 
 def residual_df(data: ModelData, columns: int) -> int:
@@ -65,14 +67,20 @@ def residual_df(data: ModelData, columns: int) -> int:
 
 
 def checked_columns(data: ModelData) -> Ints | None:
-    """Those of the full model, unless the table is too wide for that to leave telling residuals."""
-    columns = np.r_[data.layout.base, data.layout.columns]
+    """Those of the full model, or in a wide table of the few that matter, if they are few."""
+    layout, partialled = data.layout, data.partialled
+    columns = np.r_[layout.base, layout.columns]
     spare = residual_df(data, len(columns)) >= min(len(columns), _SPARE_ROWS)
-    return columns if spare and len(columns) <= _MOST_COLUMNS else None
+    if not len(layout) or not partialled.rss or (spare and len(columns) <= _MOST_COLUMNS):
+        return columns
+    path, left = forward_path(partialled, layout.columns, _FEW_STEPS)
+    gains = -partialled.df * np.diff(np.log(np.r_[1, left] + 1e-300))
+    needed = gains > 2 * np.log(len(layout.columns)) + 4
+    return None if needed.all() else np.r_[layout.base, path[: needed.argmin()]]
 
 
 class Block(NamedTuple):
-    design: Floats  # (columns, rows), centred
+    design: Floats  # (columns, rows), as the fit has them
     y: Floats  # centred, less the offset
     precision: Floats
     frequencies: Floats
@@ -95,14 +103,16 @@ def blocks_of(
         y = rows.y[some] - rows.offset[some] - columns.y_centre
         counts = frequencies[some], sampling_weights[some]
         precision = rows.weights[some] / (counts[0] * counts[1])
-        yield Block(columns.of_rows(X[some], fit.columns), y, precision, *counts, leverage[some])
+        design = columns.of_rows(X[some], fit.columns)
+        design *= fit.scale[:, None]
+        yield Block(design, y, precision, *counts, leverage[some])
 
 
 @dataclass(frozen=True)
 class ResidualSums:
     """With u a squared studentised residual, and c a quantity that its size may follow."""
 
-    moments: Floats  # the sums of 1, u and u²
+    moments: Floats  # the sums of 1, u, u² and the residual's cube
     largest: float  # u
     sandwich: Floats  # (4, columns): of c u, c, c² and c³, for each row's share in a variance
     trend: Floats  # (4, columns + 1): the same for each column, and for the fitted value
@@ -112,19 +122,15 @@ class ResidualSums:
         design, weights = block.design, block.precision * block.sampling_weights
         fitted, pull = fit.coefficients @ design, fit.inverse @ design
         room = 1 - block.leverage - weights * np.einsum("ij,ij->j", pull, design)
-        counts = block.frequencies * (room > _LEAST_ROOM)
-        u = block.precision * (block.y - fitted) ** 2 / fit.variance
-        u /= np.maximum(room, _LEAST_ROOM)
-        pull *= np.sqrt(weights * block.sampling_weights)
-        pull *= np.diag(fit.inverse)[:, None] ** -0.5
-        values = np.vstack([design, fitted / np.sqrt(fit.variance)])
-        values[:-1] *= np.diag(fit.inverse)[:, None] ** 0.5
-        both = np.column_stack([counts * u, counts])
+        counts = block.frequencies * (room > LEAST_ROOM)
+        t = (block.y - fitted) * np.sqrt(block.precision / fit.variance / room.clip(LEAST_ROOM))
+        u, fitted = t * t, fitted[None] / np.sqrt(fit.variance)
+        shares = weights * block.sampling_weights
         return cls(
-            np.array([counts.sum(), counts @ u, counts @ u**2]),
-            float(u.max(initial=0, where=counts > 0)),
-            _power_sums(np.square(pull, out=pull), both),
-            _power_sums(values, both),
+            np.array([counts.sum(), counts @ u, counts @ (u * u), counts @ (u * t)]),
+            float((u * (counts > 0)).max()),
+            _power_sums(np.square(pull, out=pull), u, counts, shares),
+            np.hstack([_power_sums(design, u, counts), _power_sums(fitted, u, counts)]),
         )
 
     def __add__(self, other: "ResidualSums") -> "ResidualSums":
@@ -144,6 +150,7 @@ class ResidualSums:
             sandwich[0] = np.inf
         spread = np.minimum(np.append(sandwich, np.inf), trend)
         tails = min(self._kurtosis_p_value(), self._largest_p_value(fit.df)) / _TAIL_LEVEL
+        tails = min(tails, self._skewness_p_value() / _SKEW_LEVEL)
         least = max(min(spread.min(), tails), 1e-300)
         if least >= 1:
             return None
@@ -158,7 +165,7 @@ class ResidualSums:
 
     def _p_values(self, sums: Floats) -> Floats:
         """That u rises with c, by a gamma of the same skewness, times the number of tests."""
-        n, total, _ = self.moments
+        n, total, *_ = self.moments
         with_u, mean, second, third = sums / n
         variance, skew = second - mean**2, third - 3 * mean * second + 2 * mean**3
         varies = variance > 1e-9 * second
@@ -171,7 +178,7 @@ class ResidualSums:
 
     def _kurtosis_p_value(self) -> float:
         """By the transformation of Anscombe and Glynn."""
-        n, total, squares = self.moments
+        n, total, squares, _ = self.moments
         variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
         x = (n * squares / total**2 - 3 * (n - 1) / (n + 1)) / np.sqrt(variance)
         if x <= 0 or n < 8:
@@ -182,14 +189,21 @@ class ResidualSums:
         root = np.cbrt((1 - 2 / a) / (1 + x * np.sqrt(2 / (a - 4))))
         return float(ndtr((root - 1 + 2 / (9 * a)) / np.sqrt(2 / (9 * a))))
 
+    def _skewness_p_value(self) -> float:
+        """Many wild rows hide one another from the other tests."""
+        n, total, _, cubes = self.moments
+        variance = 6 * (n - 2) / ((n + 1) * (n + 3))
+        return float(2 * ndtr(-abs(cubes / n) / (total / n) ** 1.5 / np.sqrt(variance)))
+
     def _largest_p_value(self, df: int) -> float:
-        n, total, _ = self.moments
+        n, total, *_ = self.moments
         share = min(self.largest / max(total / n, 1) / df, 1)
         return float(n * betainc((df - 1) / 2, 0.5, 1 - share))
 
 
-def _power_sums(c: Floats, both: Floats) -> Floats:
-    power = c * c
-    second = power @ both[:, 1]
-    power *= c
-    return np.vstack([(c @ both).T, second, power @ both[:, 1]])
+def _power_sums(values: Floats, u: Floats, counts: Floats, factors: Floats | float = 1) -> Floats:
+    """Of c u, c, c² and c³, where c is the values times their rows' factors."""
+    weights, power = counts * factors, values * values
+    sums = [values @ (weights * u), values @ weights, power @ (weights * factors)]
+    power *= values
+    return np.array([*sums, power @ (weights * factors**2)])

@@ -18,6 +18,7 @@ from bayesift.design.noise import spread_of
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.marginal.clustered_sandwich import ClusteredGaussianSandwich
 from bayesift.marginal.gaussian_sandwich import GaussianSandwich
+from bayesift.marginal.residuals.checks import LEAST_ROOM
 from bayesift.marginal.residuals.spread import Residuals
 from bayesift.marginal.residuals.student import StudentFit, left_by, tameness
 from bayesift.marginal.sandwich import Sandwich
@@ -26,9 +27,10 @@ from bayesift.marginal.sandwich import Sandwich
 _GAIN = 1.3, 2.0  # in precision over least squares, from discounting the tails
 WILD_GAIN = 2.0, 4.0  # the part of that which is due to wild rows alone
 _SPREAD_GAIN = 2.0, 3.5  # from discounting the noisy rows
-_FIRST_GAIN = 1.05, 1.2  # judged before any fit, which spares most tables one
+_FIRST_GAIN, _FIRST_SKEWNESS = (1.05, 1.2), (0.5, 0.7)  # of the residuals of least squares
 _DISAGREEMENT = 4.0, 2.5  # the z of the difference from least squares
 _TIES = 0.5, 0.3  # the share of the rows that have one same outcome
+_FEW = 0.95, 0.98  # the share of tame rows, where there are such ties
 _SPARED = 2  # the furthest rows, which have no say in the spread
 _NAMED = 8
 _FAR = 4.75  # scales from the fit, where a row has 15% of the largest weight
@@ -81,7 +83,7 @@ class _Candidate:
     def start(self) -> StudentFit:
         """Each row's residual from a fit without it, so that leverage cannot hide it."""
         own = self.residuals
-        room = np.maximum(1 - own.sandwich.leverage(own.fit), 1e-10)
+        room = np.maximum(1 - own.sandwich.leverage(own.fit), LEAST_ROOM)
         return StudentFit.at(own.values / room, own.spread, own.counts, own.df)
 
     @cached_property
@@ -113,22 +115,30 @@ class _Candidate:
         """Or else most rows are fitted exactly, and the t fit would discard the others."""
         even = self.even
         rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)
-        return bool(even.scale > rounding and even.mean(self._tame(even)) > 0.7)
+        return bool(even.scale > rounding and even.mean(self._tame(even)) > 0.6)
+
+    @cached_property
+    def promise(self) -> float:
+        """Judged before any fit, which spares most tables one. Many wild rows show as skewness."""
+        start = self.start
+        centred = start.z - start.mean(start.z)
+        skewness = abs(start.mean(centred**2 * centred)) / start.variance(centred) ** 1.5
+        return max(ramp(start.gain, _FIRST_GAIN), ramp(skewness, _FIRST_SKEWNESS))
 
     @property
     def merit(self) -> float:
         """How far the rows call for this fit, from 0 to 1."""
-        if not (worth := ramp(self.start.gain, _FIRST_GAIN)):
-            return 0.0
         counts, places = self.residuals.counts, np.unique(self.rows.y, return_inverse=True)[1]
-        worth *= ramp(np.bincount(places, counts).max() / counts.sum(), _TIES)
-        if not worth or not self.has_noise:
+        untied = ramp(np.bincount(places, counts).max() / counts.sum(), _TIES)
+        if not self.has_noise:
             return 0.0
         student = self.student
         wild_gain = student.variance(student.z) / student.variance(student.z * self._tame(student))
         if heavy := ramp(student.gain, _GAIN):
             heavy *= self._agreement(student, self.power)
-        return worth * max(heavy, self.power, ramp(wild_gain, WILD_GAIN))
+        # Beside many ties, all else may look wild, so the wild rows must then be few.
+        few = max(untied, ramp(student.mean(self._tame(student)), _FEW))
+        return self.promise * max(untied * max(heavy, self.power), few * ramp(wild_gain, WILD_GAIN))
 
     def discount(self, strength: float) -> Discount:
         student, rows, tame = self.student, self.rows, self._tame(self.student) ** strength
@@ -200,7 +210,7 @@ def discount_note(
 def find_discount(sandwich: Sandwich, strength: float, asked: bool) -> Discount | None:
     """In full if it is `asked` for, and otherwise as far as the rows call for it."""
     candidate = _Candidate(Residuals(sandwich, sandwich.reference))
-    if not asked and candidate.start.gain <= _FIRST_GAIN[0]:
+    if not asked and not candidate.promise:
         return None
     # Wild rows hide effects from a forward selection, so that is done again without them.
     for _ in range(0 if sandwich.has_full_model else 3):

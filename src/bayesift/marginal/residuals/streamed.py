@@ -47,7 +47,7 @@ class StreamedFit:
         return stream.total(self._sums).misfit(self.fit, self.data)
 
     def adjustment(self, stream: RowStream, strength: float) -> Adjustment:
-        root = triangular_factor(self.data.partialled.columns[self.fit.columns])
+        root = triangular_factor(self.data.partialled.columns[self.fit.columns] * self.fit.scale)
         unit = inverse_of(root * np.sign(np.diag(root))[:, None])
         ratios, vectors = np.linalg.eigh(stream.total(partial(self._meat, unit)))
         ratios = np.maximum(ratios, 1)

@@ -11,6 +11,7 @@ DF = 4
 _MOST_STEPS = 200
 _TOLERANCE = 0.01  # of a standard error
 _CELLS = 2**15  # of a block that stays in the processor's cache
+_MEDIANS = 1.6  # of the residuals' sizes; Student's own scale is 1.35 of them
 _LEAST_SCALE = 1e-13  # of the largest residual
 
 
@@ -33,6 +34,16 @@ def t_scale(residuals: Floats, counts: Floats, df: float, start: float | None = 
     return float(np.sqrt(variance))
 
 
+def _scale(residuals: Floats, counts: Floats, df: float, start: float | None = None) -> float:
+    """A fifth of the rows could carry Student's scale off, so the median sets it a limit."""
+    scale, sizes = t_scale(residuals, counts, df, start), np.abs(residuals)
+    limit = _MEDIANS * counts.sum() / df
+    if counts @ (sizes < scale / limit) <= counts.sum() / 2:
+        return scale
+    median = np.quantile(sizes, 0.5, weights=counts, method="inverted_cdf")
+    return float(max(limit * median, _LEAST_SCALE * sizes.max(), 1e-150))
+
+
 @dataclass(frozen=True)
 class StudentFit:
     residuals: Floats
@@ -42,7 +53,7 @@ class StudentFit:
 
     @classmethod
     def at(cls, residuals: Floats, spread: Floats, counts: Floats, df: float) -> "StudentFit":
-        return cls(residuals, spread, counts, t_scale(residuals / spread, counts, df))
+        return cls(residuals, spread, counts, _scale(residuals / spread, counts, df))
 
     def refitted(self, basis: Floats, weights: Floats, y: Floats, df: float) -> "StudentFit":
         """From this start. The spread says which rows are far out, and only `weights` weigh."""
@@ -50,7 +61,7 @@ class StudentFit:
         for _ in range(_MOST_STEPS):
             residuals = left_by(basis, weights * fit.factors, residuals)
             moved = (fit.counts * fit.factors) @ ((residuals - fit.residuals) / fit.spread) ** 2
-            scale = t_scale(residuals / fit.spread, fit.counts, df, fit.scale)
+            scale = _scale(residuals / fit.spread, fit.counts, df, fit.scale)
             fit = StudentFit(residuals, fit.spread, fit.counts, scale)
             if np.sqrt(moved) < _TOLERANCE * scale:
                 break
