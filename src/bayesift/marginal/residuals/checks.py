@@ -30,7 +30,7 @@ _ONSET = 20  # Robust errors are in full once a p value is this many times below
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """One model, from the cross-products alone. Its columns are centred, and scaled to a length of 1."""
+    """One model, from the cross-products alone. Its columns are centred, and of length 1."""
 
     columns: Ints
     scale: Floats
@@ -69,7 +69,7 @@ def residual_df(data: ModelData, columns: int) -> int:
 def checked_columns(data: ModelData) -> Ints | None:
     """Those of the full model, or in a wide table of the few that matter, if they are few."""
     layout, partialled = data.layout, data.partialled
-    columns = np.r_[layout.base, layout.columns]
+    columns: Ints = np.r_[layout.base, layout.columns]
     spare = residual_df(data, len(columns)) >= min(len(columns), _SPARE_ROWS)
     if not len(layout) or not partialled.rss or (spare and len(columns) <= _MOST_COLUMNS):
         return columns
