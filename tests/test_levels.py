@@ -321,3 +321,23 @@ def test_a_factor_that_max_size_keeps_out_plays_no_part_in_predictions():
     assert fit.selected() == ["g"]
     assert fit.group_effects("h")["mean"].abs().max() < 1e-6
     assert bs.select("y ~ g + h", table).selected() == ["g", "h"]
+
+
+def test_columns_that_together_explain_the_levels_get_the_narrow_intervals_of_that():
+    rng = np.random.default_rng(0)
+    level = np.arange(4800) % 24
+    table = pd.DataFrame(rng.normal(size=(24, 4))[level], columns=list("abcd"))
+    y = table.sum(axis=1) / 2 + 0.3 * rng.normal(size=24)[level] + rng.normal(size=4800)
+    table = table.assign(g=level, y=y)
+    fits = (fit("y ~ . + (1 | g)", table, **NORMAL) for fit in (bs.select, bs.regress))
+    averaged, single = (fit.summary()["sd"] for fit in fits)
+    assert_allclose(averaged, single, rtol=0.1)
+
+
+def test_the_print_and_the_report_show_the_levels_and_no_dummies(tmp_path):
+    fit = bs.select("y ~ x + g + h", grouped_table(0, 300, (25, 12), (1, 1)), always="g")
+    fit.report(tmp_path / "report.html")
+    for text in str(fit), (tmp_path / "report.html").read_text("utf-8"):
+        assert fit.group_effects("h")["mean"].idxmax() in text
+        assert "Likeliest models" in text
+        assert not re.search(r"\bg\[", text)

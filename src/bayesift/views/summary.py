@@ -229,8 +229,8 @@ def of_selection(fit: SelectionRecord, most: int = MOST_ROWS) -> Summary:
     tables = [
         _terms(fit, most),
         _effects(fit, ", averaged over all models", most),
-        *_levels(fit, unlikely),
         _models(fit),
+        *_levels(fit, unlikely),
     ]
     return Summary(
         f"What predicts {subject(fit)}?", [method(fit), *findings(fit)], tables, list(fit.notes)

@@ -19,6 +19,7 @@ from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.levels.subsets import Subset, SubsetSearch
 from bayesift.marginal.levels.variance import VariancePrior, half_cauchy, inverse_gamma, scan
+from bayesift.priors import ZellnerSiow
 from bayesift.priors.models import log_choose
 
 _PRIORS: dict[str, VariancePrior] = {"shrunk": inverse_gamma, "random": half_cauchy}
@@ -46,13 +47,13 @@ def run_pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats 
     start[left_out] = 0
     if terms is None:
         start = SubsetSearch(likelihood, priors, none, np.zeros(1)).settled(start).centre
-    models, log_priors = pilot_models(data, family, likelihood, start, terms)
+    models, log_weights = pilot_models(data, family, likelihood, start, terms)
     columns, reference = np.unique(models[models >= 0]), models[0][models[0] >= 0]
     likelihood = family.level_likelihood(data, rows, columns, reference)
     tempering: Floats | float = 1.0
     for _ in range(3):  # The variances and any over-dispersion are learned in turn.
-        search = SubsetSearch(likelihood, priors, models, log_priors)
-        first = search.settled(start)
+        search = SubsetSearch(likelihood, priors, models, log_weights)
+        first = search.with_posterior(start)
         start, before = first.centre, tempering
         tempering = family.level_likelihood(data, rows, reference, reference).tempering(start)
         if np.allclose(tempering, before, rtol=0.1):
@@ -76,7 +77,7 @@ def run_pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats 
         tempering,
         reference,
         np.array([subset.centre for subset in subsets]),
-        np.array([s.log_widths @ softmax(s.log_evidence + log_priors) for s in subsets]),
+        np.array([s.log_widths @ softmax(s.log_evidence + search.log_priors) for s in subsets]),
         np.where(search.is_learned, weights @ means, start),
         weights @ np.array([subset.holds for subset in subsets]),
         search.likelihood.design.overlaps,
@@ -114,7 +115,7 @@ def pilot_models(
     variances: Floats,
     terms: Ints | None,
 ) -> tuple[Ints, Floats]:
-    """The plausible models along a forward path, the best first, and their log priors.
+    """The plausible models along a forward path, the best first, and their log weights.
 
     The path is that of the whitened rows. Otherwise columns that vary only between the levels
     would soak up the levels' differences.
@@ -131,11 +132,17 @@ def pilot_models(
     sizes = np.unique(np.geomspace(1, len(path) + 1, 30).round().astype(int)) - 1
     models = np.where(np.arange(len(path)) < sizes[:, None], path, -1)
     likelihood = family.level_likelihood(data, likelihood.rows, path, path)
-    log_evidence, misfit = likelihood.evaluate(likelihood.reduce(variances), models)
-    # Schwarz's criterion at these variances stands in for the prior on the coefficients.
-    logs = likelihood.log_fit(misfit, 0) - sizes / 2 * np.log(df) - log_choose(p, sizes)
-    kept = np.argsort(-logs, kind="stable")[: np.count_nonzero(logs > logs.max() - _PLAUSIBLE)]
-    return models[kept, : sizes[kept].max()], (logs - log_evidence)[kept]
+    weigher = likelihood.under(ZellnerSiow())
+    log_priors = -log_choose(p, sizes)
+    logs = weigher.evaluate(weigher.reduce(variances), models).log_evidence + log_priors
+    # Larger models may yet gain from smaller variances.
+    kept = np.flatnonzero((logs > logs.max() - _PLAUSIBLE) | (sizes > sizes[logs.argmax()]))
+    search = SubsetSearch(
+        weigher, variance_priors(data, likelihood.rows), models[kept], log_priors[kept]
+    )
+    logs = search.settled(variances).log_evidence + log_priors[kept]
+    order = np.argsort(-logs, kind="stable")[: np.count_nonzero(logs > logs.max() - _PLAUSIBLE)]
+    return models[kept[order], : sizes[kept[order]].max()], logs[order]
 
 
 def _spread_notes(data: ModelData, search: SubsetSearch, best: Subset) -> list[str]:

@@ -16,11 +16,8 @@ from bayesift.fitting.levels.pilot import pilot_models, run_pilot
 from bayesift.fitting.levels.stand_ins import stand_ins
 from bayesift.priors import Prior
 
-_SHRUNK = (
-    "With many levels, so given a scale of its own that shrinks their effects: {}. See "
-    "group_effects."
-)
-_ABSORBED = "Absorbed as fixed effects: {}. See group_effects."
+_SHRUNK = "Factors of many levels have a scale of their own, which shrinks their group_effects: {}."
+_ABSORBED = "Absorbed as fixed effects, which group_effects gives: {}."
 
 
 def with_levels(

@@ -49,6 +49,14 @@ class SubsetSearch:
         queue = np.flatnonzero(self.is_learned & (start > 0))
         return self._settle(Subset(start, widths, start, widths[0]), queue)
 
+    def with_posterior(self, start: Floats) -> Subset:
+        """The same, with `log_priors` taken for the models' posterior and then replaced."""
+        log_weights = self.log_priors
+        self.log_priors = log_weights - self._evaluate(start)
+        first = self.settled(start)
+        self.log_priors = log_weights - first.log_evidence
+        return first if len(self.models) == 1 else self.settled(first.centre)
+
     def around(self, start: Subset, optional: Ints, log_prior_by_size: Floats) -> list[Subset]:
         """The likely subsets, their neighbours, and the one with no optional factor."""
         found = {start.holds.tobytes(): start}
