@@ -78,6 +78,7 @@ def test_random_designs_with_all_constraints(seed):
         prior=prior if isinstance(prior, str) else bs.GPrior(prior),
         model_prior=rule.__name__,
         **options,
+        errors="normal",
     )
     agree(
         fit, brute_force(table, [str(t) for t in terms if t not in always], prior, rule, **options)
@@ -87,7 +88,7 @@ def test_random_designs_with_all_constraints(seed):
 def test_factors_and_interactions_among_the_free_terms():
     table = random_table(1, n=150, numbers=2, factors=(2, 3, 3, 4, 3, 2, 3))
     terms = ["x0", "x1", *(f"f{i}" for i in range(7))]
-    agree(bs.select("y ~ . - w", table), brute_force(table, terms))
+    agree(bs.select("y ~ . - w", table, errors="normal"), brute_force(table, terms))
     table = random_table(2, n=80, numbers=4, factors=())
     fit = bs.select("y ~ (. - w)^2", table, prior="robust")
     agree(fit, brute_force(table, list(fit.inclusion.index), "robust"))
@@ -220,7 +221,7 @@ def test_intervals_cover_data_drawn_from_the_prior():
         root = np.linalg.cholesky(g * np.linalg.inv(X[:n, held].T @ X[:n, held]))
         beta[held] = root @ rng.standard_normal(held.sum())
         y = X @ beta + rng.standard_normal(n + 20)
-        fit = bs.select(X[:n], y[:n], prior=bs.GPrior(g), model_prior="uniform")
+        fit = bs.select(X[:n], y[:n], prior=bs.GPrior(g), model_prior="uniform", errors="normal")
         given, ahead = fit.summary(conditional=True)[1:], fit.predict_interval(X[n:])
         coefficients += list(((given["lower"] < beta) & (beta < given["upper"]))[held])
         observations += list((ahead["lower"] < y[n:]) & (y[n:] < ahead["upper"]))

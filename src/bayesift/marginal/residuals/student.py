@@ -59,7 +59,9 @@ class StudentFit:
         """From this start. The spread says which rows are far out, and only `weights` weigh."""
         fit, residuals = self, y
         for _ in range(_MOST_STEPS):
-            residuals = left_by(basis, weights * fit.factors, residuals)
+            # Even Student's weight would let a wild row of great leverage draw the fit back.
+            tame = tameness(fit.z, round(df))
+            residuals = left_by(basis, weights * fit.factors * tame, residuals)
             moved = (fit.counts * fit.factors) @ ((residuals - fit.residuals) / fit.spread) ** 2
             scale = _scale(residuals / fit.spread, fit.counts, df, fit.scale)
             fit = StudentFit(residuals, fit.spread, fit.counts, scale)
