@@ -108,9 +108,11 @@ def test_an_arm_without_cases_agrees_with_quadrature():
 
 
 @pytest.mark.parametrize("exposure", [1e-6, 1, 1e6])
-def test_a_flat_prior_has_the_sd_20_where_the_data_leave_an_effect_open(exposure):
+def test_an_arm_without_cases_has_its_posterior_under_jeffreys_prior(exposure, monkeypatch):
+    # With the usual draws, the far end of this long tail has a standard error of 0.16 sd.
+    monkeypatch.setattr("bayesift.marginal.glm.correction._DRAWS", 65_536)
     effect = np.linspace(-120, 5, 50_001)
-    truth = describe(effect, softmax(30 * log_expit(-effect) - (effect / 20) ** 2 / 2))
+    truth = describe(effect, softmax(30.5 * log_expit(-effect) + 0.5 * log_expit(effect)))
     fit = bs.regress("cases ~ arm", TRIAL, family="poisson", offset=np.log([exposure] * 2))
     assert misses(fit.summary()[1:], truth).max() < 0.2
     assert fit.summary()["upper"].iloc[1] == pytest.approx(truth[0, 3], abs=0.4)
@@ -120,15 +122,38 @@ def test_a_flat_prior_has_the_sd_20_where_the_data_leave_an_effect_open(exposure
 def test_a_cell_with_few_events_has_its_gamma_posterior(events):
     table = pd.DataFrame({"g": list("aabb"), "y": [200, 210, events, 0]})
     fit = bs.regress("y ~ g", table, family="poisson", errors="normal")
-    exact = stats.gamma(events, scale=0.5)
+    shape = events + 0.5 * (events < 9)  # Only draws have Jeffreys's prior.
+    exact = stats.gamma(shape, scale=0.5)
     row = fit.predict_interval(table[3:], kind="mean").iloc[0]
     # The normal's own miss is 0.17 sd at 9 events, where it takes over, and falls from there.
     assert abs(row["mean"] - exact.mean()) < (0.05 if events <= 4 else 0.18) * exact.std()
     if events <= 4:
         assert_allclose(row[["lower", "upper"]], exact.ppf(ENDS), 0, 0.2 * exact.std())
-        counts = stats.nbinom(events, 2 / 3)
+        counts = stats.nbinom(shape, 2 / 3)
         assert fit.log_score(table[3:], [3]).iloc[0] == pytest.approx(counts.logpmf(3), abs=0.1)
         assert_allclose(fit.predict_interval(table[3:])["upper"], counts.ppf(0.975), 0, 1)
+
+
+@pytest.mark.parametrize("expected", [0.3, 1.2, 2.7])
+@pytest.mark.parametrize("case", ["binomial", "poisson", "negative", "balanced", "always"])
+def test_the_interval_of_a_rare_dummy_without_effect_covers_zero(case, expected):
+    """The other rows have a rate of 0.1, and each number of events counts by its chance."""
+    cell, coverage = round(10 * expected), 0
+    family, events = {
+        "poisson": ("poisson", stats.poisson(expected)),
+        "negative": (bs.NegativeBinomial(0.5), stats.nbinom(2 * cell, 1 / 1.05)),
+    }.get(case, ("binomial", stats.binom(cell, 0.1)))
+    for count in range(int(events.ppf(0.98)) + 1):
+        y = np.r_[np.arange(cell) < count, np.arange(300) % 10 == 0].astype(int)
+        table = pd.DataFrame({"y": y, "d": (np.arange(len(y)) < cell).astype(int)})
+        if case == "always":
+            fit = bs.select("y ~ d + x", table.assign(x=np.cos(table.index)), always="d")
+        else:
+            weights = np.where(y, 5, 5 / 9) if case == "balanced" else None
+            fit = bs.regress("y ~ d", table, family=family, weights=weights)
+        row = fit.summary().loc["d"]
+        coverage += events.pmf(count) * (row["lower"] < 0 < row["upper"])
+    assert coverage > 0.89
 
 
 def test_the_correction_sets_in_without_a_jump():
@@ -166,9 +191,9 @@ def test_a_rare_cell_and_a_large_empty_one_among_many_rows():
     table = pd.DataFrame({"g": group, "x": rng.normal(size=100_000), "y": y})
     fit = bs.regress("y ~ g + x", table, family="poisson")
     rare, empty = fit.predict_interval(table[:2], kind="mean").itertuples(index=False)
-    exact = stats.gamma(2, scale=1 / 6)
+    exact = stats.gamma(2.5, scale=1 / 6)
     assert_allclose(rare, [exact.mean(), exact.std(), *exact.ppf(ENDS)], 0, 0.2 * exact.std())
-    assert 0.01 < 50_000 * empty.mean < 0.2
+    assert 50_000 * empty.mean == pytest.approx(0.5, abs=0.095)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", bs.NegativeBinomial(0.5)], ids=str)
@@ -208,6 +233,7 @@ def test_a_heavy_tail_agrees_with_quadrature_under_the_prior_rows(counts):
     table = pd.DataFrame({"g": np.arange(len(y)) >= 30, "y": y})
     logs = stats.nbinom(1 / 4, 1 / (1 + 4 * np.exp(eta))).logpmf(np.c_[counts]).sum(axis=0)
     logs += (np.mean(counts) * eta - np.exp(eta)) / (1 + y.max())
+    logs += log_expit(eta + np.log(4)) / 2  # Jeffreys's
     fit = bs.regress("y ~ g", table, family=bs.NegativeBinomial(4))
     row = fit.predict_interval(table[-1:], kind="mean")
     assert misses(row, describe(np.exp(eta), softmax(logs))).max() < 0.3
@@ -250,10 +276,12 @@ def test_sixty_subjects_of_whom_some_have_no_events():
         "y ~ factor(subject)", table, family="poisson", prior="reference", errors="normal"
     )
     totals, rows = table.groupby("subject")["y"].sum().to_numpy(), table[::4]
-    exact, some = stats.gamma(totals[totals > 0], scale=1 / 4), totals > 0
+    some, scale = totals > 0, totals.sum() / (totals + 0.5).sum() / 4
+    exact = stats.gamma(totals[some] + 0.5, scale=scale)
     truth = np.column_stack([exact.mean(), exact.std(), exact.ppf(0.025), exact.ppf(0.975)])
     assert misses(fit.predict_interval(rows[some], kind="mean"), truth).max() < 0.35
-    assert fit.predict(rows[~some]).max() < 0.03
+    assert_allclose(fit.predict(rows[~some]), scale / 2, 0, 0.03)
+    assert fit.predict(table).sum() == pytest.approx(totals.sum(), rel=0.01)
 
 
 def test_draws_are_stored_and_do_not_depend_on_threads(nearly_separated, tmp_path):
@@ -288,6 +316,12 @@ def test_complete_separation_is_finite_and_readable(verb):
     slopes, cuts = np.geomspace(1, 1000, 300)[:, None, None], np.linspace(-0.2, 0.2, 81)[:, None]
     profile = log_expit(slopes * (x[:, 0] - cuts) * np.sign(x[:, 0])).sum(axis=2).max(axis=1)
     near = slopes.ravel()[np.argmax(profile > -1.92)]
+    if verb is bs.regress:  # That of the posterior under Jeffreys's prior.
+        eta = slopes * (x[:, 0] - cuts)
+        w0, w1, w2 = ((expit(eta) * expit(-eta)) @ x[:, 0] ** k for k in range(3))
+        density = expit(eta * np.sign(x[:, 0])).prod(axis=2) * np.sqrt(np.abs(w0 * w2 - w1**2))
+        mass = density.sum(axis=1) * slopes.ravel() ** 2  # The grid's cells grow so.
+        near = describe(slopes.ravel(), mass / mass.sum())[0, 2]
     assert near / 2 < fit.summary()["lower"]["x0"] < 3 * near
     assert ">1e15" in str(fit)
     assert "e+2" not in str(fit)

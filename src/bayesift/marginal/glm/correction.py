@@ -4,6 +4,7 @@ That is so for a cell with few events, a row far out in x, or an outcome that is
 Each model keeps the weight that its marginal likelihood gave it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from bayesift.kernels.normal_fit import (
 )
 from bayesift.marginal.base import MixtureBlock, stratify
 from bayesift.marginal.glm.fitter import Fitter
+from bayesift.marginal.glm.jeffreys import Jeffreys
 from bayesift.marginal.glm.levels import level_moves
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.open_directions import (
@@ -64,6 +66,7 @@ class _Drawn(NamedTuple):
 def posterior_block(
     fitter: Fitter,
     for_draws: Fitter,
+    jeffreys: Callable[[], Jeffreys | None],
     base: BaseFit,
     real: Likelihood | None,
     columns: Ints,
@@ -73,7 +76,7 @@ def posterior_block(
     tolerance: float,
 ) -> MixtureBlock:
     """`for_draws` is the fitter, with the prior rows if it needs them. If its rows are stand-ins,
-    each model's level is moved to suit the `real` rows."""
+    each model's level is moved to suit the `real` rows. `jeffreys` is called only for draws."""
     model, node, within = stratify(g.probabilities, atoms)
     parts = fit_components(fitter, np.arange(len(model)), columns[model], g.log_g[node], tolerance)
     share = _share_to_draw(for_draws, parts)
@@ -84,10 +87,15 @@ def posterior_block(
     if len(poor.place):
         if for_draws is not fitter:
             poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
+        moves = np.zeros(parts.beta.shape)
+        moves[poor.place] = _moves(for_draws, real, poor)
+        if prior := jeffreys():
+            for_draws = prior.fitter
+            poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
+            moves[poor.place] += prior.level_moves(poor.columns, poor.beta)
         counts = _draw_counts(parts.columns, weights[model] * within, share)
         drawn = _draw_all(for_draws, base, poor, counts, tolerance)
-        place, moves = drawn.place, np.zeros(parts.beta.shape)
-        moves[poor.place] = _moves(for_draws, real, poor)
+        place = drawn.place
         draws = np.concatenate([draws, drawn.draws + moves[np.repeat(place, counts[place])]])
         pieces.append((place, drawn.kernel, 0 * parts.beta[place], counts[place], share[place]))
         # The posterior of g came from rough modes, and from Laplace. Mend both.
@@ -145,12 +153,12 @@ def _draw_all(
     fitter: Fitter, base: BaseFit, poor: Components, counts: Ints, tolerance: float
 ) -> _Drawn:
     rng, groups = np.random.default_rng(poor.columns.shape[1]), []
-    for own, parts in short_of_perfect(fitter, base, poor, tolerance):
+    for parts, is_lowered in short_of_perfect(fitter, base, poor, tolerance):
         if len(parts.place):
-            for some, columns, places in own.batches(parts.columns, 0, len(parts.place)):
-                drawn = _draw(own, columns, parts.take(some)._replace(columns=places), counts, rng)
-                if own is not fitter:
-                    drawn.is_narrowed[:] = True
+            for some, columns, places in fitter.batches(parts.columns, 0, len(parts.place)):
+                own = parts.take(some)._replace(columns=places)
+                drawn = _draw(fitter, columns, own, counts, rng)
+                drawn.is_narrowed[:] |= is_lowered
                 groups.append(drawn)
     return _Drawn._make(map(np.concatenate, zip(*groups, strict=True)))
 

@@ -32,6 +32,7 @@ from bayesift.marginal.base import (
 )
 from bayesift.marginal.glm.correction import GPosterior, posterior_block
 from bayesift.marginal.glm.fitter import Fitter, g_nodes
+from bayesift.marginal.glm.jeffreys import Jeffreys
 from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.glm.pilot import (
     FLAT_VARIANCE,
@@ -46,7 +47,7 @@ from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.marginal.slab import Slab
 from bayesift.priors.base import Dimensions
-from bayesift.priors.g import Criterion, EmpiricalBayes, ZellnerPrior, ZellnerSiow
+from bayesift.priors.g import Criterion, EmpiricalBayes, Reference, ZellnerPrior, ZellnerSiow
 from bayesift.priors.normal import Normal
 
 _FEW_TERMS = 10  # for which all digits are worth their time
@@ -127,9 +128,9 @@ class LaplaceMarginal(MarginalLikelihood):
         # A level on which the caller has put a prior is left alone.
         is_free = self.slab is None or (self.columns.intercept and self.columns.centred)
         real = self.real if is_free else None
-        return posterior_block(
-            self.fitter, self._for_draws, self.base, real, columns, weights, g, atoms, tolerance
-        ).with_wider_intercept(self.intercept_variance)
+        fitters = self.fitter, self._for_draws, partial(self._jeffreys, columns)
+        block = posterior_block(*fitters, self.base, real, columns, weights, g, atoms, tolerance)
+        return block.with_wider_intercept(self.intercept_variance)
 
     def shrinkage(self, columns: Ints) -> float | None:
         if self.slab is not None or isinstance(self.prior, Criterion):
@@ -147,8 +148,7 @@ class LaplaceMarginal(MarginalLikelihood):
 
     @cached_property
     def _log_base_volume(self) -> float:
-        base, scale = self.layout.base, self.likelihood.scale
-        flat = base if self.slab is None else base[~self.slab.proper[base]]
+        base, flat, scale = self.layout.base, self._flat_base, self.likelihood.scale
         volume = (np.log(2 * np.pi) / 2 - np.log(scale[flat])).sum()
         if self.slab is not None:
             proper = np.setdiff1d(base, flat)
@@ -268,6 +268,27 @@ class LaplaceMarginal(MarginalLikelihood):
         if self.real is None and not self.likelihood.family.has_heavy_tail:
             return self.fitter
         return with_prior_rows(self.fitter, self.real or self.likelihood, self.pilot)
+
+    def _jeffreys(self, columns: Ints) -> Jeffreys | None:
+        if isinstance(self.prior, Reference) and columns.shape[1] > len(self.layout.base):
+            [model] = columns  # This prior cannot weigh several.
+            return Jeffreys(
+                self._for_draws, self.real or self.likelihood, model, model, self._flat_g
+            )
+        return self._base_jeffreys
+
+    @cached_property
+    def _base_jeffreys(self) -> Jeffreys | None:
+        """An intercept alone needs none: an outcome that varies bounds it."""
+        if len(self.layout.base) == int(self.columns.intercept):
+            return None
+        real = self.real or self.likelihood
+        return Jeffreys(self._for_draws, real, self._flat_base, self.pilot, self.base.n)
+
+    @property
+    def _flat_base(self) -> Ints:
+        base = self.layout.base
+        return base if self.slab is None else base[~self.slab.proper[base]]
 
     @cached_property
     def _passes(self) -> float:

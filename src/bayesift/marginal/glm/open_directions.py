@@ -1,12 +1,10 @@
 """A mild limit on the effects that the data leave open, as they do under separation.
 
-There a flat prior gives no posterior, and a Cauchy prior no mean. So the prior is narrowed, in
-those directions alone, and only for the draws: no marginal likelihood changes.
+There a Cauchy prior gives no mean, and an information criterion no posterior. So the prior is
+narrowed, in those directions alone, and only for the draws: no marginal likelihood changes.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from bayesift.arrays import Floats, Ints, inverse_of
 from bayesift.kernels.laplace import LOG_INTEGRAL, LOG_LIKELIHOOD
 from bayesift.kernels.normal_fit import ALL, FIRM, LOOSE
-from bayesift.marginal.glm.fitter import Fitter, NormalPrior, g_nodes
+from bayesift.marginal.glm.fitter import Fitter, g_nodes
 from bayesift.marginal.glm.pilot import FLAT_VARIANCE, BaseFit
 
 WIDEST_SD = 20.0  # of η
@@ -50,32 +48,22 @@ def fit_components(
 
 def short_of_perfect(
     fitter: Fitter, base: BaseFit, parts: Components, tolerance: float
-) -> Iterator[tuple[Fitter, Components]]:
-    """Under complete separation, narrow the whole prior until the mode is no longer a perfect fit.
+) -> Iterator[tuple[Components, bool]]:
+    """Under complete separation, lower g until the mode is no longer a perfect fit.
 
-    It stops at WIDEST_SD. Yield the components in groups, each with the fitter of its prior.
+    It stops at WIDEST_SD. Yield the components in groups, and whether their g was lowered.
     """
     rows, family = fitter.likelihood.rows, fitter.likelihood.family
-    can_be_perfect = family.edge(rows.y, rows.trials).all()
-    own = fitter
+    can_be_perfect, is_lowered = family.edge(rows.y, rows.trials).all(), False
     for variance in _VARIANCES if can_be_perfect else ():
         perfect = parts.log_likelihood > _PERFECT
         if not perfect.any():
             break
-        yield own, parts.take(np.flatnonzero(~perfect))
-        parts = parts.take(np.flatnonzero(perfect))
-        extra = base.flat_precision * (FLAT_VARIANCE / variance - 1)
-        own = replace(fitter, prior=partial(_with_narrower_base, fitter.prior, extra), like=fitter)
+        yield parts.take(np.flatnonzero(~perfect)), is_lowered
+        parts, is_lowered = parts.take(np.flatnonzero(perfect)), True
         log_g = np.minimum(parts.log_g, np.log(variance * max(base.information.sum(), 1)))
-        parts = fit_components(own, parts.place, parts.columns, log_g, tolerance)
-    yield own, parts
-
-
-def _with_narrower_base(
-    prior: NormalPrior, extra: Floats, coefficients: Ints, X: Floats
-) -> tuple[Floats, Floats]:
-    precision, mean = prior(coefficients, X)
-    return precision + np.pad(extra, (0, len(X) - len(extra))), mean
+        parts = fit_components(fitter, parts.place, parts.columns, log_g, tolerance)
+    yield parts, is_lowered
 
 
 def weak_prior(prior: Floats, pull: Floats, information: Floats) -> tuple[Floats, Floats]:
