@@ -71,9 +71,7 @@ def test_its_predictions_have_the_closed_form(maximum):
 
 def test_an_arm_with_three_cases_has_its_real_posterior():
     trial = {"arm": ["placebo", "vaccine"], "cases": [30, 3], "n": [15_000, 15_000]}
-    cases = 15_000 * stats.norm.cdf(np.linspace(-6, -2, 20_001))  # The prior is flat in η.
-    cdf = np.cumsum(stats.binom.pmf(3, 15_000, cases / 15_000))
-    ends = cases[np.searchsorted(cdf / cdf[-1], [0.025, 0.975])]
+    ends = 15_000 * stats.beta(3.5, 14_997.5).ppf([0.025, 0.975])  # under Jeffreys's prior
     fit = bs.regress("cases ~ arm", trial, trials="n", family="probit")
     row = fit.predict_interval(trial, kind="mean").iloc[1]
     assert_allclose(row[["lower", "upper"]], ends, 0, 0.2 * row["sd"])

@@ -90,9 +90,11 @@ def posterior_block(
         moves = np.zeros(parts.beta.shape)
         moves[poor.place] = _moves(for_draws, real, poor)
         if prior := jeffreys():
-            for_draws = prior.fitter
+            seen, for_draws = real or for_draws.likelihood, prior.fitter
             poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
-            moves[poor.place] += prior.level_moves(poor.columns, poor.beta)
+            moves[poor.place] += prior.level_moves(
+                seen, poor.columns, poor.beta + moves[poor.place]
+            )
         counts = _draw_counts(parts.columns, weights[model] * within, share)
         drawn = _draw_all(for_draws, base, poor, counts, tolerance)
         place = drawn.place

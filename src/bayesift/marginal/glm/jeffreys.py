@@ -26,7 +26,7 @@ class Jeffreys:
 
         `plain` has the `real` rows or their stand-ins. Any after them are a prior already.
         """
-        self.plain = likelihood = plain.likelihood
+        likelihood = plain.likelihood
         X, eta = likelihood.design(flat)[:, : len(real.rows)], plain.pilot_eta
         leverage = _leverage(X, likelihood, eta)
         for _ in range(_ROUNDS):
@@ -41,12 +41,11 @@ class Jeffreys:
         X = real.design(flat).T
         self._is_level_flat = np.allclose(X @ np.linalg.lstsq(X, np.ones(len(X)))[0], 1)
 
-    def level_moves(self, columns: Ints, beta: Floats) -> Floats:
-        """For some modes: what takes the added events out of the total, and changes no contrast."""
+    def level_moves(self, seen: Likelihood, columns: Ints, beta: Floats) -> Floats:
+        """For some modes: what brings the total back to that `seen`, and changes no contrast."""
         if not self._is_level_flat:
             return np.zeros(beta.shape)
-        intercept = int(self.plain.columns.intercept)
-        return level_moves(self.plain, self.fitter.likelihood, intercept, columns, beta)
+        return level_moves(seen, None, int(seen.columns.intercept), columns, beta)
 
 
 def _leverage(X: Floats, likelihood: Likelihood, eta: Floats) -> Floats:

@@ -13,18 +13,23 @@ _RIDGE = 1e-3  # of the average information: it leaves a group without events wh
 
 
 def level_moves(
-    real: Likelihood, stand_in: Likelihood, base: int, columns: Ints, beta: Floats
+    real: Likelihood, stand_in: Likelihood | None, base: int, columns: Ints, beta: Floats
 ) -> Floats:
-    """For some modes: the gap between the levels that suit the real rows and the stand-ins."""
+    """For some modes: the gap between the levels that suit the real rows and the stand-ins.
+
+    Without stand-ins, it is the whole way to the former.
+    """
     used, place = np.unique(columns, return_inverse=True)
     place, moves = place.reshape(columns.shape), np.zeros(beta.shape)
-    X, stand_in_X = real.design(used), stand_in.design(used)
+    X = real.design(used)
+    stand_in_X = stand_in.design(used) if stand_in else X
     pieces = min(1 + beta.size * len(real.rows) // _CELLS, len(beta))
     for some in np.array_split(np.arange(len(beta)), pieces):
         own = X[place[some]]
         directions = _directions(real, own, base)
         moves[some] = _best_move(real, own, beta[some], directions)
-        if directions.shape[1] > base:  # The prior shrinks the last one, and that must stay so.
+        # The prior shrinks the last one, and that must stay so.
+        if stand_in and directions.shape[1] > base:
             moves[some] -= _best_move(stand_in, stand_in_X[place[some]], beta[some], directions)
     return moves
 
