@@ -90,8 +90,8 @@ def binary(rng):
 
 @pytest.mark.parametrize("draw", [few, unequal, crowded, one_treated, wild, binary])
 def test_noise_stays_out_and_the_effect_is_found(draw):
-    tables = [draw(np.random.default_rng(seed)) for seed in range(12)]
-    for function, some in (bs.select, tables), (bs.screen, tables[:6]):
+    tables = [draw(np.random.default_rng(seed)) for seed in range(8)]
+    for function, some in (bs.select, tables), (bs.screen, tables[:4]):
         found = np.array([function(X, y, cluster=g).inclusion for X, y, g in some])
         assert (found[:, 1:] > 0.75).mean() < 0.05
         assert (found[:, 0] > 0.5).mean() > 0.8

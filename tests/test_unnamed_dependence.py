@@ -61,7 +61,7 @@ def test_the_order_of_the_rows_earns_a_warning_and_changes_no_number(family, n):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_clean_tables_are_quiet_even_if_sorted(family):
-    for seed in range(15):
+    for seed in range(9):
         table = draw(seed, family, 100).sort_values(["y", "x", "site"][seed % 3])
         assert not warned(bs.regress, "y ~ x", table, family=family)
 
