@@ -495,6 +495,28 @@ def panel_in_time(rng: Generator) -> Drawn:
     return table.assign(t=table.groupby("g").cumcount()), {"cluster": "g", "time": "t"}
 
 
+@scenario
+def periods_in_time(rng: Generator) -> Drawn:
+    table, options = series(rng, np.arange(240), 0.85)
+    return table.assign(noise_period=pd.Categorical(table["t"] // 12)), options
+
+
+@scenario
+def unequal_noise_in_groups(rng: Generator) -> Drawn:
+    table, effects = in_groups(rng, 300, 20, 1)
+    noise = np.exp(table["noise3"]) * rng.normal(size=300) / 2
+    return table.assign(y=EFFECT * table["real"] + effects + noise), {
+        "formula": "y ~ . + (1 | group)"
+    }
+
+
+@scenario
+def heavy_tails_in_small_groups(rng: Generator) -> Drawn:
+    table, effects = in_groups(rng, 400, 130, 1)
+    table["y"] = EFFECT * table["real"] + effects + rng.standard_t(2, 400)
+    return with_noise_factor(rng, table, 30), {"always": "group"}
+
+
 def rates(name: str, tables: int) -> "pd.Series[float]":
     """Shares of the tables. The noise columns are judged by the likeliest of them."""
     rows = []

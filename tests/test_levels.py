@@ -9,6 +9,7 @@ import pytest
 from conftest import reference
 from mixed_models import covariance, grouped_table, indicators
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import bayesift as bs
 from bayesift.design.levels import equations
@@ -260,6 +261,7 @@ def test_the_dot_leaves_out_a_grouping():
         ("y ~ x + (1 | gg)", {}, "gg"),
         ("y ~ x + (1 | y)", {}, "both sides"),
         ("a ~ x + (1 | g)", {}, "exact function of '\\(1 \\| g\\)'"),
+        ("y ~ x + (1 | z)", {}, "has one row"),
         ("a ~ x + g", {}, "exact function of 'g'"),
         ("y ~ x + (1 | g)", {"prior": bs.Normal(intercept_sd=1)}, "flat prior on the intercept"),
     ],
@@ -303,7 +305,52 @@ def test_a_wild_outcome_spoils_neither_its_level_nor_the_others(terms, always):
     assert fit.errors == "student-t"
     assert "1 row whose 'y' is far out: '7'" in fit.notes[-1]
     assert_allclose(fit.inclusion, clean.inclusion, atol=0.15)
-    assert_allclose(fit.predict(table), clean.predict(table), atol=0.15)
+    # A level's t fit differs from its mean by chance, but by less than its standard error.
+    ends = clean.predict_interval(table, kind="mean")
+    assert ((fit.predict(table) - ends["mean"]).abs() < ends["sd"]).all()
+
+
+@pytest.mark.parametrize("size", [15, 60])
+def test_many_outliers_hide_no_factor_and_shift_no_level(size):
+    rng = np.random.default_rng(size)
+    level, effects = np.arange(800) % 100, rng.normal(size=100)
+    y = effects[level] + rng.normal(size=800) + size * (rng.random(800) < 0.02)
+    fit = bs.select(pd.DataFrame({"g": pd.Categorical(level), "x": rng.normal(size=800)}), y)
+    misses = fit.group_effects("g")["mean"] - effects + effects.mean()
+    assert fit.errors == "student-t"
+    assert fit.inclusion["g"] > 0.99
+    assert abs(misses.mean()) < 0.1
+    assert misses.std() < 0.45
+
+
+def test_levels_in_time_agree_with_generalised_least_squares():
+    """The noise is nearly a random walk, which would hide the factor from independent means."""
+    rng = np.random.default_rng(0)
+    level, x = rng.permutation(300) % 25, rng.normal(size=300)
+    y = x + 0.6 * rng.normal(size=25)[level] + lfilter([1], [1, -0.97], rng.normal(size=300))
+    table = pd.DataFrame({"g": pd.Categorical(level), "x": x, "y": y, "t": np.arange(300)})
+    table = table.assign(year=pd.Categorical(table["t"] // 12))
+    inclusion = bs.select("y ~ x + g + year", table, time="t").inclusion
+    assert inclusion["g"] > 0.99
+    assert inclusion["year"] < 0.75  # its prior, given the other two
+    options = {"time": "t", **NORMAL}
+    absorbed = bs.regress("y ~ x + g", table, always="g", **options)
+    spelled = bs.regress("y ~ x + C(g, contr.sum)", table, always="C(g, contr.sum)", **options)
+    assert_allclose(absorbed.summary().loc["x"], spelled.summary().loc["x"], rtol=0.01)
+
+
+def test_no_prediction_is_wild_beside_absorbed_levels_without_events():
+    rng = np.random.default_rng(0)
+    level = np.arange(240) % 60
+    table = pd.DataFrame({"g": pd.Categorical(level), "x": rng.normal(size=240)})
+    table["y"] = rng.poisson(np.exp(rng.normal(-2, 1.5, 60))[level])
+    fit = bs.select("y ~ x + g", table, always="g", family="poisson")
+    assert (
+        fit.predict(table)[table.groupby("g", observed=True)["y"].transform("sum") == 0].max() < 0.2
+    )
+    with pytest.warns(bs.BayesiftWarning, match="new level"):
+        [new] = fit.predict({"g": "new", "x": 0})
+    assert new == pytest.approx(table["y"].mean(), rel=0.6)
 
 
 def test_a_factor_that_the_absorbed_one_holds_is_left_out():
@@ -313,6 +360,7 @@ def test_a_factor_that_the_absorbed_one_holds_is_left_out():
     assert fit.inclusion["region"] == 0
     assert "already hold it: 'region'" in fit.notes[0]
     assert_allclose(fit.predict(table), bs.select("y ~ x + g", table, always="g").predict(table))
+    assert bs.select("y ~ x + g + (1 | g)", table).inclusion["g"] == 0
 
 
 def test_a_factor_that_max_size_keeps_out_plays_no_part_in_predictions():

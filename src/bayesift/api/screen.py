@@ -38,7 +38,7 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
     whitened, choice = adapt(data, family, prior, options.errors, prior.adapts, np.empty(0, int))
     factors = {
-        data.layout.names[t]: factor_alone(data, family, prior, t, choice.tame)
+        data.layout.names[t]: factor_alone(data, family, prior, t, choice.row_errors)
         for t in np.flatnonzero(data.layout.widths == 0).tolist()
     }
     data = whitened if choice.whitening is None else choice.whitening.data

@@ -8,7 +8,7 @@ from bayesift.arrays import Ints
 from bayesift.design.collinearity import EXACT_FIT, forward_path, least_squares, unit_columns
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import PartialledDesign
-from bayesift.errors import Noiseless, listing
+from bayesift.errors import BayesiftError, Noiseless, listing
 
 _SUSPICIOUS = 1e-3
 _LONGEST_LEAK = 30  # columns, where the full model cannot be fitted
@@ -31,6 +31,11 @@ def check_varies_within_levels(data: ModelData) -> None:
     assert rows.levels is not None
     y = rows.y - rows.offset - data.partialled.columns.y_centre
     for name, codes in zip(data.encoding.by_level, rows.levels.T, strict=True):
+        if data.encoding.by_level[name].coding == "random" and codes.max() + 1 == data.n_rows:
+            raise BayesiftError(
+                f"Each level of {name} has one row, so its effects cannot be told from the noise. "
+                "Leave it out."
+            )
         means = np.bincount(codes, rows.weights * y) / np.bincount(codes, rows.weights)
         if rows.weights @ (y - means[codes]) ** 2 < EXACT_FIT * total and len(y) > len(means):
             raise _leaked(data, data.layout.base[:0], [name])

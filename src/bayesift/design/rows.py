@@ -28,6 +28,7 @@ class Rows:
     cluster: Ints | None = None  # codes from 0, in the order of the labels
     time: Floats | None = None  # dates are days
     levels: Ints | None = None  # (rows, factors without columns): -1 if unsaid, and lower if new
+    serial: Matrix = None  # for `LevelDesign` alone: the inverse of the errors' correlations
     doubt: Floats | float = 0.0  # the variance that those levels add to η, in units of the noise
     source: Source | None = None  # their table, until the residuals have been checked against it
 

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Ints
 from bayesift.design.data import ModelData
-from bayesift.design.levels.effects import Pilot
+from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.families import Family
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import ErrorChoice, choose_errors
 from bayesift.priors import Prior
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 8
+_SETTLED = 0.03  # a relative change
 
 
 def adapt(
@@ -22,12 +23,24 @@ def adapt(
     terms: Ints | None = None,
     pilot: Pilot | None = None,
 ) -> tuple[ModelData, ErrorChoice]:
-    """A wild outcome spoils its level's mean, so the levels are done again without it."""
-    tame: Floats | float = 1.0
+    """The levels' means depend on the rows' weights and correlation, so the two go in turn."""
+    assumed = RowErrors()
     for _ in range(_MOST_ROUNDS):
-        whitened = with_levels(data, family, prior, terms, tame, pilot)
+        whitened = with_levels(data, family, prior, terms, assumed, pilot)
         choice = choose_errors(whitened, family, prior, errors, adapts)
-        if whitened is data or np.allclose(choice.tame, tame, atol=0.05):
+        if whitened is data or _agree(found := choice.row_errors, assumed):
             break
-        tame = choice.tame
+        assumed = found
     return whitened, choice
+
+
+def _agree(found: RowErrors, assumed: RowErrors) -> bool:
+    if found.serial is not None:
+        if assumed.serial is None:
+            return False
+        if abs(found.serial - assumed.serial).max() > _SETTLED * found.serial.max():
+            return False
+    change = np.abs(found.factors - assumed.factors) / (
+        found.factors + 0.01 * np.median(found.factors)
+    )
+    return bool(np.mean(change) < _SETTLED and np.max(change) < 1)

@@ -54,8 +54,6 @@ def prepare(
         encoding, outcome, products, family, notes = coded
         standardised = spec.data.standardised
     else:
-        if "time" in spec.companions:  # A factor's own scale would take drift for its effects.
-            centring = centring._replace(shrinks=False)
         design = build(spec, centring, roles)
         encoding, outcome, notes = design.encoding, design.outcome, list(design.notes)
         rows, standardised = design.rows.copied_if_small(), False

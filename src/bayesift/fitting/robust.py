@@ -8,6 +8,7 @@ import numpy as np
 from bayesift.arrays import Floats
 from bayesift.design.adjustment import Adjustment
 from bayesift.design.data import ModelData
+from bayesift.design.levels.effects import RowErrors
 from bayesift.design.rows import RowStream
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
@@ -61,6 +62,16 @@ class ErrorChoice(NamedTuple):
     def tame(self) -> Floats | float:
         """About 0 for a row whose outcome is wild, and 1 for the others."""
         return 1.0 if self.discount is None else self.discount.tame
+
+    @property
+    def row_errors(self) -> RowErrors:
+        if self.whitening is not None:
+            timeline, rows = self.whitening.timeline, self.whitening.data.n_rows
+            serial = timeline.precision(self.whitening.correlation.estimate, rows)
+            return RowErrors(self.tame, serial=serial)
+        if self.discount is None:
+            return RowErrors()
+        return RowErrors(self.discount.factors, self.discount.shift)
 
     def sandwich_of(self, data: ModelData, family: Family) -> Sandwich:
         """The same errors for other models of the same rows."""

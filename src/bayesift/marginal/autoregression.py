@@ -9,7 +9,7 @@ from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.cross_products import cross_products
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
-from bayesift.design.source import is_sparse
+from bayesift.design.source import Matrix, is_sparse
 from bayesift.errors import BayesiftError
 from bayesift.marginal.covariance_parameter import merged, posterior_grid, restricted_likelihood
 
@@ -69,20 +69,32 @@ class Timeline:
         ends = np.interp([0.025, 0.975], np.cumsum(weights) - weights / 2, angles)
         return Correlation(*np.sin([weights @ angles, *ends]).tolist())
 
+    def precision(self, correlation: float, rows: int) -> Matrix:
+        """The inverse of the errors' correlation matrix."""
+        across, scale = _across(correlation, self.gaps), np.ones(rows)
+        scale[self.later] = (1 - across**2) ** -0.5
+        innovations = self._differences(scale, across)
+        return innovations.T @ innovations
+
+    def _differences(self, scale: Floats, lag: Floats) -> Matrix:
+        """Each row less `lag` times the one before it, and then times its scale."""
+        from scipy.sparse import csr_matrix
+
+        every = np.arange(len(scale))
+        places = np.r_[every, self.later], np.r_[every, self.earlier]
+        return csr_matrix((np.r_[scale, -lag * scale[self.later]], places))
+
     def whitened(self, data: ModelData, correlation: float) -> ModelData:
         """Rows with independent errors, the same coefficients and the same noise.
 
         These are Prais and Winsten's, each divided by its intercept, which moves to its weight.
         """
-        from scipy.sparse import csr_matrix
-
         rows, across = data.require_rows(), _across(correlation, self.gaps)
         lag, innovation, n = np.zeros(len(rows)), np.ones(len(rows)), len(rows)
         lag[self.later] = across * np.sqrt(rows.weights[self.earlier] / rows.weights[self.later])
         innovation[self.later] = 1 - across**2
         intercept = np.where(np.abs(1 - lag) < 1e-9, 1e-9, 1 - lag)
-        places = np.r_[np.arange(n), self.later], np.r_[np.arange(n), self.earlier]
-        differences = csr_matrix((np.r_[1 / intercept, (-lag / intercept)[self.later]], places))
+        differences = self._differences(1 / intercept, lag[self.later])
         X, y = differences @ rows.X, differences @ (rows.y - rows.offset)
         weights = rows.weights * intercept**2 / innovation
         rows = replace(

@@ -18,7 +18,11 @@ class LevelPosterior:
         variances = np.where(effects.is_absorbed, 0, effects.variances)
         self.effects = replace(effects, variances=variances)
         for factor in np.flatnonzero(effects.is_absorbed).tolist():
-            variances[factor] = np.mean(self.means(factor) ** 2) / noise
+            means, shares = self.means(factor), effects.shares[effects.span(factor)]
+            if effects.variances[factor] == np.inf:
+                variances[factor] = np.mean(means**2) / noise
+            else:  # The normal with their mean rate, which levels without events do not inflate.
+                variances[factor] = 2 * np.log(shares @ np.exp(means))
 
     def means(self, factor: int) -> Floats:
         x, shift, _ = self.linear(self.effects.of_factor(factor))

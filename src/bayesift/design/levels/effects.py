@@ -1,6 +1,6 @@
 """The posterior of the levels' effects given the coefficients β, which is normal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -63,6 +63,17 @@ class LevelCovariance(NamedTuple):
         return sparse_rows(self.values, self.columns, self.starts, len(self.root))
 
 
+class RowErrors(NamedTuple):
+    """What the choice of errors has found, and the levels must allow for."""
+
+    factors: Floats | float = 1.0  # on the rows' weights
+    shift: Floats | float = 0.0  # from the centre that such weights find to the mean
+    serial: Matrix = None  # see `Rows`
+
+    def applied_to(self, rows: Rows) -> Rows:
+        return replace(rows.times(self.factors), y=rows.y + self.shift, serial=self.serial)
+
+
 class Pilot(NamedTuple):
     """What a few likely models say about the factors' variances."""
 
@@ -113,6 +124,9 @@ class LevelEffects:
     @property
     def is_learned(self) -> bool:
         return not self.is_absorbed.all()
+
+    def span(self, factor: int) -> slice:
+        return slice(self.edges[factor], self.edges[factor + 1])
 
     def of_rows(self, codes: Ints) -> Combinations:
         """For `Rows.levels`."""

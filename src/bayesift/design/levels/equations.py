@@ -36,8 +36,11 @@ class Blocks(NamedTuple):
 class LevelDesign:
     """Z and W. Levels are numbered through all the factors."""
 
-    def __init__(self, codes: Ints, weights: Floats) -> None:
-        """`codes` is of shape (rows, factors), and every level occurs in it."""
+    def __init__(self, codes: Ints, weights: Floats, serial: Matrix = None) -> None:
+        """`codes` is of shape (rows, factors), and every level occurs in it.
+
+        Given `serial`, the inverse of the errors' correlations, W is √weights serial √weights.
+        """
         self.codes, self.weights = codes, weights
         self.sizes = sizes = codes.max(axis=0) + 1
         self.edges = np.cumsum([0, *sizes])
@@ -47,6 +50,31 @@ class LevelDesign:
         self._weighted = sparse_rows(weights.repeat(len(sizes)), places, starts, len(self.owner)).T
         self.totals: Floats = self._weighted @ np.ones(len(codes))
         self._blocks: dict[tuple[bytes, bytes], Blocks] = {}
+        self._precision, self.is_diagonal = None, np.ones(len(sizes), dtype=bool)
+        if serial is not None:
+            self._correlate(serial)
+
+    def _correlate(self, serial: Matrix) -> None:
+        """A factor's block stays diagonal only if no two of its levels are neighbours in time."""
+        roots, (one, other) = np.sqrt(self.weights), serial.nonzero()
+        is_diagonal = (self.codes[one] == self.codes[other]).all(axis=0)
+        if self.sizes.sum() - (self.sizes * is_diagonal).max() > MOST_CROSSED_LEVELS:
+            return  # The levels' means then ignore the correlation, which costs only precision.
+        self._precision = serial.multiply(roots).multiply(roots[:, None]).tocsr()
+        self._weighted, self.is_diagonal = self.indicators.T @ self._precision, is_diagonal
+        self.totals = self.gram.diagonal()
+
+    def weigh(self, values: Floats) -> Floats:
+        """W values"""
+        if self._precision is None:
+            return np.asarray((values.T * self.weights).T)
+        return np.asarray(self._precision @ values)
+
+    @property
+    def trace(self) -> float:
+        return float(
+            (self.weights if self._precision is None else self._precision.diagonal()).sum()
+        )
 
     def sums(self, values: Floats) -> Floats:
         """Z'W values"""
@@ -60,6 +88,8 @@ class LevelDesign:
         """Z'WZ, from each pair of factors, which is several times quicker than the product."""
         from scipy.sparse import coo_array, diags_array
 
+        if self._precision is not None:
+            return (self._weighted @ self.indicators).tocsr()
         size, places = len(self.owner), self.codes + self.edges[:-1]
         rows, columns = (places[:, own].ravel() for own in np.triu_indices(len(self.sizes), 1))
         weights = self.weights.repeat(len(rows) // len(self.weights))
@@ -73,6 +103,8 @@ class LevelDesign:
     @cached_property
     def overlaps(self) -> Floats:
         """The mean squared canonical correlation of each pair of factors."""
+        if self._precision is not None:
+            return LevelDesign(self.codes, self.weights).overlaps
         members = (self.owner[:, None] == np.arange(len(self.sizes))) / self.totals[:, None]
         shared = members.T @ (self.gram**2 @ members) - 1
         return np.asarray(shared / np.maximum(np.minimum.outer(self.sizes, self.sizes) - 1, 1))
@@ -80,10 +112,11 @@ class LevelDesign:
     def blocks(self, variances: Floats) -> Blocks:
         is_in, is_flat = variances > 0, variances == np.inf
         if (key := (is_in.tobytes(), is_flat.tobytes())) not in self._blocks:
-            is_first = self.owner == np.argmax(self.sizes * is_in)
+            largest = np.argmax(self.sizes * is_in * self.is_diagonal)
+            is_first = (self.owner == largest) & self.is_diagonal[largest]
             first = np.flatnonzero(is_first & is_in[self.owner])
             rest = np.flatnonzero(~is_first & is_in[self.owner])
-            if len(flat := rest[is_flat[self.owner[rest]]]) and is_flat[self.owner[first[0]]]:
+            if len(flat := rest[is_flat[self.owner[rest]]]) and is_flat[self.owner[first]].any():
                 rest = np.setdiff1d(rest, self._redundant(first, flat))
             elif len(np.unique(self.owner[flat])) > 1:
                 rest = np.setdiff1d(rest, self._redundant(first[:0], flat))

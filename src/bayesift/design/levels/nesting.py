@@ -18,15 +18,27 @@ def is_within(inner: Ints, outer: Ints) -> bool:
     return bool((home[inner] == outer).all())
 
 
+def is_same(first: Ints, second: Ints) -> bool:
+    return is_within(first, second) and is_within(second, first)
+
+
 def without_held_factors(encoding: Encoding, rows: Rows) -> tuple[Encoding, Rows, list[str]]:
-    """Leave out a candidate such as the state, if the county is absorbed."""
+    """Leave out a candidate such as the state, beside an absorbed county or (1 | state)."""
     if rows.levels is None:
         return encoding, rows, []
     codes = dict(zip(encoding.by_level, rows.levels.T, strict=True))
     codings = {name: factor.coding for name, factor in encoding.by_level.items()}
-    absorbed = [codes[name] for name in codes if codings[name] == "absorbed"]
-    shrunk = (name for name in codes if codings[name] == "shrunk")
-    if held := [name for name in shrunk if any(is_within(own, codes[name]) for own in absorbed)]:
+    absorbed, random, shrunk = (
+        [name for name in codes if codings[name] == coding]
+        for coding in ("absorbed", "random", "shrunk")
+    )
+    held = [
+        name
+        for name in shrunk
+        if any(is_within(codes[other], codes[name]) for other in absorbed)
+        or any(is_same(codes[other], codes[name]) for other in random)
+    ]
+    if held:
         terms = tuple(Term(t.name, ()) if t.name in held else t for t in encoding.terms)
         encoding = replace(encoding, terms=terms)
         rows = replace(rows, levels=rows.levels[:, [name not in held for name in codes]])

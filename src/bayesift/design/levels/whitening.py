@@ -30,8 +30,9 @@ def whiten(equations: Equations, columns: Floats, intercept: bool) -> Whitened:
     The whitened constant is turned back into a constant, so that the result is an ordinary design.
     """
     design, weights = equations.design, equations.design.weights
-    total = weights.sum()
-    mean = weights @ columns / total if intercept else np.zeros(columns.shape[1])
+    ones = design.weigh(np.ones(len(weights)))
+    total = ones.sum()
+    mean = ones @ columns / total if intercept else np.zeros(columns.shape[1])
     block = np.ones((len(columns), 1 + len(mean)))
     np.subtract(columns, mean, out=block[:, 1:])
     before = np.einsum("i,ij,ij->j", weights, block, block)
@@ -46,12 +47,12 @@ def whiten(equations: Equations, columns: Floats, intercept: bool) -> Whitened:
         return Whitened(whitened, mean, effects, 0.0)
     if equations.flat_levels:  # They hold the intercept, and leave this direction empty.
         constant = _empty_direction(equations)
-    length = np.sqrt(weights @ constant**2)
-    along = (weights * constant) @ whitened / length**2
+    length = np.sqrt(constant @ design.weigh(constant))
+    along = design.weigh(constant) @ whitened / length**2
     whitened -= np.outer(constant, along)
     # The rotation that takes one unit vector to the other, and moves nothing else.
     old, new = constant / length, 1 / np.sqrt(total)
-    whitened -= np.outer(old + new, new * (weights @ whitened) / (1 + new * (weights @ old)))
+    whitened -= np.outer(old + new, new * (ones @ whitened) / (1 + new * (ones @ old)))
     whitened += mean + along
     variance = 0.0 if equations.flat_levels else max(1 / length**2 - 1 / total, 0)
     return Whitened(whitened, mean, effects, variance)

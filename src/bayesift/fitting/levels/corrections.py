@@ -13,6 +13,7 @@ from scipy.special import fdtrc
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.layout import TermLayout
+from bayesift.design.levels.effects import RowErrors
 from bayesift.families import Family
 from bayesift.fitting.levels.pilot import variance_priors
 from bayesift.fitting.levels.whitening import with_levels
@@ -59,7 +60,9 @@ def corrections(
         for s in subsets[: max(1, _MOST_SCANS // holds.shape[1])]:
             posterior = scan(likelihood, columns, pilot.centres[s], factor, variance_prior)
             wider = posterior.log_evidence - at_centres[s] - pilot.log_widths[s, factor]
-            own = np.array([wider, posterior.mean_log_misfit - np.log(misfits[s])])
+            # What is in every model keeps its variance, or columns that replace it would get no r2.
+            refit = misfits[s] if holds[:, factor].all() else np.exp(posterior.mean_log_misfit)
+            own = np.array([wider, np.log(refit / misfits[s])])
             if s == subsets[0]:
                 changes = np.tile(own, (len(holds), 1, 1))
             changes[s] = own
@@ -72,10 +75,10 @@ def corrections(
 
 
 def factor_alone(
-    data: ModelData, family: Family, prior: Prior, term: int, tame: Floats | float
+    data: ModelData, family: Family, prior: Prior, term: int, errors: RowErrors
 ) -> list[float]:
     """Its r2, F statistic and p value as fixed effects, and its log Bayes factor."""
-    alone, none = with_levels(data, family, prior, np.array([term]), tame), as_models([[]])
+    alone, none = with_levels(data, family, prior, np.array([term]), errors), as_models([[]])
     assert alone.pilot is not None
     likelihood = family.level_likelihood(data, alone.pilot.rows, none[0, :0], none[0, :0])
     factor = list(data.encoding.by_level).index(data.layout.names[term])

@@ -8,9 +8,9 @@ from scipy.special import softmax
 from bayesift.arrays import Floats, Ints
 from bayesift.design.collinearity import forward_path
 from bayesift.design.data import ModelData
-from bayesift.design.levels.effects import Pilot
+from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.design.levels.equations import MOST_CROSSED_LEVELS
-from bayesift.design.levels.nesting import is_within
+from bayesift.design.levels.nesting import is_same
 from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError, listing
 from bayesift.families import Family
@@ -34,12 +34,12 @@ def variance_priors(data: ModelData, rows: Rows) -> list[VariancePrior | None]:
     return priors + [half_cauchy] * (rows.levels.shape[1] - len(priors))
 
 
-def run_pilot(data: ModelData, family: Family, terms: Ints | None, tame: Floats | float) -> Pilot:
+def run_pilot(data: ModelData, family: Family, terms: Ints | None, errors: RowErrors) -> Pilot:
     layout, names = data.layout, list(data.encoding.by_level)
     optional = np.flatnonzero([name in layout.names for name in names])
     wanted = layout.names if terms is None else [layout.names[t] for t in terms]
     left_out = [j for j, name in enumerate(names) if name not in (*wanted, *layout.always)]
-    rows = _pilot_rows(data, len(np.setdiff1d(optional, left_out)) > 0).times(tame)
+    rows = errors.applied_to(_pilot_rows(data, len(np.setdiff1d(optional, left_out)) > 0))
     priors, none = variance_priors(data, rows), np.empty((1, 0), dtype=np.int64)
     likelihood = family.level_likelihood(data, rows, none[0], none[0])
     _check_size(likelihood.sizes, names)
@@ -92,10 +92,9 @@ def _pilot_rows(data: ModelData, tests_factors: bool) -> Rows:
     assert levels is not None
     if data.outcome.weight_type == "sampling":
         rows = replace(rows, weights=np.ones(len(rows)))
-    if tests_factors and (clusters := rows.cluster) is not None and clusters.any():
-        is_same = (is_within(codes, clusters) and is_within(clusters, codes) for codes in levels.T)
-        if not any(is_same):
-            rows = replace(rows, levels=np.column_stack([levels, clusters]))
+    clusters = rows.cluster if tests_factors and data.is_clustered else None
+    if clusters is not None and not any(is_same(codes, clusters) for codes in levels.T):
+        rows = replace(rows, levels=np.column_stack([levels, clusters]))
     return rows
 
 

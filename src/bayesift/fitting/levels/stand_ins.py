@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesift.arrays import Floats
 from bayesift.design.data import ModelData
-from bayesift.design.levels.effects import LevelCovariance, LevelEffects
+from bayesift.design.levels.effects import LevelEffects
 from bayesift.design.levels.whitening import whiten
 from bayesift.design.source import dense
 from bayesift.marginal.levels.likelihood import LevelLikelihood
@@ -14,7 +14,7 @@ from bayesift.marginal.levels.likelihood import LevelLikelihood
 
 def stand_ins(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -> ModelData:
     rows, intercept = data.require_rows(), data.encoding.intercept
-    equations, response, skew = working = likelihood.working(variances)
+    equations, response, covariance, skew = working = likelihood.working(variances)
     result = whiten(equations, np.column_stack([dense(rows.X), response]), intercept)
     offset = rows.offset + (response - result.columns[:, -1])
     stand_in = replace(rows, X=np.asfortranarray(result.columns[:, :-1]), offset=offset)
@@ -26,7 +26,7 @@ def stand_ins(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -
     is_absorbed = np.array([factor.coding == "absorbed" for factor in factors])
     is_absorbed = np.pad(is_absorbed, (0, len(variances) - len(is_absorbed)))  # for clusters
     counts = design.indicators.T @ rows.weights
-    widening = np.log1p(result.intercept_variance * design.weights.sum())
+    widening = np.log1p(result.intercept_variance * design.weigh(np.ones(len(rows))).sum())
     levels = LevelEffects(
         design.edges,
         variances,
@@ -34,7 +34,7 @@ def stand_ins(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -
         counts / rows.weights.sum(),
         effects[:, -1] + skew,
         np.hstack([constant, effects[:, :-1]]) if intercept else effects[:, :-1],
-        LevelCovariance.of(equations),
+        covariance,
         0.0 if is_absorbed.any() else result.intercept_variance,
         log_factor + (widening - equations.log_determinant) / 2,
     )

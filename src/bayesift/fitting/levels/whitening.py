@@ -7,15 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Ints
 from bayesift.design.data import ModelData
-from bayesift.design.levels.effects import Pilot
+from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.errors import BayesiftError, listing, notes_on
 from bayesift.families import Family
 from bayesift.fitting.levels.pilot import pilot_models, run_pilot
 from bayesift.fitting.levels.stand_ins import stand_ins
 from bayesift.priors import Prior
 
+_INDEPENDENT = RowErrors()
 _SHRUNK = "Factors of many levels have a scale of their own, which shrinks their group_effects: {}."
 _ABSORBED = "Absorbed as fixed effects, which group_effects gives: {}."
 
@@ -25,13 +26,10 @@ def with_levels(
     family: Family,
     prior: Prior,
     terms: Ints | None = None,
-    tame: Floats | float = 1.0,
+    errors: RowErrors = _INDEPENDENT,
     pilot: Pilot | None = None,
 ) -> ModelData:
-    """`terms` are the candidates of the one model that is wanted, if it is not a selection.
-
-    `tame` is about 0 for the rows whose outcome is too wild to count, and 1 for the others.
-    """
+    """`terms` are the candidates of the one model that is wanted, if it is not a selection."""
     factors = data.encoding.by_level
     if not factors:
         return data
@@ -40,13 +38,13 @@ def with_levels(
             f"{listing(factors)} needs a flat prior on the intercept, which this "
             f"{type(prior).__name__} prior lacks."
         )
-    rows = data.require_rows()
+    rows = errors.applied_to(data.require_rows())
     notes: list[str] = []
     family.check_rows(data)
     codings = np.array([factor.coding for factor in factors.values()])
     if (codings == "absorbed").all():
         reference = data.layout.columns[:0]
-        likelihood = family.level_likelihood(data, rows.times(tame), reference, reference)
+        likelihood = family.level_likelihood(data, rows, reference, reference)
         variances = np.full(len(factors), likelihood.flat_variance)
         if family.needs_rows:  # Then the whitening depends on where the likelihood is expanded.
             best = pilot_models(data, family, likelihood, variances, terms)[0][0]
@@ -54,14 +52,14 @@ def with_levels(
             likelihood = family.level_likelihood(data, rows, reference, reference)
         tempering = likelihood.tempering(variances)
     else:
-        pilot = pilot or run_pilot(data, family, terms, tame)
+        pilot = pilot or run_pilot(data, family, terms, errors)
         notes += pilot.notes
         variances, reference = pilot.variances[: len(factors)], pilot.reference
         tempering = pilot.tempering
     if pilot is not None or np.ndim(tempering):
         if not family.has_dispersion:  # Robust errors weigh the rows as the family does.
             tempering = np.exp((rows.weights * np.log(tempering)).sum() / rows.weights.sum())
-        tempered = rows.times(tame * tempering)
+        tempered = rows.times(tempering)
         likelihood = family.level_likelihood(data, tempered, reference, reference)
     names = np.array(list(factors))
     notes += notes_on(_SHRUNK, names[(codings == "shrunk") & (variances > 0)])

@@ -20,6 +20,9 @@ from bayesift.marginal.levels.likelihood import LevelLikelihood, Reduced, Workin
 _RIDGE = 0.1  # observations' worth, on columns of unit spread, so that separation has a mode
 _CONVERGED = 1e-4  # what a Newton step may still gain
 _MOST_STEPS = 100
+_WIDEST_POSTERIOR = (
+    4.0  # variance of a level: without events, a wider normal overshoots their limit
+)
 _WEAK = 4.0  # a squared z statistic, below which slopes say little about their own attenuation
 
 
@@ -68,13 +71,14 @@ class LaplaceLevels(LevelLikelihood):
         equations, response, _ = self._expand(variances)
         design, eta = equations.design, self._eta
         rise = (self._derivatives(eta + 1e-4)[2] - self._derivatives(eta - 1e-4)[2]) / 2e-4
-        absorbed = np.where(variances == self.flat_variance, variances, 0)
+        narrow = np.minimum(variances, _WIDEST_POSTERIOR)
+        absorbed = np.where(variances == self.flat_variance, narrow, 0)
+        covariances = [LevelCovariance.of(Equations(design, own)) for own in (narrow, absorbed)]
         whole, flat = (
-            -rise / design.weights / 2 * LevelCovariance.of(own).variance(design.indicators)
-            for own in (equations, Equations(design, absorbed))
+            -rise / design.weights / 2 * c.variance(design.indicators) for c in covariances
         )
-        skew = equations.solve(design.sums(flat[:, None]))[:, 0]
-        return Working(equations, response + whole - flat, skew)
+        skew = Equations(design, narrow).solve(design.sums(flat[:, None]))[:, 0]
+        return Working(equations, response + whole - flat, covariances[0], skew)
 
     def tempering(self, variances: Floats) -> Floats | float:
         """Or else over-dispersion would pass for differences between the levels."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
+from bayesift.design.levels.effects import LevelCovariance
 from bayesift.design.levels.equations import Equations, LevelDesign
 from bayesift.design.partialling import PartialledDesign
 from bayesift.design.rows import Rows
@@ -34,6 +35,7 @@ class Working(NamedTuple):
 
     equations: Equations
     response: Floats  # less the offset
+    covariance: LevelCovariance
     skew: Floats | float = 0.0  # by level: from its solution to the posterior mean
 
 
@@ -128,11 +130,11 @@ class GaussianLevels(LevelLikelihood):
 
     def __init__(self, data: ModelData, rows: Rows, columns: Ints) -> None:
         super().__init__(data, rows, columns)
-        self._design = LevelDesign(self.codes, rows.weights)
+        self._design = LevelDesign(self.codes, rows.weights, rows.serial)
         self.noise_df = data.partialled.df
-        self.unit = data.n_rows / rows.weights.sum()
+        self.unit = data.n_rows / self._design.trace
         block = np.column_stack([self.X, rows.y - rows.offset - data.partialled.columns.y_centre])
-        self._sums, self._gram = self._design.sums(block), (block.T * rows.weights) @ block
+        self._sums, self._gram = self._design.sums(block), block.T @ self._design.weigh(block)
         self._gram *= 1 + 1e-11 * np.eye(len(self._gram))  # for a column that the levels hold
 
     @property
@@ -151,4 +153,5 @@ class GaussianLevels(LevelLikelihood):
         return np.asarray(misfit / np.maximum(self.noise_df - size, 1))
 
     def working(self, variances: Floats) -> Working:
-        return Working(Equations(self._design, variances), self.rows.y - self.rows.offset)
+        equations = Equations(self._design, variances)
+        return Working(equations, self.rows.y - self.rows.offset, LevelCovariance.of(equations))

@@ -41,6 +41,7 @@ class SubsetSearch:
         """A factor without a prior is absorbed. `log_priors` are those of the models."""
         self.likelihood, self.priors = likelihood, priors
         self.models, self.log_priors = models, log_priors
+        self._sizes = (models >= 0).sum(axis=1, keepdims=True)
         self.is_learned = np.array([prior is not None for prior in priors])
 
     def settled(self, start: Floats) -> Subset:
@@ -120,7 +121,9 @@ class SubsetSearch:
             posterior = scan(self.likelihood, self.models, centre, factor, prior)
             masses = posterior.masses(self.log_priors)
             centre[factor] = (masses * np.sqrt(posterior.variances)).sum() ** 2
-            means[factor] = (masses * posterior.variances).sum()
+            # The ratio of the two variances' means exists even if the noise could be near 0.
+            noise = masses * self.likelihood.noise_variance(posterior.misfits, self._sizes)
+            means[factor] = (noise * posterior.variances).sum() / noise.sum()
             before, at_centre = at_centre, self._evaluate(centre)
             log_widths[factor] = posterior.log_evidence - at_centre
             if abs(masses.sum(axis=1) @ (at_centre - before)) > 0.2:

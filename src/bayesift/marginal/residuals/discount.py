@@ -43,7 +43,8 @@ class Discount:
     factors: Floats  # on the rows' weights
     y: Floats  # in place of the outcome
     tame: Floats  # 1 for the rows that count towards a mean, and 0 for wild ones
-    doubt: Floats  # the standard error of the step from each row's centre to its mean
+    shift: Floats  # the step from each row's centre to its mean
+    doubt: Floats  # its standard error
     note: str
 
     def sandwich(self, data: ModelData) -> Sandwich:
@@ -96,7 +97,7 @@ class _Candidate:
         frequencies[order] = np.clip(np.cumsum(frequencies[order]) - _SPARED, 0, frequencies[order])
         if not (effects := own.spread_effects(student.residuals, frequencies)):
             return student
-        spread = own.spread * spread_of(effects, self.rows.X, own.fitted(student.residuals))
+        spread = own.spread * spread_of(effects, own.seen.X, own.fitted(student.residuals))
         return self._refitted(StudentFit.at(student.residuals, spread, own.counts, own.df), 0)
 
     @cached_property
@@ -158,7 +159,9 @@ class _Candidate:
         variance = rows.weights @ (tame * (residuals - shift) ** 2)
         factors *= variance / (rows.weights @ (factors * stretched**2))
         y, plain = rows.y - residuals + shift + stretched, self.residuals.sandwich
-        return Discount(plain, strength, factors, y, tame, strength * doubt, self._note(strength))
+        return Discount(
+            plain, strength, factors, y, tame, shift, strength * doubt, self._note(strength)
+        )
 
     def _variances(self, student: StudentFit) -> Floats:
         """Beyond what the precisions state. The floor keeps a few quiet rows from deciding all."""

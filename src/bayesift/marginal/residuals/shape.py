@@ -21,7 +21,7 @@ def find_noise(used: Sandwich, discount: Discount | None, strength: float) -> No
     rows, tame = Residuals(plain, fit), 1 if discount is None else discount.tame
     residuals = rows.values + plain.rows.y - used.rows.y
     effects = rows.spread_effects(residuals, plain.frequencies * tame)
-    spread = rows.spread * spread_of(effects, plain.rows.X, rows.fitted(residuals))
+    spread = rows.spread * spread_of(effects, rows.seen.X, rows.fitted(residuals))
     room, sigma = 1 - used.leverage(fit), np.sqrt(used.rows.weights[0] / fit.information[0])
     z = residuals / (sigma * spread * np.sqrt(np.maximum(room, 1e-9)))
     counts = rows.counts * room * tame

@@ -34,14 +34,17 @@ class Residuals:
         self.spread = np.sqrt(self.counts / self.rows.weights)  # that the precisions state
         self.values = fit.score / fit.information
         self.df = residual_df(self.data, len(fit.columns))
+        # New rows come with their columns as they are, and with their levels' effects.
+        is_whitened = self.data.original is not None and not self.data.outcome.has("time")
+        self.seen = self.data.observed.require_rows() if is_whitened else self.rows
 
     def fitted(self, residuals: Floats) -> Floats:
-        return self.rows.y - self.rows.offset - residuals
+        return self.rows.y - self.seen.offset - residuals
 
     def spread_effects(self, residuals: Floats, frequencies: Floats) -> tuple[SpreadEffect, ...]:
         layout, intercept = self.data.layout, int(self.data.encoding.intercept)
         columns = np.r_[layout.base, layout.columns][intercept:] - intercept
-        X, fitted = self.rows.X, self.fitted(residuals)
+        X, fitted = self.seen.X, self.fitted(residuals)
         return _fit_spread(X, columns, fitted, residuals / self.spread, frequencies)
 
 
