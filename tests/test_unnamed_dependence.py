@@ -88,3 +88,30 @@ def test_a_trend_is_told_from_sorting_by_a_column_that_counts_the_time():
 def test_a_smooth_effect_of_a_whole_number_is_no_sign_of_groups():
     table = draw(0, "gaussian")
     assert not warned(bs.regress, "I(y + (site - 110)**2 / 20) ~ x + site", table)
+
+
+def test_a_step_in_a_whole_number_is_no_sign_of_groups():
+    assert not warned(bs.regress, "I(y + 3 * (site > 106)) ~ x", draw(0, "gaussian"))
+    assert not warned(bs.regress, "low ~ lwt", bs.dataset("birthwt"))  # low is bwt < 2500
+
+
+def test_a_count_is_no_code():
+    table, rng = draw(0, "gaussian"), np.random.default_rng(0)
+    table["site"] = rng.poisson(5, 400)
+    table["y"] += table.site % 2
+    assert not warned(bs.regress, "y ~ x", table)
+    assert "'site'" in warned(bs.regress, "y ~ x", table.astype({"site": "category"}))[0]
+
+
+def test_few_labels_are_no_groups_and_the_finest_groups_are_named():
+    table = draw(0, "gaussian", shared=0.3)
+    table["region"] = (table.site % 10).astype("category")
+    table["y"] += 2 * (table.site % 2)
+    assert "'site'" in warned(bs.regress, "y ~ x", table.astype({"site": "category"}))[0]
+    few = table[["x", "y"]].assign(job=(table.site % 6).astype("category"))
+    assert not warned(bs.regress, "y ~ x", few)
+
+
+def test_zeros_that_are_stored_in_one_block_are_quiet():
+    table = draw(0, "gaussian")[["x", "y"]].clip(lower=0)
+    assert not warned(bs.regress, "y ~ x", table.sort_values("y", key=np.sign, kind="stable"))

@@ -20,7 +20,8 @@ _LEAST_EFFECT = 1.25  # on a variance, to be worth a warning
 _LEAST_ROWS, _ALL_ROWS, _MOST_ROWS, _RUNS = 20, 2000, 10_000, 10
 _MOST_COLUMNS, _STRONGEST = 100, 5  # of the model whose residuals are checked
 _MOST_CODED = 8
-_LEAST_LABELS, _LEAST_CODES = 5, 8
+_LEAST_LEVELS = 8  # Fewer are an ordinary predictor, and too few to cluster by.
+_LEAST_SPREAD = 5  # of codes, in a few rows
 
 
 class _Coded(NamedTuple):
@@ -29,11 +30,24 @@ class _Coded(NamedTuple):
     name: str
     codes: Ints  # A row without a value has its own.
     levels: int
-    is_ordered: bool
+    kind: str
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind != "factor"
 
     @property
     def has_groups(self) -> bool:
-        return self.levels < len(self.codes) - 5
+        return self.levels < len(self.codes) - 5 and not self.is_measurement
+
+    @property
+    def is_measurement(self) -> bool:
+        """Its frequencies rise and fall with its value, as those of codes have no reason to."""
+        sizes = np.bincount(self.codes)[: self.levels]
+        excess = sizes - sizes.mean()
+        is_uneven = excess.std() > sizes.mean() / 2
+        is_smooth = excess[1:] @ excess[:-1] > excess @ excess / 2
+        return bool(self.kind == "number" and is_uneven and is_smooth)
 
     @property
     def is_clock(self) -> bool:
@@ -57,8 +71,8 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> st
     eta, residuals = fit
     columns = list(islice(_coded_columns(data, places), _MOST_CODED))
     tests = {c.name: _grouping_p_value(residuals, c) for c in columns if c.has_groups}
-    if tests and min(tests.values()) < _LEVEL / len(tests):
-        name = min(tests, key=tests.__getitem__)
+    if found := [c for c in columns if c.name in tests and tests[c.name] < _LEVEL / len(tests)]:
+        name = max(found, key=lambda column: (column.levels, -tests[column.name])).name
         return (
             f"Rows with the same {name!r} have similar residuals, which can overstate the "
             f"evidence. If they belong together, name that column with cluster=."
@@ -130,14 +144,14 @@ def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
     labels = [name for name, kind in source.column_types.items() if kind != "number"]
     for name in [*labels, *_whole_numbers(source, places)]:
         if name not in known:
-            is_number = source.column_types[name] != "factor"
-            column = source.frame[name]
+            kind, column = source.column_types[name], source.frame[name]
+            is_number = kind != "factor"
             values = (column if is_number else column.cat.codes).to_numpy()[places]
             codes, levels = pd.factorize(values, sort=True)
-            if len(levels) >= (_LEAST_CODES if is_number else _LEAST_LABELS):
+            if len(levels) >= _LEAST_LEVELS:
                 missing = (codes if is_number else values) < 0
                 codes = np.where(missing, len(levels) + np.cumsum(missing), codes)
-                yield _Coded(name, codes, len(levels), is_number)
+                yield _Coded(name, codes, len(levels), kind)
 
 
 def _whole_numbers(source: Source, places: Ints) -> list[str]:
@@ -146,7 +160,7 @@ def _whole_numbers(source: Source, places: Ints) -> list[str]:
     few = source.frame.take(places[np.linspace(0, len(places) - 1, _LEAST_ROWS).astype(int)])
     values = few.to_numpy()[:, is_number].astype(float)
     spread = np.fmax.reduce(values) - np.fmin.reduce(values)
-    whole = ~(np.abs(values - np.rint(values)) > 0).any(axis=0) & (spread >= _LEAST_LABELS)
+    whole = ~(np.abs(values - np.rint(values)) > 0).any(axis=0) & (spread >= _LEAST_SPREAD)
     return list(source.frame.columns[is_number][whole][: 4 * _MOST_CODED])
 
 
@@ -155,6 +169,8 @@ def _grouping_p_value(residuals: Floats, column: _Coded) -> float:
     codes, sizes = column.codes, np.bincount(column.codes)
     weights, fitted = (sizes > 1) / np.maximum(sizes, 1), 0.0
     if column.is_ordered:  # A smooth effect of a number is a missing term, and no sign of groups.
+        if _follows_value(residuals, column):
+            return 1.0
         trend = np.vander((np.cumsum(sizes) - sizes / 2) / len(codes) - 0.5, 4)
         gram = (trend.T * sizes) @ trend + 1e-9 * np.eye(4)
         slopes = np.linalg.solve(gram, np.bincount(codes, residuals) @ trend)
@@ -171,6 +187,19 @@ def _grouping_p_value(residuals: Floats, column: _Coded) -> float:
     return float(chdtrc(df, df + excess * np.sqrt(df / pairs.sum())))
 
 
+def _follows_value(residuals: Floats, column: _Coded) -> bool:
+    """As under a step or a curve. The groups of neighbouring codes have nothing in common."""
+    sizes, totals, squares = (
+        np.bincount(column.codes, values)[: column.levels]
+        for values in (None, residuals, residuals**2)
+    )
+    # The mean product of two rows, with each value's pairs weighted as in the test itself.
+    within = np.sum((totals**2 - squares) / sizes) / max(np.sum(sizes - 1), 1)
+    scaled, roots = totals / np.sqrt(sizes), np.sqrt(sizes)
+    between = scaled[1:] @ scaled[:-1] / (roots[1:] @ roots[:-1])
+    return bool(between > within / 2)
+
+
 def _serial_correlation(products: Floats) -> float:
     """From the products of neighbours; 0 unless it is beyond doubt and large enough to matter."""
     if len(products) < _LEAST_ROWS - 1:
@@ -185,7 +214,13 @@ def _unsorted_pairs(y: Floats, eta: Floats) -> Bools:
     """Neighbours are alike anyway if rows are sorted by y, as a whole or within equal rows of X."""
     steps, same = np.diff(y), np.abs(np.diff(eta)) <= 1e-12 * np.ptp(eta)
     sorted_runs = same & _is_sorted(steps[same])
-    return np.asarray(~(sorted_runs | _is_sorted(steps)))
+    return np.asarray(~(sorted_runs | _is_sorted(steps) | _has_zeros_apart(y)))
+
+
+def _has_zeros_apart(y: Floats) -> bool:
+    """Many rows have the least outcome, and they are stored in one block."""
+    least = y == y.min()
+    return bool(least.mean() > 0.05 and np.count_nonzero(np.diff(least)) <= 2)
 
 
 def _is_sorted(steps: Floats) -> bool:
