@@ -105,7 +105,7 @@ class Moments:
         given: dict[str, Any] = {"target": target, "formula": formula, **companions}
         given |= {"weight_type": weight_type, "drop": model.drop, "keep": keep}
         given |= {"reading": None if reading == Reading() else reading}
-        source = "path" if given["reading"] and isinstance(table, str | PathLike) else "table"
+        source = "path" if isinstance(table, str | PathLike) else "table"
         origin = as_call("bs.Moments.from_table", source, **{k: v for k, v in given.items() if v})
         decide = partial(StreamingSpec.of, model, keep, match_case)
         held, spec = accumulate(table, decide, reading)
