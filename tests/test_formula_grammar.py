@@ -160,6 +160,8 @@ def test_r_has_a_value_for_every_documented_function():
 def test_r_has_a_value_for_every_documented_operator():
     *for_terms, for_numbers = documented("Operators")
     outside_calls = [re.sub(r"\w\(.*\)", "", formula) for formula in R["fits"]]
+    assert ["(1 | school)"] in for_terms  # lm has no such term: test_levels.py asks lme4.
+    for_terms.remove(["(1 | school)"])
     assert {".", "%in%"} < operators_in(chain(*for_terms)) <= operators_in(outside_calls)
     assert {"|", "%/%"} < operators_in(for_numbers) <= operators_in(R["values"])
 

@@ -8,6 +8,9 @@ Treatment <- function(level) contr.treatment(3, base = match(level, levels(birth
 np.log <- log
 np.arctan <- atan
 
+# bayesift's names and order for the combinations.
+interaction <- function(...) base::interaction(..., drop = TRUE, sep = ":", lex.order = TRUE)
+
 births <- read.csv("../../src/bayesift/datasets/birthwt.csv", stringsAsFactors = TRUE)
 new <- transform(births[c(1, 60, 150), ], age = c(10, 25, 50), lwt = c(70, 130, 260))
 formulas <- r"---(bwt ~ age + lwt - 1
@@ -18,6 +21,7 @@ bwt ~ age + offset(100 * log(lwt))
 log(bwt) ~ log(lwt) + I(age^2) + factor(smoke)
 bwt ~ relevel(race, ref = 'white')
 bwt ~ relevel(race, 'other') + as.factor(ht)
+bwt ~ age + interaction(race, smoke)
 bwt ~ C(race, contr.sum) * smoke
 bwt ~ C(race, contr = contr.treatment(3, base = 2))
 bwt ~ C(race, Treatment('white'))
