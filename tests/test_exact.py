@@ -102,7 +102,8 @@ def test_three_way_interactions():
 
 def test_groups_and_no_intercept():
     table, groups = random_table(4, numbers=7, factors=()), {"both": ["x1", "x4"]}
-    fit = bs.select("y ~ . - 1", table, groups=groups, weights="w")
+    # The weights are not those of the noise, and y has an intercept: the default sees a misfit.
+    fit = bs.select("y ~ . - 1", table, groups=groups, weights="w", errors="normal")
     terms = ["x0", "both", "x2", "x3", "x5", "x6"]
     assert list(fit.inclusion.index) == terms
     agree(fit, brute_force(table, terms, groups=groups, intercept=False, weights="w"))

@@ -217,13 +217,14 @@ def test_identical_columns_share_the_credit(table):
     assert_series_equal(fit.inclusion, truth.inclusion, rtol=1e-9)
 
 
-@pytest.mark.parametrize("rows", [1, 30, 300])
+@pytest.mark.parametrize("rows", [1, 20, 60])
 def test_the_first_rows_decide_on_identifiers_unless_keep_does(table, monkeypatch, rows):
-    table["site"] = [f"s{i % 30}" for i in range(300)]
+    table = table.loc[::5, ["x0", "y"]].assign(site=[f"s{i % 20}" for i in range(60)])
     select = partial(bs.select, prior="zellner-siow", errors="normal")
     truth = select(table, "y")
+    assert "site" in truth.inclusion
     assert_same(select(from_table(chunks(table, rows), "y")), truth)
-    monkeypatch.setattr(streaming, "_FIRST_ROWS", 30)
+    monkeypatch.setattr(streaming, "_FIRST_ROWS", 20)
     assert "site" not in select(from_table(chunks(table, rows), "y")).inclusion
     assert_same(select(from_table(chunks(table, rows), "y", keep="site")), truth)
 
