@@ -100,10 +100,11 @@ def test_slopes_are_those_of_the_student_likelihood():
     assert_allclose(found.summary()["sd"][1:], np.sqrt(7 / 5 / 3000), 0.07)  # by its information
 
 
-def test_predictions_under_skewed_noise_are_means():
+@pytest.mark.parametrize("errors", [None, "student-t"])
+def test_predictions_under_skewed_noise_are_means(errors):
     table = draw("skewed", n=3000)
-    fit = bs.regress("y ~ .", table)
-    assert fit.errors == "student-t"
+    fit = bs.regress("y ~ .", table, errors=errors)
+    assert fit.errors == (errors or "robust")
     assert fit.predict(table).mean() == pytest.approx(table.y.mean(), abs=0.03)  # not -0.6
 
 
@@ -113,6 +114,46 @@ def test_amounts_that_are_mostly_zero_are_not_discounted(zeros):
     table["y"] = (rng.random(500) > zeros) * rng.lognormal(table.a)
     fit, plain = (bs.regress("y ~ .", table, errors=e) for e in (None, "normal"))
     assert_allclose(fit.summary()["mean"], plain.summary()["mean"])
+
+
+AMOUNTS = {
+    "censored": lambda rng, x: np.maximum(0, x - 1 + rng.normal(size=len(x))),
+    "few counts": lambda rng, x: rng.poisson(0.3 * np.exp(x / 2) * rng.gamma(1, size=len(x))),
+    "lognormal": lambda rng, x: np.exp(x + rng.normal(size=len(x))),
+}
+
+
+@pytest.mark.parametrize("kind", AMOUNTS)
+def test_a_long_tail_is_not_taken_for_wild_rows(kind):
+    totals, misfits = [], []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(600, 2))
+        y = AMOUNTS[kind](rng, X[:, 0])
+        fitted, least = (bs.regress(X, y, errors=e).predict(X) for e in (None, "normal"))
+        totals.append(fitted.sum() / y.sum())
+        misfits.append(((y - fitted) ** 2).sum() / ((y - least) ** 2).sum())
+    assert np.mean(totals) == pytest.approx(1, abs=0.03)
+    assert max(misfits) < 1.1
+
+
+def test_groups_that_differ_only_in_shape_do_not_differ():
+    found = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        group = rng.integers(2, size=300)
+        sd = 0.3 + group
+        y = np.exp(sd * rng.normal(size=300) - sd**2 / 2)
+        found.append(bs.select(np.c_[group], y).inclusion.iloc[0] > 0.95)
+    assert sum(found) <= 2
+
+
+def test_a_code_for_a_missing_outcome_is_found_among_many_zeros():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = AMOUNTS["censored"](rng, x)
+    fit, clean = bs.regress(np.c_[x], np.r_[-999, y[1:]]), bs.regress(np.c_[x[1:]], y[1:])
+    assert_allclose(fit.summary(), clean.summary(), rtol=0.05, atol=1e-3)
 
 
 def test_a_row_that_drifts_away_causes_no_jump():

@@ -7,6 +7,7 @@ know, so each residual is stretched by the factor that this costs (Huber's pseud
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -19,6 +20,7 @@ from bayesift.errors import BayesiftError, count, listing
 from bayesift.marginal.clustered_sandwich import ClusteredGaussianSandwich
 from bayesift.marginal.gaussian_sandwich import GaussianSandwich
 from bayesift.marginal.residuals.checks import LEAST_ROOM
+from bayesift.marginal.residuals.gaps import tame_by_gaps
 from bayesift.marginal.residuals.spread import Residuals
 from bayesift.marginal.residuals.student import StudentFit, left_by, tameness
 from bayesift.marginal.sandwich import Sandwich
@@ -28,9 +30,12 @@ _GAIN = 1.3, 2.0  # in precision over least squares, from discounting the tails
 WILD_GAIN = 2.0, 4.0  # the part of that which is due to wild rows alone
 _SPREAD_GAIN = 2.0, 3.5  # from discounting the noisy rows
 _FIRST_GAIN, _FIRST_SKEWNESS = (1.05, 1.2), (0.5, 0.7)  # of the residuals of least squares
-_DISAGREEMENT = 4.0, 2.5  # the z of the difference from least squares
+_DISAGREEMENT = 3.0, 2.0  # the z of the difference from least squares
+_WORSE_FIT = 1.5, 1.2  # the squared error over that of least squares
+_WRONG_TOTAL = 2.5, 1.7  # the z of the sum of the residuals
+_ASYMMETRY = 3.0, 2.0  # the z of the step from the centre to the mean
 _TIES = 0.5, 0.3  # the share of the rows that have one same outcome
-_FEW = 0.95, 0.98  # the share of tame rows, where there are such ties
+_MOST_STRETCH = 3.0
 _SPARED = 2  # the furthest rows, which have no say in the spread
 _NAMED = 8
 _FAR = 4.75  # scales from the fit, where a row has 15% of the largest weight
@@ -73,6 +78,14 @@ class _ClusteredDiscountedSandwich(_DiscountedSandwich, ClusteredGaussianSandwic
     pass
 
 
+class Shares(NamedTuple):
+    """How far each kind of row counts less, from 0 to 1."""
+
+    wild: float
+    tails: float
+    spread: float
+
+
 class _Candidate:
     """The Student-t fit of one model, and the case for it against least squares."""
 
@@ -88,9 +101,24 @@ class _Candidate:
         return StudentFit.at(own.values / room, own.spread, own.counts, own.df)
 
     @cached_property
+    def plain(self) -> StudentFit:
+        return self._refitted(self.start, 0)
+
+    @cached_property
+    def ties(self) -> float:
+        """The share of the rows that have the commonest outcome."""
+        counts, places = self.residuals.counts, np.unique(self.rows.y, return_inverse=True)[1]
+        return float(np.bincount(places, counts).max() / counts.sum())
+
+    @cached_property
+    def tame(self) -> Floats:
+        tied = self.ties * (1 - ramp(self.ties, _TIES))
+        return tame_by_gaps(np.abs(self.plain.z), self.residuals.sandwich.frequencies, tied)
+
+    @cached_property
     def even(self) -> StudentFit:
         """The spread says which rows are far out, and does not weigh them."""
-        own, student = self.residuals, self._refitted(self.start, 0)
+        own, student = self.residuals, self.plain
         # A few wild rows must not pass for a noisy corner of the table.
         order = np.argsort(-np.abs(student.z))
         frequencies = own.sandwich.frequencies.copy()
@@ -108,6 +136,14 @@ class _Candidate:
         return gain and gain * self._agreement(self._refitted(self.even, gain), gain)
 
     @cached_property
+    def symmetry(self) -> float:
+        """Without it a t fit finds no mean, and can see an effect where only shapes differ."""
+        even = self.even
+        steps = self.tame * even.z.clip(-20, 20) - even.influence
+        z = abs(even.mean(steps)) / np.sqrt(even.variance(steps) / self.data.n_rows + 1e-300)
+        return ramp(z, _ASYMMETRY)
+
+    @cached_property
     def student(self) -> StudentFit:
         return self._refitted(self.even, self.power) if self.power else self.even
 
@@ -116,7 +152,7 @@ class _Candidate:
         """Or else most rows are fitted exactly, and the t fit would discard the others."""
         even = self.even
         rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)
-        return bool(even.scale > rounding and even.mean(self._tame(even)) > 0.6)
+        return bool(even.scale > rounding and even.mean(tameness(even.z, self.data.n_rows)) > 0.6)
 
     @cached_property
     def promise(self) -> float:
@@ -127,41 +163,40 @@ class _Candidate:
         return max(ramp(start.gain, _FIRST_GAIN), ramp(skewness, _FIRST_SKEWNESS))
 
     @property
-    def merit(self) -> float:
-        """How far the rows call for this fit, from 0 to 1."""
-        counts, places = self.residuals.counts, np.unique(self.rows.y, return_inverse=True)[1]
-        untied = ramp(np.bincount(places, counts).max() / counts.sum(), _TIES)
-        if not self.has_noise:
-            return 0.0
-        student = self.student
-        wild_gain = student.variance(student.z) / student.variance(student.z * self._tame(student))
-        if heavy := ramp(student.gain, _GAIN):
-            heavy *= self._agreement(student, self.power)
-        # Beside many ties, all else may look wild, so the wild rows must then be few.
-        few = max(untied, ramp(student.mean(self._tame(student)), _FEW))
-        return self.promise * max(untied * max(heavy, self.power), few * ramp(wild_gain, WILD_GAIN))
+    def merits(self) -> Shares:
+        """How far the rows call for each part, from 0 to 1."""
+        plain = self.plain
+        wild = ramp(
+            plain.variance(plain.z) / (plain.variance(plain.z * self.tame) + 1e-300), WILD_GAIN
+        )
+        if not (untied := ramp(self.ties, _TIES)) or not self.has_noise:
+            return Shares(wild, 0, 0)
+        if heavy := ramp(self.student.gain, _GAIN) * self.symmetry:
+            heavy *= self._agreement(self.student, self.power)
+        tails = untied * max(heavy, self.power * self.symmetry)
+        return Shares(max(wild, tails, untied * self.power), tails, untied * self.power)
 
-    def discount(self, strength: float) -> Discount:
-        student, rows, tame = self.student, self.rows, self._tame(self.student) ** strength
-        factors = tame * (student.factors / self._variances(student) ** self.power) ** strength
+    def discount(self, shares: Shares) -> Discount:
+        rows, tame = self.rows, self.tame**shares.wild
+        student = self.student if shares.tails or shares.spread else self.plain
+        factors = tame * student.factors**shares.tails / self._variances(student) ** shares.spread
         residuals = left_by(self.basis, rows.weights * factors, self.residuals.values)
-        slope, share = student.mean(student.slopes), self.basis.shape[1] / self.data.n_rows
-        stretch = student.mean(student.factors) / slope
-        stretch *= 1 + share * student.variance(student.slopes) / slope**2
-        stretched = stretch**strength * residuals
+        slope = max(student.mean(student.slopes), student.mean(student.factors) / _MOST_STRETCH)
+        crowding = self.basis.shape[1] / self.data.n_rows * student.variance(student.slopes)
+        stretch = student.mean(student.factors) / slope * (1 + crowding / slope**2)
+        stretched = stretch**shares.tails * residuals
         # The t fit finds a centre. Predictions need the mean, which differs if the noise is skewed.
         size = student.scale * student.spread
-        skew = student.mean(tame * residuals / size) / student.mean(tame)
-        size -= left_by(self.basis, rows.weights * factors, size)
-        shift, centred = strength * skew * size, tame * (student.z - skew)
-        doubt = size * np.sqrt(student.variance(centred - student.influence) / self.data.n_rows)
+        size = shares.tails * (size - left_by(self.basis, rows.weights * factors, size))
+        skew = student.mean(tame * residuals) / student.mean(tame * student.scale * student.spread)
+        steps = tame * student.z.clip(-50, 50) - student.influence
+        shift, doubt = skew * size, np.sqrt(student.variance(steps) / self.data.n_rows) * size
         # The scale of the factors is free. This one makes σ² the variance of the tame rows.
         variance = rows.weights @ (tame * (residuals - shift) ** 2)
         factors *= variance / (rows.weights @ (factors * stretched**2))
-        y, plain = rows.y - residuals + shift + stretched, self.residuals.sandwich
-        return Discount(
-            plain, strength, factors, y, tame, shift, strength * doubt, self._note(strength)
-        )
+        y, strength = rows.y - residuals + shift + stretched, (shares.wild + shares.tails) / 2
+        note = self._note(student, shares)
+        return Discount(self.residuals.sandwich, strength, factors, y, tame, shift, doubt, note)
 
     def _variances(self, student: StudentFit) -> Floats:
         """Beyond what the precisions state. The floor keeps a few quiet rows from deciding all."""
@@ -172,30 +207,40 @@ class _Candidate:
         weights = self.rows.weights / self._variances(start) ** power
         return start.refitted(self.basis, weights, self.residuals.values, self.residuals.df)
 
-    def _tame(self, student: StudentFit) -> Floats:
-        return tameness(student.z, self.data.n_rows)
-
     def _agreement(self, student: StudentFit, power: float) -> float:
-        """Hausman's test. If least squares on the tame rows has other slopes, those are wanted."""
-        basis, weights, z = self.basis, self.rows.weights, student.z * self._tame(student)
-        weighted = basis.T * (weights / self._variances(student) ** power)
-        plain = basis.T * weights
-        scores = inverse_of(plain @ basis) @ plain * (z - student.mean(z))
-        scores -= inverse_of(weighted @ basis) @ weighted * student.influence
+        """If least squares on the tame rows has other slopes or fits far better, it is wanted."""
+        basis, weights, z = self.basis, self.rows.weights, student.z * self.tame
+        variances, t_share = self._variances(student) ** power, self.symmetry
+        kept = weights * self.tame
+        left, least = (
+            left_by(basis, kept * factors, self.residuals.values)
+            for factors in (student.factors**t_share / variances, 1)
+        )
+        fits = ramp(float(kept @ left**2 / (kept @ least**2)), _WORSE_FIT)
+        if self.data.encoding.intercept:  # Least squares leaves residuals whose sum is 0.
+            noise = (kept * least) ** 2 / self.residuals.sandwich.frequencies
+            fits *= ramp(abs(kept @ left) / np.sqrt(noise.sum()), _WRONG_TOTAL)
+        # Hausman's test
+        weighted, plain = basis.T * (weights / variances), basis.T * weights
+        scores = inverse_of(plain @ basis) @ plain * z
+        influence = t_share * student.influence + (1 - t_share) * z
+        scores -= inverse_of(weighted @ basis) @ weighted * influence
         scores = scores[int(self.data.encoding.intercept) :] * student.spread
         if not scores.size:
-            return 1.0
+            return fits
         total = scores.sum(axis=1)
         covariance = (scores / self.residuals.sandwich.frequencies) @ scores.T
         wald = total @ np.linalg.lstsq(covariance, total)[0]
-        return ramp(-ndtri(chdtrc(len(total), wald)), _DISAGREEMENT)
+        return fits * ramp(-ndtri(chdtrc(len(total), wald)), _DISAGREEMENT)
 
-    def _note(self, strength: float) -> str:
-        distance = np.abs(self.student.z)
-        far = np.flatnonzero(distance > max(_FAR, -1.2 * ndtri(0.025 / self.data.n_rows)))
+    def _note(self, student: StudentFit, shares: Shares) -> str:
+        distance, is_far = np.abs(student.z), self.tame < 0.5
+        if shares.tails:
+            is_far |= distance > max(_FAR, -1.2 * ndtri(0.025 / self.data.n_rows))
+        far = np.flatnonzero(is_far)
         labels = self.rows.index[far[np.argsort(-distance[far], kind="stable")]]
         rows = round(self.residuals.sandwich.frequencies[far].sum())
-        return discount_note(self.data.outcome.name, strength, rows, labels, bool(self.power))
+        return discount_note(self.data.outcome.name, shares.wild, rows, labels, shares.spread > 0)
 
 
 def discount_note(
@@ -219,7 +264,11 @@ def find_discount(sandwich: Sandwich, strength: float, asked: bool) -> Discount 
     for _ in range(0 if sandwich.has_full_model else 3):
         if not candidate.has_noise:
             break
-        columns = candidate.discount(1).sandwich(sandwich.data).reference.columns
+        columns = (
+            candidate.discount(Shares(1, 1, candidate.power))
+            .sandwich(sandwich.data)
+            .reference.columns
+        )
         if set(columns) == set(candidate.residuals.fit.columns):
             break
         candidate = _Candidate(Residuals(sandwich, sandwich.fit(columns)))
@@ -228,8 +277,10 @@ def find_discount(sandwich: Sandwich, strength: float, asked: bool) -> Discount 
             f"Most rows of {sandwich.data.outcome.name!r} can be fitted exactly, so "
             "errors='student-t' would discard all the others. Use errors='robust'."
         )
-    strength = 1 if asked else strength * candidate.merit
-    return candidate.discount(strength) if strength else None
+    if asked:
+        return candidate.discount(Shares(1, 1, candidate.power))
+    shares = Shares._make(strength * candidate.promise * merit for merit in candidate.merits)
+    return candidate.discount(shares) if shares.wild else None
 
 
 def ramp(value: float, ends: tuple[float, float]) -> float:

@@ -14,6 +14,7 @@ from bayesift.arrays import Floats
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.rows import Rows, RowStream, Sum
 from bayesift.marginal.residuals.discount import WILD_GAIN, discount_note, ramp
+from bayesift.marginal.residuals.gaps import tame_by_gaps
 from bayesift.marginal.residuals.streamed import StreamedFit
 from bayesift.marginal.residuals.student import t_scale, tameness
 
@@ -93,7 +94,8 @@ def without_wild_rows(full: StreamedFit, stream: RowStream, asked: bool) -> Tame
     sizes = stream.total(partial(_Sizes.of, near))
     scale, squares = sizes.scale, sizes.counts * _SIZES**2
     tame = tameness(_SIZES / scale, n)
-    strength = 1 if asked else ramp(squares.sum() / (squares @ tame), WILD_GAIN)
+    within_gaps = squares @ tame_by_gaps(_SIZES, sizes.counts)
+    strength = 1 if asked else ramp(squares.sum() / within_gaps, WILD_GAIN)
     tamed = _TamedStream(stream, _Taming(near, scale, n, strength))
     if not strength or scale < 1e-6 or (fit := tamed.fit()) is None:
         return None
