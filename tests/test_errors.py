@@ -137,23 +137,35 @@ def test_a_long_tail_is_not_taken_for_wild_rows(kind):
     assert max(misfits) < 1.1
 
 
-def test_groups_that_differ_only_in_shape_do_not_differ():
+@pytest.mark.parametrize("n", [60, 300])
+def test_groups_that_differ_only_in_shape_do_not_differ(n):
     found = []
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        group = rng.integers(2, size=300)
+        group = rng.integers(2, size=n)
         sd = 0.3 + group
-        y = np.exp(sd * rng.normal(size=300) - sd**2 / 2)
+        y = np.exp(sd * rng.normal(size=n) - sd**2 / 2)
         found.append(bs.select(np.c_[group], y).inclusion.iloc[0] > 0.95)
     assert sum(found) <= 2
 
 
-def test_a_code_for_a_missing_outcome_is_found_among_many_zeros():
+@pytest.mark.parametrize("codes", [1, 40])
+def test_codes_for_a_missing_outcome_are_found_among_many_zeros(codes):
     rng = np.random.default_rng(0)
     x = rng.normal(size=400)
     y = AMOUNTS["censored"](rng, x)
-    fit, clean = bs.regress(np.c_[x], np.r_[-999, y[1:]]), bs.regress(np.c_[x[1:]], y[1:])
+    fit = bs.regress(np.c_[x], np.r_[[-999] * codes, y[codes:]])
+    clean = bs.regress(np.c_[x[codes:]], y[codes:])
     assert_allclose(fit.summary(), clean.summary(), rtol=0.05, atol=1e-3)
+    with pytest.raises(bs.BayesiftError, match="can be fitted exactly"):
+        bs.regress(np.c_[x], y, errors="student-t")
+
+
+def test_robust_predictions_add_up_to_the_outcome():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = np.exp(1.5 * X[:, 0] + rng.normal(size=200))
+    assert bs.select(X, y, errors="robust").predict(X).sum() == pytest.approx(y.sum())
 
 
 def test_a_row_that_drifts_away_causes_no_jump():

@@ -32,6 +32,7 @@ class Adjustment:
     discount: float = 0.0  # from 0 for least squares to 1 for Student-t errors
     noise: Noise | None = None  # of new rows, if it is not the textbook's
     rows: Rows | None = None  # never stored, and nor are the next
+    average_row: Floats | None = None  # its columns, and then the reference model's η there
     parameters: Mapping[str, float] = field(default_factory=dict)  # of the family, now held fixed
     intercept_variance: float = 0.0  # that `rows` leave out
 
@@ -48,4 +49,4 @@ class Adjustment:
 
     def without_rows(self) -> "Adjustment":
         products = self.products if isinstance(self.products, QRCrossProducts) else None
-        return replace(self, products=products, rows=None)
+        return replace(self, products=products, rows=None, average_row=None)

@@ -44,12 +44,15 @@ class LazyAverages:
     result: SearchResult
     threads: int | None
     observed: MarginalLikelihood  # the same, or under robust errors that of the rows themselves
+    average_row: Floats | None = None  # see `Adjustment`
 
     @cached_property
     def mixture(self) -> Mixture:
         models, weights = _representatives(self.marginal, self.space, self.result)
         workers = Workers(self.threads)
-        return Mixture.of(self.marginal, models, weights, workers, self.result.moments)
+        mixture = Mixture.of(self.marginal, models, weights, workers, self.result.moments)
+        # A slope that is shrunk or left out would draw the intercept to the rows that count most.
+        return mixture if self.average_row is None else mixture.through(self.average_row)
 
     @cached_property
     def correlation(self) -> TermCorrelation:

@@ -83,6 +83,10 @@ class ErrorChoice(NamedTuple):
         notes, adjustment = self.notes + self.warnings, self.adjustment
         if self.sandwich is not None:
             adjustment = self.sandwich.adjustment(self.strength)
+            if self.whitening is None:
+                plain = self.sandwich if self.discount is None else self.discount.plain
+                average_row = self.sandwich.average_row(plain.rows.weights * self.tame)
+                adjustment = replace(adjustment, average_row=average_row)
             if self.discount is not None:
                 adjustment = replace(adjustment, discount=self.discount.strength)
             if self.misfit and self.whitening is None:  # New rows are not whitened.

@@ -42,7 +42,10 @@ def fit_selection(
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     notes += [*marginal.notes, *marginal.warnings, *result.notes]
     notes += untested_notes(layout, marginal.most_columns)
-    lazy = LazyAverages(marginal, space.searched(), result, threads, observed)
+    average_row = None
+    if data.adjustment is not None and priors.prior.has_flat_base:
+        average_row = data.adjustment.average_row
+    lazy = LazyAverages(marginal, space.searched(), result, threads, observed, average_row)
     averages: LazyAverages | AveragesWithFactors = lazy
     if data.pilot is not None:
         result, averages = with_factors(data, family, space, lazy)

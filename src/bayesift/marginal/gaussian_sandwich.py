@@ -44,6 +44,13 @@ class GaussianSandwich(Sandwich):
     def can_be_checked(self) -> bool:
         return self._checked is not None
 
+    def average_row(self, weights: Floats) -> Floats | None:
+        if not self.columns.intercept:
+            return None
+        shares = weights / weights.sum()
+        eta = shares @ self.reference.eta + self.columns.y_centre
+        return np.asarray(np.r_[1, shares @ self.rows.X, eta])
+
     def misfit(self) -> Misfit | None:
         if (fit := self._checked) is None:
             return None

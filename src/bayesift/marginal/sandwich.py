@@ -115,6 +115,10 @@ class Sandwich(ABC):
         """Or else the lack of a misfit says nothing."""
         return self.data.n_rows > len(self.reference.columns)
 
+    def average_row(self, weights: Floats) -> Floats | None:
+        """See `Adjustment`. None unless predictions are linear, and have an intercept."""
+        return None
+
     def misfit(self) -> Misfit | None:
         return None
 

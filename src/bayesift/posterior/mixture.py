@@ -122,6 +122,12 @@ class Mixture:
         size = (np.abs(x) @ np.sqrt(np.abs(np.diag(second)))) ** 2
         return np.where(variance > 1e-9 * size, variance + noise * noise_variance, np.nan)
 
+    def through(self, row: Floats) -> "Mixture":
+        """With the intercept moved, so that the mean of η at these columns is the last value."""
+        x, origin = row[:-1], self.origin.copy()
+        origin[0] += row[-1] - x @ self.origin - (x - self.centre) @ self.mean
+        return replace(self, origin=origin)
+
     def widened(self, variance: float) -> "Mixture":
         """With so much more variance in the intercept alone, in units of the noise."""
         if not variance:

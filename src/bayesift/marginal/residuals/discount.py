@@ -33,8 +33,11 @@ _FIRST_GAIN, _FIRST_SKEWNESS = (1.05, 1.2), (0.5, 0.7)  # of the residuals of le
 _DISAGREEMENT = 3.0, 2.0  # the z of the difference from least squares
 _WORSE_FIT = 1.5, 1.2  # the squared error over that of least squares
 _WRONG_TOTAL = 2.5, 1.7  # the z of the sum of the residuals
+_WRONG_MEAN = 0.35, 0.2  # and their sum over that of their sizes
+_BALANCE = 0.2, 0.35  # the lighter tail over the heavier
 _ASYMMETRY = 3.0, 2.0  # the z of the step from the centre to the mean
 _TIES = 0.5, 0.3  # the share of the rows that have one same outcome
+_SURELY_WILD = 10, 30  # a residual over the largest tame one
 _MOST_STRETCH = 3.0
 _SPARED = 2  # the furthest rows, which have no say in the spread
 _NAMED = 8
@@ -49,7 +52,7 @@ class Discount:
     y: Floats  # in place of the outcome
     tame: Floats  # 1 for the rows that count towards a mean, and 0 for wild ones
     shift: Floats  # the step from each row's centre to its mean
-    doubt: Floats  # its standard error
+    doubts: Floats  # (rows, 2): errors in the fitted values, from that step and from the wild rows
     note: str
 
     def sandwich(self, data: ModelData) -> Sandwich:
@@ -63,15 +66,15 @@ class _DiscountedSandwich(GaussianSandwich):
         rows = replace(plain.rows, y=discount.y, weights=plain.rows.weights * discount.factors)
         products = cross_products(*rows.regression).counted_as(data.partialled.columns.n)
         super().__init__(replace(data, rows=rows, products=products))
-        self.frequencies, self.doubt = plain.frequencies, discount.doubt
+        self.frequencies, self.doubts = plain.frequencies, discount.doubts
         self.sampling_weights = plain.sampling_weights * discount.factors
 
     def covariance(self, power: float) -> Floats:
         if not self.has_full_model:
             return super().covariance(power)
-        doubt = self.reference.coordinates(self.doubt)
-        values, vectors = np.linalg.eigh(super().covariance(1) + np.outer(doubt, doubt))
-        return np.asarray((vectors * values**power) @ vectors.T)
+        doubts = self.reference.coordinates(self.doubts)
+        values, vectors = np.linalg.eigh(super().covariance(1) + doubts @ doubts.T)
+        return np.asarray((vectors * np.maximum(values, 1e-12 * values.max()) ** power) @ vectors.T)
 
 
 class _ClusteredDiscountedSandwich(_DiscountedSandwich, ClusteredGaussianSandwich):
@@ -141,7 +144,12 @@ class _Candidate:
         even = self.even
         steps = self.tame * even.z.clip(-20, 20) - even.influence
         z = abs(even.mean(steps)) / np.sqrt(even.variance(steps) / self.data.n_rows + 1e-300)
-        return ramp(z, _ASYMMETRY)
+        # That test is weak in a small table, so both tails must also show.
+        excess = (
+            (np.abs(self.plain.z) - 2).clip(0, 5) * self.tame * self.residuals.sandwich.frequencies
+        )
+        sides = [1.5 + excess[side].sum() for side in (self.plain.z < 0, self.plain.z > 0)]
+        return ramp(z, _ASYMMETRY) * ramp(min(sides) / max(sides), _BALANCE)
 
     @cached_property
     def student(self) -> StudentFit:
@@ -150,6 +158,8 @@ class _Candidate:
     @property
     def has_noise(self) -> bool:
         """Or else most rows are fitted exactly, and the t fit would discard the others."""
+        if self.ties > _TIES[0]:
+            return False
         even = self.even
         rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)
         return bool(even.scale > rounding and even.mean(tameness(even.z, self.data.n_rows)) > 0.6)
@@ -196,7 +206,18 @@ class _Candidate:
         factors *= variance / (rows.weights @ (factors * stretched**2))
         y, strength = rows.y - residuals + shift + stretched, (shares.wild + shares.tails) / 2
         note = self._note(student, shares)
-        return Discount(self.residuals.sandwich, strength, factors, y, tame, shift, doubt, note)
+        doubts = np.column_stack([doubt, self._pull_if_real(tame) / 2])
+        return Discount(self.residuals.sandwich, strength, factors, y, tame, shift, doubts, note)
+
+    def _pull_if_real(self, tame: Floats) -> Floats:
+        """Rows just beyond a gap may be real, so no effect may rest on setting them aside."""
+        sizes, weights = np.abs(self.plain.z), self.rows.weights
+        beyond = sizes / max(sizes[self.tame > 0.5].max(), 1e-300)
+        real = np.maximum(tame, np.interp(beyond, _SURELY_WILD, [1, 0]))
+        without, kept = (
+            left_by(self.basis, weights * w, self.residuals.values) for w in (tame, real)
+        )
+        return without - kept
 
     def _variances(self, student: StudentFit) -> Floats:
         """Beyond what the precisions state. The floor keeps a few quiet rows from deciding all."""
@@ -220,6 +241,7 @@ class _Candidate:
         if self.data.encoding.intercept:  # Least squares leaves residuals whose sum is 0.
             noise = (kept * least) ** 2 / self.residuals.sandwich.frequencies
             fits *= ramp(abs(kept @ left) / np.sqrt(noise.sum()), _WRONG_TOTAL)
+            fits *= ramp(float(abs(kept @ left) / (kept @ np.abs(least))), _WRONG_MEAN)
         # Hausman's test
         weighted, plain = basis.T * (weights / variances), basis.T * weights
         scores = inverse_of(plain @ basis) @ plain * z

@@ -6,6 +6,7 @@ from bayesift.arrays import Floats
 
 _CHANCE = np.log([0.1, 0.02])  # of such a gap, where it begins to count, and where it does in full
 _RATIO = 1.8, 2.5  # across the gap, likewise
+_MANY, _MANY_RATIO = (0.025, 0.06), 8  # From such a share of the rows, the ratio must be larger.
 _MOST_SHARE = 0.3
 _LEAST_INDEX = 0.2  # of a tail; the normal's is about 0.25
 
@@ -18,18 +19,22 @@ def tame_by_gaps(sizes: Floats, counts: Floats, tied: float = 0) -> Floats:
     The rows below a gap give Hill's index γ of the tail. If the k above it belonged to that tail,
     the log of the ratio across the gap would be exponential with the mean γ / k.
     """
-    order, rows = np.flatnonzero(counts > 0), counts.sum() * (1 - tied)
-    ratios = np.multiply(_RATIO, 1 + 2 * tied)  # Beside many zeros, 2 is twice as far out as 1.
+    order, untied = np.flatnonzero(counts > 0), counts.sum() * (1 - tied)
     order = order[np.argsort(-sizes[order], kind="stable")]
     logs, above = np.log(np.maximum(sizes[order], 1e-300)), np.cumsum(counts[order])
-    cuts = np.flatnonzero((above[:-1] <= _MOST_SHARE * rows) & (-np.diff(logs) > np.log(ratios[0])))
-    k, gaps, m = above[cuts], logs[cuts] - logs[cuts + 1], min(np.clip(rows / 10, 8, 100), rows / 2)
+    # Beside many zeros, 2 is twice as far out as 1. And many rows apart may be a kind of their own.
+    needed = (1 + 2 * tied) * np.interp((above[:-1] - 3) / counts.sum(), _MANY, [1, _MANY_RATIO])
+    ratios = np.exp(np.minimum(-np.diff(logs), 100)) / needed
+    most = min(_MOST_SHARE * counts.sum(), 0.7 * untied)
+    cuts = np.flatnonzero((above[:-1] <= most) & (ratios > _RATIO[0]))
+    k, gaps = above[cuts], logs[cuts] - logs[cuts + 1]
+    m = np.minimum(np.clip(untied / 10, 8, 100), (untied - k) / 2)
     sums = np.interp([k, k + m], np.r_[0, above], np.r_[0, np.cumsum(counts[order] * logs)])
     floor = logs[np.searchsorted(above, k + m + 0.5).clip(max=len(logs) - 1)]
     index = np.maximum((sums[1] - sums[0]) / m - floor, _LEAST_INDEX)
     log_chance = np.log(k) - m * np.log1p(k * gaps / (m * index))
     kept = np.ones(len(order))
-    kept[cuts] -= np.interp(-log_chance, -_CHANCE, [0, 1]) * np.interp(np.exp(gaps), ratios, [0, 1])
+    kept[cuts] -= np.interp(-log_chance, -_CHANCE, [0, 1]) * np.interp(ratios[cuts], _RATIO, [0, 1])
     tame = np.ones(len(sizes))
     tame[order] = np.cumprod(kept[::-1])[::-1]
     # Only a weight that falls as a power of the residual takes a steady share off its pull.
