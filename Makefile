@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/bayesift select src/bayesift/datasets/uscrime.csv --target y
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -43,6 +43,10 @@ def moments(path):
 
 
 def moments_and_select(path):
+    return bs.select(bs.Moments.from_table(path, "y"), errors="normal").n_rows
+
+
+def with_checks(path):
     return bs.select(bs.Moments.from_table(path, "y")).n_rows
 
 
@@ -62,7 +66,7 @@ def main():
         write_file(tiny, 1_000)
         for rows in options.rows // 10, options.rows:
             in_fresh_process(write_file, path, rows)
-            runs = {pyarrow_batches: [], pandas_whole: [], moments: [], moments_and_select: []}
+            runs = {pyarrow_batches: [], pandas_whole: [], moments: [], moments_and_select, with_checks: []}
             for _ in range(options.repeats):
                 for function, results in runs.items():
                     results.append(in_fresh_process(warmed, function, tiny, path))

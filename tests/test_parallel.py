@@ -16,7 +16,7 @@ from conftest import random_table
 from distributed import Client, LocalCluster
 from pandas.testing import assert_frame_equal
 from scipy.stats import norm
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesift as bs
 from bayesift import progress
@@ -214,8 +214,8 @@ def blas_threads():
 
 def test_overlapping_blas_limits_hold_until_the_last_one_ends():
     first, second = single_threaded_blas(), single_threaded_blas()
-    before = blas_threads()
-    with ThreadPoolExecutor(1) as other:
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = blas_threads()
         first.__enter__()
         other.submit(second.__enter__).result()
         with single_threaded_blas():
