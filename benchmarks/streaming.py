@@ -66,7 +66,8 @@ def main():
         write_file(tiny, 1_000)
         for rows in options.rows // 10, options.rows:
             in_fresh_process(write_file, path, rows)
-            runs = {pyarrow_batches: [], pandas_whole: [], moments: [], moments_and_select, with_checks: []}
+            jobs = pyarrow_batches, pandas_whole, moments, moments_and_select, with_checks
+            runs = {job: [] for job in jobs}
             for _ in range(options.repeats):
                 for function, results in runs.items():
                     results.append(in_fresh_process(warmed, function, tiny, path))
