@@ -212,10 +212,11 @@ def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
-def test_overlapping_blas_limits_hold_until_the_last_one_ends():
+def test_overlapping_blas_limits_hold_until_the_last_one_ends(request):
+    request.addfinalizer(threadpool_limits(2, "blas").restore_original_limits)
     first, second = single_threaded_blas(), single_threaded_blas()
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
-        before = blas_threads()
+    before = blas_threads()
+    with ThreadPoolExecutor(1) as other:
         first.__enter__()
         other.submit(second.__enter__).result()
         with single_threaded_blas():

@@ -139,7 +139,7 @@ class ZellnerSiow(MixtureOfG):
 
 @dataclass(frozen=True)
 class Adaptive(ZellnerSiow):
-    """The default: Zellner–Siow, with the errors that the residuals call for."""
+    """The default: Zellner–Siow, with errors that suit the table and a scale for large factors."""
 
     adapts = True
 
