@@ -15,7 +15,8 @@ from bayesift.families import Family
 from bayesift.fitting.dependence import Whitening, check_dependence, cluster_note
 from bayesift.fitting.unnamed_dependence import find_dependence
 from bayesift.marginal.base import MarginalLikelihood
-from bayesift.marginal.residuals.discount import Discount, find_discount
+from bayesift.marginal.residuals.choice import find_discount
+from bayesift.marginal.residuals.discount import Discount
 from bayesift.marginal.residuals.shape import find_noise
 from bayesift.marginal.residuals.streamed import StreamedFit, gathered
 from bayesift.marginal.residuals.wild_stream import without_wild_rows

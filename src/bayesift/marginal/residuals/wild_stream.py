@@ -13,8 +13,10 @@ import numpy as np
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.rows import Rows, RowStream, Sum
-from bayesift.marginal.residuals.discount import WILD_GAIN, discount_note, ramp
+from bayesift.marginal.residuals.choice import WILD_GAIN
+from bayesift.marginal.residuals.discount import discount_note
 from bayesift.marginal.residuals.gaps import tame_by_gaps
+from bayesift.marginal.residuals.ramp import ramp
 from bayesift.marginal.residuals.streamed import StreamedFit
 from bayesift.marginal.residuals.student import t_scale, tameness
 

@@ -1,0 +1,75 @@
+"""The Student-t fits of one model, and the rows that they show to be wild."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.design.noise import spread_of
+from bayesift.marginal.residuals.checks import LEAST_ROOM
+from bayesift.marginal.residuals.gaps import tame_by_gaps
+from bayesift.marginal.residuals.ramp import ramp
+from bayesift.marginal.residuals.spread import Residuals
+from bayesift.marginal.residuals.student import StudentFit, tameness
+
+TIES = 0.5, 0.3  # the share of the rows that have one same outcome
+_SPARED = 2  # the furthest rows, which have no say in the spread
+
+
+class StudentFits:
+    def __init__(self, residuals: Residuals) -> None:
+        self.residuals, self.rows, self.data = residuals, residuals.rows, residuals.data
+        self.basis = residuals.fit.basis
+
+    @cached_property
+    def start(self) -> StudentFit:
+        """Each row's residual from a fit without it, so that leverage cannot hide it."""
+        own = self.residuals
+        room = np.maximum(1 - own.sandwich.leverage(own.fit), LEAST_ROOM)
+        return StudentFit.at(own.values / room, own.spread, own.counts, own.df)
+
+    @cached_property
+    def plain(self) -> StudentFit:
+        return self.refitted(self.start, 0)
+
+    @cached_property
+    def ties(self) -> float:
+        """The share of the rows that have the commonest outcome."""
+        counts, places = self.residuals.counts, np.unique(self.rows.y, return_inverse=True)[1]
+        return float(np.bincount(places, counts).max() / counts.sum())
+
+    @cached_property
+    def tame(self) -> Floats:
+        tied = self.ties * (1 - ramp(self.ties, TIES))
+        return tame_by_gaps(np.abs(self.plain.z), self.residuals.sandwich.frequencies, tied)
+
+    @cached_property
+    def even(self) -> StudentFit:
+        """The spread says which rows are far out, and does not weigh them."""
+        own, student = self.residuals, self.plain
+        # A few wild rows must not pass for a noisy corner of the table.
+        order = np.argsort(-np.abs(student.z))
+        frequencies = own.sandwich.frequencies.copy()
+        frequencies[order] = np.clip(np.cumsum(frequencies[order]) - _SPARED, 0, frequencies[order])
+        if not (effects := own.spread_effects(student.residuals, frequencies)):
+            return student
+        spread = own.spread * spread_of(effects, own.seen.X, own.fitted(student.residuals))
+        return self.refitted(StudentFit.at(student.residuals, spread, own.counts, own.df), 0)
+
+    @property
+    def has_noise(self) -> bool:
+        """Or else most rows are fitted exactly, and the t fit would discard the others."""
+        if self.ties > TIES[0]:
+            return False
+        even = self.even
+        rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)
+        return bool(even.scale > rounding and even.mean(tameness(even.z, self.data.n_rows)) > 0.6)
+
+    def variances(self, student: StudentFit) -> Floats:
+        """Beyond what the precisions state. The floor keeps a few quiet rows from deciding all."""
+        variances = (student.spread / self.residuals.spread) ** 2
+        return variances / student.mean(variances) + 0.01
+
+    def refitted(self, start: StudentFit, power: float) -> StudentFit:
+        weights = self.rows.weights / self.variances(start) ** power
+        return start.refitted(self.basis, weights, self.residuals.values, self.residuals.df)
