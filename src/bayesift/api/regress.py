@@ -1,8 +1,11 @@
 """One model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesift.api.arguments import takes
+from bayesift.design.collinearity import without_aliased
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import warn
 from bayesift.fitting.adapt import adapt
@@ -10,6 +13,7 @@ from bayesift.fitting.options import RegressOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.regression import fit_regression
 from bayesift.priors import as_prior
+from bayesift.priors.g import ZellnerPrior
 from bayesift.results.regression import Regression
 
 
@@ -23,6 +27,9 @@ def regress(spec: ModelSpec, options: RegressOptions) -> Regression:
     prior = as_prior("reference" if options.prior is None else options.prior)
     adapts = options.prior is None or prior.adapts
     data, family = prepare(spec, options, prior.centring(False, True)._replace(shrinks=adapts))
+    if isinstance(prior, ZellnerPrior):
+        layout, notes = without_aliased(data.layout, data.encoding.coefficients)
+        data = replace(data, layout=layout, notes=(*data.notes, *notes))
     terms = np.arange(len(data.layout))
     data, choice = adapt(data, family, prior, options.errors, adapts, terms)
     data = choice.applied_to(data)

@@ -5,6 +5,7 @@ import numpy as np
 from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.design.encoding import Encoding
 from bayesift.design.layout import TermHierarchy, TermLayout
+from bayesift.design.overlap import NO_OVERLAP, find_overlap
 from bayesift.design.partialling import (
     COLLINEAR,
     CentredDesign,
@@ -15,11 +16,16 @@ from bayesift.design.partialling import (
 from bayesift.errors import BayesiftError, count, notes_on
 
 _NEARLY_COLLINEAR = 1e-10
+_MOST_NOTES = 3  # on groups of terms that overlap
 EXACT_FIT = 1e-12  # of the residual sum of squares
 ALREADY_HELD = "Left out, since the terms that would be in with it already hold it: {}."
 _EXACTLY = (
     "{} are copies or exact combinations of one another. No model holds a whole such set, and "
     "they share the credit."
+)
+_OVERLAPPING = (
+    "{} overlap, as factors do that share a level. A model counts what they share once, in the "
+    "coefficients of the first, and holds no term that adds nothing to the others."
 )
 _NEARLY = "{} are nearly combinations of one another, so each coefficient alone means little."
 
@@ -48,7 +54,10 @@ def prune(
             adds = independent(partialled[both], partialled.squares[both])
             kept[name] = both[adds[adds >= len(before)]].tolist()
     kept = {name: own for name, own in kept.items() if own or name in encoding.by_level}
-    layout = hierarchy.layout(base, kept)
+    overlap = NO_OVERLAP
+    if wide or hierarchy.parents:
+        overlap = find_overlap(partialled, [own for own in kept.values() if own])
+    layout = hierarchy.layout(base, kept, overlap)
 
     lost = np.ones(len(varies), dtype=bool)
     lost[base] = lost[layout.columns] = False
@@ -60,6 +69,13 @@ def prune(
     return layout, notes_on("Left out as constant: {}.", constant) + notes_on(
         ALREADY_HELD, collinear
     )
+
+
+def without_aliased(layout: TermLayout, names: list[str]) -> tuple[TermLayout, list[str]]:
+    """For the model with all the terms, leave out the shared columns that earlier ones hold."""
+    aliased = layout.shared[layout.aliased(np.arange(len(layout))[None])[0][0]]
+    notes = notes_on(ALREADY_HELD, [names[c] for c in np.sort(aliased)])
+    return layout.without_columns(aliased) if notes else layout, notes
 
 
 def untested_notes(layout: TermLayout, most_columns: int) -> list[str]:
@@ -113,14 +129,23 @@ def forward_path(partialled: PartialledDesign, among: Ints, steps: int) -> tuple
     return np.array(path, dtype=np.int64), np.array(fits)
 
 
-def collinearity_notes(partialled: PartialledDesign, among: Ints, names: list[str]) -> list[str]:
+def collinearity_notes(
+    partialled: PartialledDesign, layout: TermLayout, names: list[str]
+) -> list[str]:
+    table, among = layout.overlap_table, np.setdiff1d(layout.columns, layout.shared)
+    groups = [np.unique(terms) for terms in np.split(table.term, table.start[1:-1])]
+    if len(groups) > _MOST_NOTES:
+        groups = [np.unique(table.term)]
+    notes = [
+        n for terms in groups for n in notes_on(_OVERLAPPING, [layout.names[t] for t in terms])
+    ]
     if partialled.columns.has_gram_matrix and len(among) <= partialled.df:
         _, inflation, _ = least_squares(unit_columns(partialled, among), partialled.y)
         exact = among[inflation > 1 / COLLINEAR]
         near = np.setdiff1d(among[inflation > 1 / _NEARLY_COLLINEAR], exact)
     else:
         exact, near = _copies(partialled, among), among[:0]
-    notes = notes_on(_EXACTLY, [names[c] for c in exact])
+    notes += notes_on(_EXACTLY, [names[c] for c in exact])
     return notes + notes_on(_NEARLY, [names[c] for c in near])
 
 

@@ -10,12 +10,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Ints
+from bayesift.arrays import Bools, Ints
 from bayesift.design.encoding import Encoding, Term
 from bayesift.design.formula import Expression
+from bayesift.design.overlap import NO_OVERLAP, Overlap, overlap_table
 from bayesift.design.spec import Names, as_names
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, listing, notes_on
+from bayesift.kernels.overlap import OverlapTable, find_aliased, new_basis
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class TermLayout:
     columns: Ints
     parents: dict[int, tuple[int, ...]]  # candidates that must be in before this one
     stage: Ints  # 0 without parents; otherwise by order, and after every parent
+    overlap: Overlap = NO_OVERLAP
 
     def __len__(self) -> int:
         return len(self.names)
@@ -55,11 +58,46 @@ class TermLayout:
         """The candidates that a search takes. The others are factors with a scale of their own."""
         return np.flatnonzero(self.widths)
 
+    @cached_property
+    def overlap_table(self) -> OverlapTable:
+        return overlap_table(self.overlap, self.edges, self.columns, self.parents)
+
+    @cached_property
+    def shared(self) -> Ints:
+        """The columns of the `overlap_table`."""
+        table = self.overlap_table
+        return np.asarray(self.columns[self.edges[table.term] + table.place])
+
+    def shared_places(self, terms: Ints) -> Ints:
+        """For each column of these terms, its place among the `shared` ones, or -1."""
+        columns = self.columns_of(terms)
+        if not len(self.shared):
+            return np.full(len(columns), -1)
+        return np.asarray(pd.Index(self.shared).get_indexer(pd.Index(columns)), dtype=np.int64)
+
+    def without_overlap(self) -> "TermLayout":
+        """For a prior that is proper whatever the rank."""
+        return replace(self, overlap=NO_OVERLAP) if len(self.overlap.columns) else self
+
     def searched(self) -> "TermLayout":
-        if len(kept := self.with_columns) == len(self):
-            return self
+        return self if len(self.with_columns) == len(self) else self._of_terms(self.with_columns)
+
+    def without_columns(self, columns: Ints) -> "TermLayout":
+        """Also without the terms that have no others."""
+        is_kept = ~np.isin(self.columns, columns)
+        edges = np.r_[0, np.cumsum(is_kept)][self.edges]
+        narrower = replace(self, edges=edges, columns=self.columns[is_kept], overlap=NO_OVERLAP)
+        return narrower._of_terms(np.flatnonzero((narrower.widths > 0) | (self.widths == 0)))
+
+    def _of_terms(self, kept: Ints) -> "TermLayout":
+        """The other terms have no columns."""
         number = {old: new for new, old in enumerate(kept.tolist())}
-        parents = {number[t]: tuple(number[p] for p in own) for t, own in self.parents.items()}
+        parents = {
+            number[child]: own
+            for child in self.parents
+            if child in number
+            if (own := tuple(number[p] for p in self.parents[child] if p in number))
+        }
         names, edges = tuple(self.names[t] for t in kept), np.r_[0, self.edges[kept + 1]]
         return replace(self, names=names, edges=edges, parents=parents, stage=self.stage[kept])
 
@@ -69,10 +107,34 @@ class TermLayout:
         return [name for name in self.reported if name in held]
 
     def widths_of(self, models: Ints) -> Ints:
-        """The number of columns of each model, given as terms padded with -1."""
+        """The number of columns that each model needs. It is given as terms padded with -1."""
         if not len(self):
             return np.zeros(len(models), dtype=np.int64)
-        return np.asarray((self.widths[models] * (models >= 0)).sum(axis=1))
+        widths = (self.widths[models] * (models >= 0)).sum(axis=1)
+        return np.asarray(widths - self.aliased(models)[0].sum(axis=1))
+
+    def aliased(self, models: Ints) -> tuple[Bools, Bools]:
+        """By model: the `shared` columns that earlier ones hold, and if a term adds no rank."""
+        aliased = np.zeros((len(models), len(self.shared)), dtype=bool)
+        redundant = np.zeros(len(models), dtype=bool)
+        if aliased.size:
+            table, present = self.overlap_table, np.zeros(len(self), dtype=bool)
+            models = np.ascontiguousarray(models)
+            find_aliased(table, models, present, new_basis(table), aliased, redundant)
+        return aliased, redundant
+
+    def bases_of(self, models: Ints) -> Ints:
+        """The columns that each model needs, and then -1s."""
+        columns = self.columns_of(models[models >= 0])
+        if len(self.shared):
+            owners = np.repeat(np.nonzero(models >= 0)[0], self.widths[models[models >= 0]])
+            model, place = np.nonzero(self.aliased(models)[0])
+            step = self.columns.max() + 1
+            columns = columns[~np.isin(owners * step + columns, model * step + self.shared[place])]
+        widths = self.widths_of(models)
+        bases = np.full((len(models), widths.max(initial=0)), -1)
+        bases[np.arange(bases.shape[1]) < widths[:, None]] = columns
+        return bases
 
     def columns_of(self, terms: Ints) -> Ints:
         widths = self.widths[terms]
@@ -96,7 +158,7 @@ class TermHierarchy:
     degree: dict[str, int]  # of the terms with parents: 2 for a:b
     notes: list[str]
 
-    def layout(self, base: Ints, kept: Mapping[str, list[int]]) -> TermLayout:
+    def layout(self, base: Ints, kept: Mapping[str, list[int]], overlap: Overlap) -> TermLayout:
         """`kept` has the candidates that are left, and their columns."""
         number = {name: t for t, name in enumerate(kept)}
         stage = np.zeros(len(number), dtype=np.int64)
@@ -109,7 +171,7 @@ class TermHierarchy:
         edges = np.cumsum([0, *map(len, kept.values())])
         columns = np.array([column for own in kept.values() for column in own], dtype=np.int64)
         every, always = tuple(self.columns), tuple(self.always)
-        return TermLayout(every, always, base, tuple(kept), edges, columns, parents, stage)
+        return TermLayout(every, always, base, tuple(kept), edges, columns, parents, stage, overlap)
 
 
 def term_hierarchy(

@@ -172,6 +172,11 @@ class SelectionRecord(FitRecord):
         layout, inclusion = self.data.layout, np.zeros(len(self.data.encoding.coefficients))
         inclusion[layout.base] = 1
         inclusion[layout.columns] = np.repeat(self.result.inclusion, layout.widths)
+        if len(layout.shared):  # A term may be in without such a column.
+            mass = self.posterior.column_mass
+            for term, column in zip(layout.overlap_table.term, layout.shared, strict=True):
+                if whole := mass[layout.columns_of(term[None])].max():
+                    inclusion[column] *= mass[column] / whole
         return inclusion
 
     @cached_property

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bayesift.arrays import Ints
-from bayesift.design.collinearity import least_squares, unit_columns
+from bayesift.design.collinearity import ALREADY_HELD, least_squares, unit_columns
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import COLLINEAR
-from bayesift.errors import BayesiftError, count, listing
+from bayesift.errors import BayesiftError, count, listing, notes_on
 from bayesift.families import Family
 from bayesift.fitting.adapt import adapt
 from bayesift.fitting.levels.corrections import corrected_r2, corrections
@@ -26,6 +26,8 @@ def fit_regression(
     model, columns = as_models([terms]), data.layout.columns_of(terms)
     marginal = family.marginal(data, prior)
     notes = family.check_models(data, prior, columns)
+    aliased = np.setdiff1d(columns, marginal.layout.bases_of(model))
+    notes += notes_on(ALREADY_HELD, [data.encoding.coefficients[c] for c in aliased])
     scores = marginal.score(model)
     if scores.log_bayes_factor[0] == -np.inf:
         raise _cannot_fit(data, columns, marginal.most_columns)
@@ -42,7 +44,7 @@ def fit_regression(
         base, log_bayes_factor = base + base_gain, log_bayes_factor + float(gain[0, 0])
         r2 = corrected_r2(r2, unexplained[0])
     log_marginals = LogMarginals(base + log_bayes_factor, base - marginal.score_offset)
-    g = None
+    columns, g = columns[~np.isin(columns, aliased)], None
     if isinstance(prior, SingleG) and len(columns):
         g = float(np.squeeze(prior.value(marginal.dimensions, len(columns), scores.fit)))
     record = RegressionRecord(

@@ -36,7 +36,7 @@ def fit_selection(
     warnings = list(marginal.warnings)
     if not result.converged:
         warnings.append(result.notes[0])
-    notes += collinearity_notes(data.partialled, layout.columns, data.encoding.coefficients)
+    notes += collinearity_notes(data.partialled, marginal.layout, data.encoding.coefficients)
     observed = unadjusted(marginal, searched, family)
     estimates = observed.estimates(result.sample, result.weights)
     notes += [estimate.note(name) for name, estimate in estimates.items()]

@@ -26,6 +26,7 @@ from bayesift.kernels.lanes import (
     where,
 )
 from bayesift.kernels.model_prior import PriorTable, count_by_stage, parents_in, size_prior
+from bayesift.kernels.overlap import Basis, OverlapTable, choose_bases, choose_basis
 from bayesift.kernels.sweep import Sweep, add_column, block_change, drop_column, refresh
 
 COLUMNS, SIZE, DRAWN, AT_LIMIT = range(4)
@@ -41,6 +42,9 @@ class Target(NamedTuple):
     terms: Ints  # each one's number in `prior`
     edges: Ints  # term t has the columns edges[t]:edges[t + 1]
     simple: int
+    overlap: OverlapTable
+    shared_place: Ints  # by column: its place in `overlap`, or -1
+    shared: Ints  # by place there: the column, or -1
     log_factor: Floats  # (padded terms,): beyond the prior's
     log_odds: Floats  # (padded terms,): the prior's own
     prior: PriorTable
@@ -57,6 +61,7 @@ class State(NamedTuple):
     present: Bools  # the same as a mask
     stage_counts: Ints
     trial_counts: Ints
+    basis: Basis
     counts: Ints  # COLUMNS, SIZE, DRAWN, AT_LIMIT
     sums: Floats  # LOG_FACTOR, with the determinant; TIME
 
@@ -86,18 +91,47 @@ def _one_curve(curves: BayesFactorCurves, r: float, k: int) -> float:
 
 
 @helper
+def _list_flips(target: Target, state: State, t: int) -> tuple[int, int, bool]:
+    """List the columns that change with term t. Return their number, the growth of the model, and
+    whether it would have a redundant term. A shared column may pass from one term to another."""
+    sweep, overlap, term = state.sweep, target.overlap, target.terms[t]
+    group, redundant, first, last = overlap.group[term], -1, 0, 0
+    if group >= 0:
+        state.present[term] = not state.present[term]
+        redundant = choose_basis(overlap, group, state.present, state.basis)
+        state.present[term] = not state.present[term]
+        first, last = overlap.start[group], overlap.start[group + 1]
+    size = growth = 0
+    for step in -1, 1:
+        before = size
+        for j in range(target.edges[t], target.edges[t + 1]):
+            if target.shared_place[j] < 0 and (sweep.inside[j] < 0.5) == (step > 0):
+                sweep.flips[size], size = j, size + 1
+        for place in range(first, last):
+            j = target.shared[place]
+            if j >= 0 and state.basis.kept[place] - sweep.inside[j] == step:
+                sweep.flips[size], size = j, size + 1
+        growth += step * (size - before)
+    return size, growth, redundant >= 0
+
+
+@helper
 def _flip(target: Target, state: State, t: int) -> float:
-    """Flip term t, and return the least relative pivot."""
+    """Flip term t, and return the least relative pivot; or -1, if there is no room for it."""
     sweep, counts, term = state.sweep, state.counts, target.terms[t]
     entering = state.included[t] < 0.5
     step, least = 1 if entering else -1, 1.0
-    for j in range(target.edges[t], target.edges[t + 1]):
-        if entering:
+    size, growth, _ = _list_flips(target, state, t)
+    if counts[COLUMNS] + growth > len(sweep.rows):
+        return -1.0
+    for j in sweep.flips[:size]:
+        if sweep.inside[j] < 0.5:
             pivot = add_column(sweep, counts[COLUMNS], j)
             least = min(least, pivot / sweep.diagonal[j])
+            counts[COLUMNS] += 1
         else:
             pivot = drop_column(sweep, counts[COLUMNS], j)
-        counts[COLUMNS] += step
+            counts[COLUMNS] -= 1
         if target.curves.penalised:
             state.sums[LOG_FACTOR] -= math.log(max(pivot, 1e-300)) / 2
     state.sums[LOG_FACTOR] += step * target.log_factor[t]
@@ -118,15 +152,19 @@ def _build(target: Target, state: State, least_pivot: float) -> int:
     state.counts[COLUMNS] = state.counts[SIZE] = state.sums[LOG_FACTOR] = 0
     for j in range(len(state.sweep.inside)):
         state.sweep.inside[j] = 0.0
+    for term in target.terms:
+        state.present[term] = False
     for t in range(len(target.terms)):
-        state.present[target.terms[t]] = False
         if state.included[t] > 0.5:
-            width = target.edges[t + 1] - target.edges[t]
-            if state.counts[COLUMNS] + width > len(state.sweep.rows):
-                return t
             state.included[t] = 0.0
-            if _flip(target, state, t) < least_pivot:
+            least = _flip(target, state, t)
+            state.included[t] = 1.0
+            if least < least_pivot:
                 return t
+    redundant = choose_bases(target.overlap, state.present, state.basis)
+    for t in range(target.simple, len(target.terms)):
+        if target.terms[t] == redundant:
+            return t
     return -1
 
 
@@ -159,9 +197,10 @@ def _weigh(target: Target, state: State) -> float:
         state.log_odds[t] = BLOCKED
         log_prior = _flipped_prior(target, state, t, step, factors)
         if log_prior > BLOCKED / 2:
-            change, log_determinant, least = block_change(sweep, k, target.edges[t], width)
-            if least > _LEAST_PIVOT:
-                gain = _one_curve(curves, r - step * change, k + step * width) - log_fit
+            flips, growth, is_redundant = _list_flips(target, state, t)
+            fall, log_determinant, least = block_change(sweep, k, flips)
+            if least > _LEAST_PIVOT and not is_redundant:
+                gain = _one_curve(curves, r - fall, k + growth) - log_fit
                 state.log_odds[t] = gain + log_prior - log_size + step * target.log_factor[t]
                 if curves.penalised:
                     state.log_odds[t] -= log_determinant / 2

@@ -17,6 +17,7 @@ from bayesift.kernels.expansion import Observations
 from bayesift.kernels.jit import ZERO, helper, inlined, kernel
 from bayesift.kernels.lanes import LANES, spread, strip, total
 from bayesift.kernels.model_prior import PriorTable, count_by_stage, parents_in, size_prior
+from bayesift.kernels.overlap import Basis, OverlapTable, choose_bases
 
 DRAWN, AT_LIMIT, CURRENT, STARTED = range(4)
 """The places in `State.counts`. CURRENT says which of the two `Visit`s is the chain's model."""
@@ -44,6 +45,8 @@ class Target(NamedTuple):
     prior: PriorTable
     terms: Ints  # each one's number in the prior
     edges: Ints
+    overlap: OverlapTable
+    shared_place: Ints  # by column: its place in `overlap`, or -1
     owner: Ints  # by column: its term if that has no other and so can be swapped, or else -1
     offsets: Floats  # by term: added to its log odds
     preference: Floats  # by column: its term's prior log odds and offset, or BLOCKED
@@ -70,6 +73,7 @@ class State(NamedTuple):
     time: Floats  # (1,)
     present: Bools  # by term of the prior; all False between uses
     stage_counts: Ints
+    basis: Basis
     cache: Floats  # (slots, BETA + columns). All chains share it, without a lock
     results: Floats
     fitting: laplace.Workspace
@@ -139,16 +143,31 @@ def _clear_present(state: State, visit: Visit) -> None:
 
 
 @helper
+def _has_redundant_term(target: Target, state: State, visit: Visit) -> bool:
+    """It leaves the model's `basis`."""
+    for t in range(len(target.terms)):
+        state.present[target.terms[t]] = visit.included[t]
+    redundant = choose_bases(target.overlap, state.present, state.basis)
+    for term in target.terms:
+        state.present[term] = False
+    return redundant >= 0
+
+
+@helper
 def _weigh(target: Target, state: State, visit: Visit) -> None:
     """From `included`, list the model and find its log weight."""
     size, columns, key, offset = 0, target.columns.base, 1.0, 0.0
     visit.sums[_LOG_WEIGHT] = BLOCKED
+    if len(target.overlap.term) and _has_redundant_term(target, state, visit):
+        return
     for t in range(len(target.terms)):
         if visit.included[t]:
-            if columns + target.edges[t + 1] - target.edges[t] > len(visit.model):
-                state.counts[AT_LIMIT] = target.can_grow
-                return
             for j in range(target.edges[t], target.edges[t + 1]):
+                if target.shared_place[j] >= 0 and not state.basis.kept[target.shared_place[j]]:
+                    continue
+                if columns == len(visit.model):
+                    state.counts[AT_LIMIT] = target.can_grow
+                    return
                 visit.model[columns] = j
                 columns += 1
             visit.members[size] = target.terms[t]

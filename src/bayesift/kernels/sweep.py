@@ -8,7 +8,7 @@ errors do not grow as they do when an inverse is updated.
 import math
 from typing import NamedTuple
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, Ints
 from bayesift.kernels.jit import helper, inlined
 from bayesift.kernels.lanes import LANES, spread, strip, strip_from, total, where
 
@@ -23,7 +23,9 @@ class Sweep(NamedTuple):
     pivots: Floats  # (width,): outside, a column's residual sum of squares; inside, its variance
     effects: Floats  # (width,): outside, its residual product with y; inside, its coefficient
     spare: Floats  # (most columns,): working memory
-    block: Floats  # (widest term + 1, widest term): working memory
+    flips: Ints  # the columns that one move changes: those that leave, and then those that enter
+    gathered: Floats  # (len(flips), most columns in whole lanes): working memory
+    block: Floats  # (len(flips) + 2, len(flips)): working memory
 
 
 @inlined
@@ -90,26 +92,35 @@ def refresh(sweep: Sweep, k: int) -> float:
 
 
 @helper
-def block_change(sweep: Sweep, k: int, first: int, size: int) -> tuple[float, float, float]:
-    """For flipping several columns at once, by the Cholesky factor of their block: the size of the
-    change in r, the change in the log determinant, and the least relative pivot."""
-    block, inside = sweep.block, sweep.inside[first] > 0.5
-    change, log_determinant, least = 0.0, 0.0, 1.0
+def block_change(sweep: Sweep, k: int, size: int) -> tuple[float, float, float]:
+    """For flipping the first `size` of `flips` at once, by a signed Cholesky factor of their block:
+    the fall in r, the change in the log determinant, and the least relative pivot."""
+    block, flips, signs = sweep.block, sweep.flips, sweep.block[size + 1]
+    fall, log_determinant, least = 0.0, 0.0, 1.0
+    height, stride = (k + LANES - 1) // LANES, sweep.gathered.shape[1] // LANES
     for a in range(size):
+        j = flips[a]
+        signs[a] = 1 - 2 * sweep.inside[j]
+        own = strip_from(sweep.gathered, a * stride)
+        own[max(height - 1, 0)] = 0.0
+        for m in range(k):
+            sweep.gathered[a, m] = sweep.rows[m, j]
         for b in range(a + 1):
-            entry = 0.0
-            for m in range(k):
-                entry += sweep.rows[m, first + a] * sweep.rows[m, first + b]
-            entry = entry if inside else sweep.gram[first + a, first + b] - entry
+            other, product = strip_from(sweep.gathered, b * stride), spread(0.0)
+            for v in range(height):
+                product += own[v] * other[v]
+            entry = total(product)
+            entry = sweep.gram[j, flips[b]] - entry if signs[b] > 0 else signs[a] * entry
             for c in range(b):
-                entry -= block[a, c] * block[b, c]
+                entry -= signs[c] * block[a, c] * block[b, c]
+            entry *= signs[b]
             block[a, b] = entry / block[b, b] if b < a else math.sqrt(max(entry, 1e-300))
-        effect = sweep.effects[first + a]
+        effect = sweep.effects[j]
         for c in range(a):
-            effect -= block[a, c] * block[size, c]
-        block[size, a] = effect / block[a, a]
-        change += block[size, a] ** 2
+            effect -= signs[c] * block[a, c] * block[size, c]
+        block[size, a] = signs[a] * effect / block[a, a]
+        fall += signs[a] * block[size, a] ** 2
         log_determinant += 2 * math.log(block[a, a])
-        if not inside:
-            least = min(least, block[a, a] ** 2 / sweep.diagonal[first + a])
-    return change, log_determinant, least
+        if signs[a] > 0:
+            least = min(least, block[a, a] ** 2 / sweep.diagonal[j])
+    return fall, log_determinant, least

@@ -37,7 +37,7 @@ def stack_models(parts: Iterable[Models]) -> Models:
 
 
 class Scores(NamedTuple):
-    log_bayes_factor: Floats  # -inf for a model that lacks full rank or has too many columns
+    log_bayes_factor: Floats  # -inf for a model with a redundant term or too many columns
     r2: Floats
     fit: Floats  # the x of a g-prior
 
@@ -99,7 +99,8 @@ class MarginalLikelihood(ABC):
 
     def score(self, models: Models) -> Scores:
         scores = np.full((3, len(models)), [[-np.inf], [np.nan], [np.nan]])
-        fit = np.flatnonzero(self.layout.widths_of(models) <= self.most_columns)
+        _, redundant = self.layout.aliased(models)
+        fit = np.flatnonzero((self.layout.widths_of(models) <= self.most_columns) & ~redundant)
         for rows, columns in self.by_width(models[fit], self.scores_any_widths):
             scores[:, fit[rows]] = self.score_alike(columns)
         return Scores(*scores)
@@ -168,12 +169,10 @@ class MarginalLikelihood(ABC):
             same = np.flatnonzero((widths == width) | padded)
             step = max(1, _CELLS // (self.stack_height * (width + k0 + 1)))
             for start in range(0, len(same), step):
-                terms = models[rows := same[start : start + step]]
+                bases = layout.bases_of(models[rows := same[start : start + step]])
                 columns = np.full((len(rows), k0 + width), -1)
                 columns[:, :k0] = layout.base
-                columns[:, k0:][np.arange(width) < widths[rows, None]] = layout.columns_of(
-                    terms[terms >= 0]
-                )
+                columns[:, k0 : k0 + bases.shape[1]] = bases
                 yield rows, columns
 
     @property

@@ -19,7 +19,8 @@ class ConjugateMarginal(MarginalLikelihood):
     prior: NormalInverseGamma
 
     def __init__(self, data: ModelData, prior: NormalInverseGamma) -> None:
-        self.layout, self.partialled, self.prior = data.layout, data.partialled, prior
+        self.layout, self.partialled = data.layout.without_overlap(), data.partialled
+        self.prior = prior
         products, names = data.partialled.columns.products, data.encoding.coefficients
         self.columns = CentredDesign(products, data.encoding.intercept, centred=False)
         self.most_columns = len(data.layout.columns)

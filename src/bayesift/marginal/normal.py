@@ -63,7 +63,7 @@ class NormalMarginal(MarginalLikelihood):
         observed: CentredDesign,
     ) -> None:
         """The prior takes its default scales from the `observed` columns."""
-        self.layout, self.partialled, self.prior = layout, partialled, prior
+        self.layout, self.partialled, self.prior = layout.without_overlap(), partialled, prior
         self.columns, products = partialled.columns, observed.products
         spread = products.squares[-1] * (observed.squares[-1] > 0) / products.weight
         sd_y = float(np.sqrt(spread * products.n / max(1, products.n - 1)))

@@ -80,6 +80,15 @@ class Mixture:
     def weights(self) -> Floats:
         return np.concatenate([block.weight for block in self.blocks])
 
+    @property
+    def column_mass(self) -> Floats:
+        """By coefficient, the weight of the components that hold it."""
+        mass = np.zeros(len(self.centre))
+        for block in self.blocks:
+            by_fit = np.bincount(block.fit, block.weight, len(block.columns))
+            np.add.at(mass, block.columns, by_fit[:, None])
+        return mass
+
     @cached_property
     def is_draw(self) -> Bools:
         """By component."""

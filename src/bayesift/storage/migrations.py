@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from bayesift.storage.expressions import migrate_expressions
 
 _FAMILIES = {"NegativeBinomial": "negative-binomial"}
@@ -20,6 +22,7 @@ def _from_format_1(content: Any) -> Any:
     data["adjustment"] = None
     data |= {"absorbed": 0, "levels": None}
     data["checks"] = []
+    data["layout"]["overlap"] = {"columns": np.empty(0, np.int64), "vectors": np.empty((0, 0))}
     new = {"data": data, "family": family, "estimates": [], "notes": fit["_notes"]}
     if kind == "Regression":
         new |= {key: fit[key] for key in ("prior", "r2", "g")}
@@ -31,6 +34,7 @@ def _from_format_1(content: Any) -> Any:
     if kind != "Selection":
         raise ValueError(kind)
     new |= fit["_solution"]  # the prior within each model, the space and the result
+    new["space"]["layout"]["overlap"] = data["layout"]["overlap"]
     new["space"]["effective_n"] = new["space"].pop("room")
     new["averages"] = fit["_details"] | {"correlation": fit["_details"]["likeness"]}
     _with_new_keys(new["averages"]["mixture"])

@@ -17,6 +17,7 @@ from bayesift.design.layout import TermLayout
 from bayesift.design.levels.effects import LevelCovariance, LevelEffects
 from bayesift.design.noise import Noise, SpreadEffect
 from bayesift.design.outcome import Outcome
+from bayesift.design.overlap import Overlap
 from bayesift.errors import BayesiftError, choose
 from bayesift.families import FAMILIES
 from bayesift.fitting.averaging import Averages
@@ -86,7 +87,8 @@ _OUTCOME = record(
 _LAYOUT = record(
     TermLayout,
     {"reported": _TUPLE, "always": _TUPLE, "base": PLAIN, "names": _TUPLE}
-    | {**plain("edges", "columns"), "parents": mapping(_TUPLE), "stage": PLAIN},
+    | {**plain("edges", "columns"), "parents": mapping(_TUPLE), "stage": PLAIN}
+    | {"overlap": record(Overlap, plain("columns", "vectors"))},
 )
 _PRODUCTS = record(QRCrossProducts, plain("n", "weight", "log_weights", "mean", "root"))
 _OVERDISPERSION = optional(record(Overdispersion, plain("scale", "slope")))

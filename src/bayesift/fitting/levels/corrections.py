@@ -40,9 +40,7 @@ def corrections(
     pilot, original, layout = data.pilot, data.observed, data.layout.searched()
     assert pilot is not None
     original.require_rows()
-    widths = np.r_[layout.widths_of(models), 0]
-    columns = np.full((len(widths), widths.max()), -1)
-    columns[np.arange(widths.max()) < widths[:, None]] = layout.columns_of(models[models >= 0])
+    columns = np.pad(layout.bases_of(models), [(0, 1), (0, 0)], constant_values=-1)
     likelihood = family.level_likelihood(
         original, pilot.rows, np.unique(columns[columns >= 0]), pilot.reference
     ).under(prior)

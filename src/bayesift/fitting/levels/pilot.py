@@ -120,7 +120,7 @@ def pilot_models(
     would soak up the levels' differences.
     """
     if terms is not None:
-        return data.layout.columns_of(terms)[None], np.zeros(1)
+        return data.layout.bases_of(terms[None]), np.zeros(1)
     layout, df, p = data.layout, data.partialled.df, len(data.layout.columns)
     whitened = stand_ins(data, likelihood, variances)
     working = likelihood.working_design(whitened)

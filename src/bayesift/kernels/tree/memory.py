@@ -11,6 +11,7 @@ from bayesift.arrays import Bools, Floats, Ints
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.lanes import LANES, scratch
+from bayesift.kernels.overlap import Basis, OverlapTable, new_basis
 from bayesift.kernels.tree.schur import packed, sums_length
 
 LEAF_TERMS = 4
@@ -32,6 +33,8 @@ class Tree(NamedTuple):
     leaf_terms: int
     leaf_size: Ints  # (2**leaf_terms,): each subset's number of terms
     leaf_width: Ints  # and of columns
+    overlap: OverlapTable  # Its terms are all in the prefixes.
+    shared: Ints  # the numbers here of its columns
 
 
 class Cutoffs(NamedTuple):
@@ -64,6 +67,8 @@ class Workspace(NamedTuple):
     log_factor: Floats  # by node, without the prior on its size
     parent: Ints  # by node
     in_prefix: Floats  # by term: 1 or 0
+    is_aliased: Floats  # by column: 1 or 0
+    basis: Basis
     term_factor: Floats  # the log factor for adding each free term
     size_prior: Floats  # by number of free terms
     size_mass: Floats  # likewise
@@ -110,6 +115,8 @@ def new_workspace(tree: Tree, stages: int) -> Workspace:
         log_factor=scratch(nodes),
         parent=np.zeros(nodes, dtype=np.int64),
         in_prefix=scratch(terms),
+        is_aliased=scratch(width),
+        basis=new_basis(tree.overlap),
         term_factor=scratch(tree.free),
         size_prior=scratch(nodes),
         size_mass=scratch(nodes),

@@ -5,6 +5,7 @@ from bayesift.kernels.elementary import BLOCKED, log
 from bayesift.kernels.jit import ZERO, helper, kernel
 from bayesift.kernels.lanes import LANES, minimum, row, spread, strip, strip_from, where
 from bayesift.kernels.model_prior import PriorTable, count_by_stage, parents_in, size_prior
+from bayesift.kernels.overlap import choose_bases
 from bayesift.kernels.tree.memory import Accumulators, Tree, Workspace
 from bayesift.kernels.tree.schur import WEIGHT, packed, substitute
 
@@ -54,6 +55,12 @@ def load_prefixes(tree: Tree, prior: PriorTable, prefixes: Ints, work: Workspace
                 log_factor += tree.log_factor[t]
                 uniform += tree.shift[t]
         log_factor += count_by_stage(prior, work.members, size, work.present, work.counts)
+        if len(tree.shared) and choose_bases(tree.overlap, work.present, work.basis) >= 0:
+            log_factor = BLOCKED
+        for j in range(len(tree.shared)):
+            is_aliased = work.present[tree.overlap.term[j]] and not work.basis.kept[j]
+            work.is_aliased[tree.shared[j], lane] = is_aliased
+            columns -= is_aliased
         work.log_factor[free, lane] = log_factor
         work.uniform[0, lane] = uniform
         work.prefix_size[lane] = size
@@ -85,8 +92,8 @@ def project_prefixes(tree: Tree, work: Workspace) -> None:
             column[rows + last - j] = 1.0
     inflation, log_factor = strip(work.inflation), strip(work.log_factor)[tree.free]
     for t in range(len(tree.term) - 1, tree.free - 1, -1):
-        taken = strip(work.in_prefix)[t] > 0.5
         for j in range(tree.edge[t + 1], tree.edge[t], -1):
+            taken = strip(work.in_prefix)[t] - strip(work.is_aliased)[j] > 0.5
             pivot, height = row(work.residuals, j), min(last - j + 1, rows)
             norm = spread(1e-300)
             for i in range(height):

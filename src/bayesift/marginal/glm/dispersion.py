@@ -121,7 +121,7 @@ class DispersionMarginal(MarginalLikelihood):
     ) -> None:
         self.hyperparameter = self.dispersion = Dispersion(data, family, prior)
         self.typical = typical = self.dispersion.typical
-        self.layout, self.partialled, self.prior = data.layout, data.partialled, prior
+        self.layout, self.partialled, self.prior = typical.layout, data.partialled, prior
         self.columns, self.slab, self.dimensions = typical.columns, typical.slab, typical.dimensions
         self.most_columns = typical.most_columns
         # However large the counts, noise of unknown size leaves a row worth one Gaussian row.

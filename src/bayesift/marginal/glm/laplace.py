@@ -69,7 +69,8 @@ class LaplaceMarginal(MarginalLikelihood):
         like: "LaplaceMarginal | None" = None,
     ) -> None:
         """`like` differs only in a parameter of the family, and lends its pilot and columns."""
-        layout, rows = data.layout, data.require_rows()
+        rows = data.require_rows()
+        layout = data.layout.without_overlap() if isinstance(prior, Normal) else data.layout
         self.layout, self.partialled, self.prior = layout, data.partialled, prior
         self.slab, self.columns = _slab_and_columns(data, prior)
         self.likelihood = Likelihood(family, rows, self.columns)

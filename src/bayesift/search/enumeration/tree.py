@@ -35,6 +35,7 @@ class TreeSearch:
         layout, survey, p = space.layout, problem.diagnostics, len(space)
         weak_first = np.argsort(survey.strength, kind="stable")
         safe = ~space.has_children & (survey.rounding < _GRAM_ERROR)
+        safe &= problem.layout.overlap_table.group < 0
         if len(layout.columns) >= problem.partialled.df and p <= _MOST_FREE_TERMS:
             safe[:] = False  # The survey sees only part of a wide table.
         self.stage = int(np.bincount(layout.stage[safe], minlength=1).argmax())
@@ -82,9 +83,10 @@ class TreeSearch:
         root = triangular_factor(problem.matrix(terms)[:, ::-1])
         leaf_terms = min(LEAF_TERMS, self.free)
         subsets = _bits(np.arange(2**leaf_terms), np.arange(leaf_terms))
+        edges, overlap = np.r_[0, np.cumsum(widths)], problem.layout.overlap_table
         tree = Tree(
             np.ascontiguousarray(root[:, ::-1].T),
-            np.r_[0, np.cumsum(widths)],
+            edges,
             terms,
             problem.log_factor[terms],
             random_shifts(len(terms)),
@@ -94,6 +96,8 @@ class TreeSearch:
             leaf_terms,
             subsets.sum(axis=1),
             subsets @ widths[:leaf_terms],
+            overlap,
+            edges[np.argsort(terms)[overlap.term]] + overlap.place + 1,
         )
         task = TreeTask(tree, self.space.prior_table, log_unit, log_floor)
         plan = terms.tolist(), self.free, guess.tolist()

@@ -6,6 +6,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.lanes import scratch, whole_lanes
+from bayesift.kernels.overlap import new_basis
 from bayesift.kernels.sweep import Sweep
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.search.sampling.protocol import Model
@@ -28,10 +29,16 @@ class ActiveSetGram:
     """The Gram matrix of some terms. It never changes, so threads can share it."""
 
     def __init__(self, problem: LeastSquaresProblem, space: ModelSpace, terms: Ints) -> None:
-        layout, self.space, self.problem = space.layout, space, problem
-        simple = ((layout.widths == 1) & (layout.stage == 0) & ~space.has_children)[terms]
+        layout, self.space, self.problem = problem.layout, space, problem
+        has_relatives = space.has_children | (layout.overlap_table.group >= 0)
+        simple = ((layout.widths == 1) & (layout.stage == 0) & ~has_relatives)[terms]
         self.terms, self.simple = np.r_[terms[simple], terms[~simple]], int(simple.sum())
         self.edges = np.r_[0, np.cumsum(layout.widths[self.terms])]
+        self.shared_place = layout.shared_places(self.terms)
+        self.shared = np.full(len(layout.shared), -1)
+        self.shared[self.shared_place[self.shared_place >= 0]] = np.flatnonzero(
+            self.shared_place >= 0
+        )
         matrix = problem.matrix(self.terms)
         size = matrix.shape[1]
         self.gram = padded(size, size)
@@ -50,6 +57,7 @@ class ActiveSetGram:
     ) -> tuple[chain.Target, chain.State]:
         """The kernels' first arguments. `offsets` are added to the terms' log odds."""
         space, prior = self.space, self.space.prior_table
+        overlap = self.problem.layout.overlap_table
         count, most = len(self.terms), len(curves.by_size) - 2
         included, flip_odds, rates, log_factor, log_odds = padded(5, count)
         included[[self.place[term] for term in model]] = 1
@@ -57,13 +65,36 @@ class ActiveSetGram:
         log_odds[:count] = prior.log_odds[self.terms]
         can_grow = most < min(self.problem.most_columns, len(space.layout.columns))
         target = chain.Target(
-            self.terms, self.edges, self.simple, log_factor, log_odds, prior, curves, can_grow
+            self.terms,
+            self.edges,
+            self.simple,
+            overlap,
+            self.shared_place,
+            self.shared,
+            log_factor,
+            log_odds,
+            prior,
+            curves,
+            can_grow,
         )
-        rows, widest = padded(most, len(self.gram)), np.diff(self.edges).max()
+        rows = padded(most, len(self.gram))
+        flips = np.zeros(np.diff(self.edges).max() + 2 * overlap.vectors.shape[1], dtype=np.int64)
+        gathered = padded(len(flips), most + 1)
         inside, pivots, effects = padded(3, len(self.gram))
-        spare, block = np.zeros(most), np.zeros((widest + 1, widest))
+        spare, block = np.zeros(most), np.zeros((len(flips) + 2, len(flips)))
         return target, chain.State(
-            Sweep(self.gram, self.diagonal, rows, inside, pivots, effects, spare, block),
+            Sweep(
+                self.gram,
+                self.diagonal,
+                rows,
+                inside,
+                pivots,
+                effects,
+                spare,
+                flips,
+                gathered,
+                block,
+            ),
             included,
             flip_odds,
             rates,
@@ -71,6 +102,7 @@ class ActiveSetGram:
             present=np.zeros(len(space), dtype=bool),
             stage_counts=space.stage_counts(),
             trial_counts=space.stage_counts(),
+            basis=new_basis(overlap),
             counts=np.zeros(4, dtype=np.int64),
             sums=np.zeros(2),
         )

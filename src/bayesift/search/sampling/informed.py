@@ -10,6 +10,7 @@ from bayesift.kernels import informed, laplace, neighbours
 from bayesift.kernels.chain import Trace
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.lanes import whole_lanes
+from bayesift.kernels.overlap import new_basis
 from bayesift.marginal.base import as_models, stack_models
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.search.sampling.active_set import ALL_ACTIVE_UP_TO, TablesTooSmall, padded
@@ -78,7 +79,8 @@ class InformedSampler:
         terms = target.terms
         state = self._state(target, model)
         own_in, own_out = np.zeros((2, len(terms)))
-        drawn = np.full((len(times) - 1, max(1, self.most_columns)), p)
+        most_terms = max(1, self.most_columns + len(target.overlap.heredity))
+        drawn = np.full((len(times) - 1, most_terms), p)
         trace = Trace(own_in, own_out, np.zeros(p + 1), times, drawn, np.zeros(len(drawn)))
         jumps = as_models(np.searchsorted(terms, list(jump)).tolist() for jump in tuning.jumps)
         while not informed.run(target, state, jumps, rng.random((_STEPS_AT_ONCE, 3)), trace):
@@ -101,13 +103,13 @@ class InformedSampler:
         return np.zeros((_CACHE_SLOTS, informed.BETA + _CACHED_COLUMNS))
 
     def _target(self, terms: Ints, offsets: Floats) -> informed.Target:
-        marginal, space, layout = self.marginal, self.space, self.space.layout
+        marginal, space, layout = self.marginal, self.space, self.marginal.layout
         columns = marginal.fitter.column_set(np.r_[layout.base, layout.columns_of(terms)])
         rows, width = len(marginal.likelihood.rows), len(columns.mean)
         by_row = padded(rows, width)
         by_row[:, :width] = columns.X[:, :rows].T
         edges = len(layout.base) + np.r_[0, np.cumsum(layout.widths[terms])]
-        single = np.flatnonzero(layout.widths[terms] == 1)
+        single = np.flatnonzero(((layout.widths == 1) & (layout.overlap_table.group < 0))[terms])
         owner, preference = np.full(by_row.shape[1], -1), padded(width) + BLOCKED
         owner[edges[single]] = single
         preference[edges[single]] = (space.prior_table.log_odds[terms] + offsets)[single]
@@ -122,6 +124,8 @@ class InformedSampler:
             space.prior_table,
             terms,
             edges,
+            layout.overlap_table,
+            np.r_[np.full(len(layout.base), -1), layout.shared_places(terms)],
             owner,
             offsets,
             preference,
@@ -138,7 +142,7 @@ class InformedSampler:
             return informed.Visit(
                 included=np.isin(target.terms, list(model)),
                 model=np.arange(size),
-                members=np.zeros(size, dtype=np.int64),
+                members=np.zeros(len(target.terms), dtype=np.int64),
                 counts=np.zeros(2, dtype=np.int64),
                 fit=np.zeros(informed.BETA + size),
                 sums=np.zeros(3),
@@ -152,6 +156,7 @@ class InformedSampler:
             time=np.zeros(1),
             present=np.zeros(len(self.space), dtype=bool),
             stage_counts=self.space.stage_counts(),
+            basis=new_basis(target.overlap),
             cache=self._cache,
             results=np.zeros(6),
             fitting=laplace.workspace(size),

@@ -84,7 +84,8 @@ class TemperedGibbsSampler:
         offsets = -np.log(scanned[terms]) + (0 if log_factors is None else log_factors[terms])
         target, state = gram.start(self.curves, model, offsets)
         own_in, own_out = padded(2, len(terms))
-        drawn = np.full((len(times) - 1, max(1, len(state.sweep.rows))), p)  # p is no term
+        most_terms = max(1, len(state.sweep.rows) + len(target.overlap.heredity))
+        drawn = np.full((len(times) - 1, most_terms), p)  # p is no term
         trace = chain.Trace(own_in, own_out, np.zeros(p + 1), times, drawn, np.zeros(len(drawn)))
         flips = as_models([gram.place[term] for term in jump] for jump in jumps)
         # A jump rebuilds the model, which costs about as much as one step for each term.
