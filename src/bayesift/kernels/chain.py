@@ -90,24 +90,26 @@ def _one_curve(curves: BayesFactorCurves, r: float, k: int) -> float:
     return float(lane(_curve(curves, spread(r), spread(0.0), k, k), 0))
 
 
-@helper
+@inlined
 def _list_flips(target: Target, state: State, t: int) -> tuple[int, int, bool]:
     """List the columns that change with term t. Return their number, the growth of the model, and
     whether it would have a redundant term. A shared column may pass from one term to another."""
     sweep, overlap, term = state.sweep, target.overlap, target.terms[t]
-    group, redundant, first, last = overlap.group[term], -1, 0, 0
-    if group >= 0:
-        state.present[term] = not state.present[term]
-        redundant = choose_basis(overlap, group, state.present, state.basis)
-        state.present[term] = not state.present[term]
-        first, last = overlap.start[group], overlap.start[group + 1]
+    group, width = overlap.group[term], target.edges[t + 1] - target.edges[t]
+    if group < 0:
+        for i in range(width):
+            sweep.flips[i] = target.edges[t] + i
+        return width, -width if state.included[t] > 0.5 else width, False
+    state.present[term] = not state.present[term]
+    redundant = choose_basis(overlap, group, state.present, state.basis)
+    state.present[term] = not state.present[term]
     size = growth = 0
     for step in -1, 1:
         before = size
         for j in range(target.edges[t], target.edges[t + 1]):
             if target.shared_place[j] < 0 and (sweep.inside[j] < 0.5) == (step > 0):
                 sweep.flips[size], size = j, size + 1
-        for place in range(first, last):
+        for place in range(overlap.start[group], overlap.start[group + 1]):
             j = target.shared[place]
             if j >= 0 and state.basis.kept[place] - sweep.inside[j] == step:
                 sweep.flips[size], size = j, size + 1
@@ -115,7 +117,7 @@ def _list_flips(target: Target, state: State, t: int) -> tuple[int, int, bool]:
     return size, growth, redundant >= 0
 
 
-@helper
+@inlined
 def _flip(target: Target, state: State, t: int) -> float:
     """Flip term t, and return the least relative pivot; or -1, if there is no room for it."""
     sweep, counts, term = state.sweep, state.counts, target.terms[t]
@@ -198,12 +200,13 @@ def _weigh(target: Target, state: State) -> float:
         log_prior = _flipped_prior(target, state, t, step, factors)
         if log_prior > BLOCKED / 2:
             flips, growth, is_redundant = _list_flips(target, state, t)
-            fall, log_determinant, least = block_change(sweep, k, flips)
+            fall, least = block_change(sweep, k, flips)
             if least > _LEAST_PIVOT and not is_redundant:
                 gain = _one_curve(curves, r - fall, k + growth) - log_fit
                 state.log_odds[t] = gain + log_prior - log_size + step * target.log_factor[t]
                 if curves.penalised:
-                    state.log_odds[t] -= log_determinant / 2
+                    for a in range(flips):
+                        state.log_odds[t] += math.log(sweep.block[a, a])
     for t in range(len(target.terms), len(state.log_odds)):
         state.log_odds[t] = BLOCKED
     if target.can_grow and k + widest > len(sweep.rows):

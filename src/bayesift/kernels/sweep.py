@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from bayesift.arrays import Floats, Ints
-from bayesift.kernels.jit import helper, inlined
+from bayesift.kernels.jit import inlined
 from bayesift.kernels.lanes import LANES, spread, strip, strip_from, total, where
 
 
@@ -91,36 +91,39 @@ def refresh(sweep: Sweep, k: int) -> float:
     return float(sweep.pivots[y])
 
 
-@helper
-def block_change(sweep: Sweep, k: int, size: int) -> tuple[float, float, float]:
-    """For flipping the first `size` of `flips` at once, by a signed Cholesky factor of their block:
-    the fall in r, the change in the log determinant, and the least relative pivot."""
+@inlined
+def block_change(sweep: Sweep, k: int, size: int) -> tuple[float, float]:
+    """For the first `size` of `flips` at once: the fall in r, and the least relative pivot.
+
+    It leaves their block's signed Cholesky factor in `block`, with the diagonal inverted.
+    """
     block, flips, signs = sweep.block, sweep.flips, sweep.block[size + 1]
-    fall, log_determinant, least = 0.0, 0.0, 1.0
+    fall, least = 0.0, 1.0
     height, stride = (k + LANES - 1) // LANES, sweep.gathered.shape[1] // LANES
-    for a in range(size):
+    for a in range(size):  # Ahead, since lanes just written cell by cell are slow to read.
+        strip_from(sweep.gathered, a * stride)[max(height - 1, 0)] = 0.0
         j = flips[a]
-        signs[a] = 1 - 2 * sweep.inside[j]
-        own = strip_from(sweep.gathered, a * stride)
-        own[max(height - 1, 0)] = 0.0
         for m in range(k):
             sweep.gathered[a, m] = sweep.rows[m, j]
-        for b in range(a + 1):
+    for a in range(size):
+        j, own = flips[a], strip_from(sweep.gathered, a * stride)
+        sign = signs[a] = 1 - 2 * sweep.inside[j]
+        pivot, effect = sweep.pivots[j], sweep.effects[j]
+        for b in range(a):
             other, product = strip_from(sweep.gathered, b * stride), spread(0.0)
             for v in range(height):
                 product += own[v] * other[v]
             entry = total(product)
-            entry = sweep.gram[j, flips[b]] - entry if signs[b] > 0 else signs[a] * entry
+            entry = sweep.gram[j, flips[b]] - entry if signs[b] > 0 else sign * entry
             for c in range(b):
                 entry -= signs[c] * block[a, c] * block[b, c]
-            entry *= signs[b]
-            block[a, b] = entry / block[b, b] if b < a else math.sqrt(max(entry, 1e-300))
-        effect = sweep.effects[j]
-        for c in range(a):
-            effect -= signs[c] * block[a, c] * block[size, c]
-        block[size, a] = signs[a] * effect / block[a, a]
-        fall += signs[a] * block[size, a] ** 2
-        log_determinant += 2 * math.log(block[a, a])
-        if signs[a] > 0:
-            least = min(least, block[a, a] ** 2 / sweep.diagonal[j])
-    return fall, log_determinant, least
+            entry *= block[b, b]
+            block[a, b] = signs[b] * entry
+            pivot -= sign * signs[b] * entry * entry
+            effect -= entry * block[size, b]
+        block[a, a] = 1 / math.sqrt(max(pivot, 1e-300))
+        block[size, a] = sign * effect * block[a, a]
+        fall += sign * block[size, a] ** 2
+        if sign > 0:
+            least = min(least, pivot / sweep.diagonal[j])
+    return fall, least
