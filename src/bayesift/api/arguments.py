@@ -52,7 +52,7 @@ def takes(
 def model_spec(first: Any, second: Any, options: ModelOptions, scope: Any) -> ModelSpec:
     companions = {role: getattr(options, role) for role in COMPANIONS}
     spec = ModelSpec.of(first, second, options.drop, scope, **companions)
-    return replace(spec, weight_type=options.weight_type)
+    return replace(spec, weight_type=options.weight_type, incomplete=options.incomplete)
 
 
 def _caller_scope() -> Mapping[str, Any]:

@@ -35,7 +35,7 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     """
     prior = Priors(as_prior(options.prior), Uniform()).prior
     prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
-    data, family = prepare(spec, options, prior.centring(True, False), heredity=False)
+    data, family = prepare(spec, options, prior.centring(True, False), heredity=False, singly=True)
     whitened, choice = adapt(data, family, prior, options.errors, prior.adapts, np.empty(0, int))
     factors = {
         data.layout.names[t]: factor_alone(data, family, prior, t, choice.row_errors)

@@ -70,7 +70,7 @@ def _interrupt(*_: object) -> NoReturn:
 
 def _with_flags(message: str) -> str:
     """Advice such as weight_type='frequency', as it is typed here."""
-    pattern = r"\b(errors|family|weight_type)='([\w-]+)'"
+    pattern = r"\b(errors|family|incomplete|weight_type)='([\w-]+)'"
     return re.sub(pattern, lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
 
 

@@ -109,7 +109,7 @@ def predict(
     for note in table.notes:
         warn(note)
     if blank := int(result["mean"].isna().sum()):
-        warn(f"No prediction for {count(blank, 'row')} with missing values.")
+        warn(f"No prediction for {count(blank, 'row')} with no offset, trials or weight.")
     write_csv(pd.concat([table.frame[kept], result], axis=1), output)
 
 

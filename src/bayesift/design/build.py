@@ -5,20 +5,24 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesift.arrays import Bools, Floats
-from bayesift.design.encoding import Encoding, Evaluator, Variable
+from bayesift.design.encoding import BLANK, Encoding, Evaluator, Variable
 from bayesift.design.formula import Expression, Factor, Formula
+from bayesift.design.gaps.labels import is_an_answer
 from bayesift.design.outcome import Outcome
-from bayesift.design.profile import ColumnProfile, RowCounts
+from bayesift.design.profile import ColumnProfile
+from bayesift.design.row_counts import RowCounts
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, refuse
 from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level, factor_variable
-from bayesift.errors import BayesiftError
+from bayesift.errors import BayesiftError, notes_on
 from bayesift.io.rules import sort_levels
 
 NO_ROLES = Roles()
+_BLANK_LEVEL = f"A missing label is taken as an answer, with the level {BLANK}, in {{}}."
 
 
 class Design(NamedTuple):
@@ -37,7 +41,11 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
     profile = ColumnProfile.of(source, formula.columns)
     formula, notes = profile.without_identifiers(formula, [*roles.always, *roles.grouped])
     design = encode(spec, formula, source, centring, profile.empty, roles)
-    notes += profile.notes(formula.columns) + design.counts.notes()
+    notes += (
+        profile.notes(formula.columns)
+        + design.counts.notes(spec.incomplete == "impute")
+        + list(design.notes)
+    )
     return design._replace(notes=(*source.table.notes, *notes))
 
 
@@ -66,7 +74,7 @@ def encode(
     empty: Collection[str],
     roles: Roles = NO_ROLES,
 ) -> Design:
-    """Code the complete rows that carry weight."""
+    """Code the rows that carry weight, and have an outcome and its companions. Gaps are NaN."""
     arrays = {"y": spec.outcome} if formula.outcome is None else {}
     arrays |= {role: v for role, v in spec.companions.items() if not isinstance(v, str)}
     source, evaluator = source.with_arrays(arrays), Evaluator()
@@ -77,7 +85,7 @@ def encode(
     expressions |= dict.fromkeys(formula.groupings)
     used = list(dict.fromkeys([*outcome.columns(), *(n for e in expressions for n in e.columns)]))
 
-    kept, missing = source.complete(used)
+    kept, missing = source.complete(used if spec.incomplete == "drop" else outcome.columns())
     complete, incomplete = int(kept.sum()), source.count(~kept)
     for role in "weights", "trials":
         if outcome.has(role) and kept.any():
@@ -95,16 +103,21 @@ def encode(
     outcome = _with_levels(outcome, *outcome.summands("y", usable, evaluator, spec.scope))
     given = [role for role in (*COMPANIONS, "y") if outcome.has(role)]
     numbers = {role: outcome.values(role, usable, evaluator, spec.scope) for role in given}
-    variables = {}
+    gaps = {} if spec.incomplete == "drop" else usable.gaps(used)
+    variables, answers = {}, []
     for e in expressions:
         plain = e.tree is None and source.column_types[e.name] == "number"
         if plain and e not in formula.crossed:
             variables[e] = Variable(e, plain=True)
         elif isinstance(value := evaluator(e, usable, spec.scope), Factor):
             coding = coding_by_level(e, value, formula, centring, roles)
+            if value.values.isna().any() and (coding or is_an_answer(value, usable, used)):
+                value = _with_blank_level(value)
+                answers.append(e)
             variables[e] = factor_variable(e, value, not centring.every_level, coding)
-        else:
-            mean = np.average(value, axis=0, weights=numbers.get("weights")).tolist()
+        elif (known := ~np.isnan(value[:, 0])).any():
+            weights = numbers["weights"][known] if "weights" in numbers else None
+            mean = np.average(value[known], axis=0, weights=weights).tolist()
             variables[e] = Variable(e, width=len(mean), centre=tuple(mean), plain=plain)
     encoding = Encoding(
         code_terms(formula, variables, centring),
@@ -115,7 +128,17 @@ def encode(
     )
     numbers["levels"] = encoding.level_matrix(usable)
     rows = Rows.of(encoding.matrix(usable), index, _sum_of_places(source, ~kept), **numbers)
-    return Design(encoding, outcome, replace(rows, source=usable), kept, counts)
+    imputed = {name for e in expressions if e not in answers for name in e.columns}
+    counts = counts.with_gaps({name: gaps[name] for name in gaps if name in imputed}, usable)
+    notes = notes_on(_BLANK_LEVEL, [e.name for e in answers])
+    return Design(encoding, outcome, replace(rows, source=usable), kept, counts, tuple(notes))
+
+
+def _with_blank_level(factor: Factor) -> Factor:
+    values = factor.values.remove_unused_categories()
+    labels = list(dict.fromkeys([*factor.levels, BLANK]))
+    codes = np.where(values.codes < 0, labels.index(BLANK), values.codes)
+    return factor._replace(values=pd.Categorical.from_codes(codes, pd.Index(labels)))
 
 
 def _sum_of_places(source: Source, rows: Bools) -> int:

@@ -11,6 +11,7 @@ from bayesift.design.adjustment import Adjustment
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts, cross_products
 from bayesift.design.encoding import Encoding
 from bayesift.design.fingerprint import Fingerprint
+from bayesift.design.gaps.columns import Block, blocks_of
 from bayesift.design.layout import TermLayout
 from bayesift.design.levels.effects import LevelEffects, Pilot
 from bayesift.design.outcome import Outcome
@@ -36,6 +37,8 @@ class ModelData:
     absorbed: int = 0  # the columns that absorbed factors would add to the base
     levels: LevelEffects | None = None  # if the rows and their sums are whitened
     checks: Mapping[str, str] = field(default_factory=dict)  # what each found; "" if it passed
+    column_blocks: tuple[Block, ...] | None = None  # unless the `products` can give them later
+    imputed: int = 0  # rows that had gaps
     rows: Rows | None = None  # never stored, and nor is any of the next
     original: "ModelData | None" = None  # before whitening
     pilot: Pilot | None = None  # if that rests on variances that were learned
@@ -76,6 +79,12 @@ class ModelData:
         """With the rows as they were in the table."""
         return self.original or self
 
+    def blocks(self) -> tuple[Block, ...] | None:
+        """The model of the columns, for the gaps of new rows. Wide fits of format 1 have none."""
+        if self.column_blocks is not None or self.observed.products is None:
+            return self.column_blocks
+        return blocks_of(self.observed.products)
+
     def with_rows(self, rows: Rows) -> "ModelData":
         products = products_of(rows, self.outcome.weight_type)
         return replace(self, rows=rows, products=products, checksum=None)
@@ -95,7 +104,13 @@ class ModelData:
         """For a result to keep, after which the caller is free to change a borrowed X."""
         if self.rows is None or not self.rows.is_borrowed:
             return self
-        return replace(self, checksum=_checksum(self.rows.X))
+        return replace(self._with_blocks(), checksum=_checksum(self.rows.X))
+
+    def _with_blocks(self) -> "ModelData":
+        """Work them out now, if the sums that they come from will not last."""
+        if self.original is None and isinstance(self.products, QRCrossProducts):
+            return self
+        return replace(self, column_blocks=self.blocks())
 
     def without_table(self) -> "ModelData":
         """Without what only the checks of the errors read."""
@@ -106,7 +121,7 @@ class ModelData:
     def without_rows(self) -> "ModelData":
         products = self.products if isinstance(self.products, QRCrossProducts) else None
         adjustment = None if self.adjustment is None else self.adjustment.without_rows()
-        bare = replace(self, rows=None, original=None, pilot=None, checksum=None)
+        bare = replace(self._with_blocks(), rows=None, original=None, pilot=None, checksum=None)
         return replace(bare, products=products, adjustment=adjustment)
 
     def base_alone(self) -> "ModelData":
@@ -117,7 +132,10 @@ class ModelData:
 
 def products_of(rows: Rows, weight_type: str) -> CrossProducts:
     products = cross_products(*rows.regression)
-    return products.counted_as(products.weight) if weight_type == "frequency" else products
+    if weight_type != "frequency":
+        return products
+    counts = rows.given_weights
+    return products.counted_as(counts.sum(), float((counts * np.log(rows.certainty)).sum()))
 
 
 def _checksum(X: Matrix) -> Floats:

@@ -25,6 +25,8 @@ from bayesift.io.limits import check_fits
 NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
 BY_LEVEL = ("absorbed", "shrunk", "random")
 """The codings that give no columns: with a flat prior, with a scale of its own, and `(1 | g)`."""
+BLANK = "(blank)"
+"""The level of the rows that have no label, where that is an answer."""
 
 
 class Variable(NamedTuple):
@@ -104,7 +106,24 @@ class Evaluator:
     def __call__(
         self, expression: Expression, source: Source, scope: Mapping[str, Any] = NO_SCOPE
     ) -> Floats | Factor:
-        """A factor, or finite numbers of shape (rows, width)."""
+        """A factor, or numbers of shape (rows, width). It is missing where any column is."""
+        known = np.ones(len(source.frame), dtype=bool)
+        for name in expression.columns:
+            column = source.column(name)
+            known &= column.values.codes >= 0 if isinstance(column, Factor) else ~np.isnan(column)
+        if known.all():
+            return self._of_complete(expression, source, scope)
+        if not known.any():
+            return np.full((len(known), 1), np.nan)
+        value = self._of_complete(expression, source.take(known, expression.columns), scope)
+        places = np.where(known, np.cumsum(known) - 1, -1)
+        if isinstance(value, Factor):
+            return value._replace(values=value.values.take(places, allow_fill=True))
+        return np.where(known[:, None], value[places], np.nan)
+
+    def _of_complete(
+        self, expression: Expression, source: Source, scope: Mapping[str, Any]
+    ) -> Floats | Factor:
         rows = len(source.frame)
         columns = {name: source.column(name) for name in expression.columns}
         interpreter = Interpreter(
@@ -180,7 +199,7 @@ class Encoding:
         )
 
     def matrix(self, source: Source, skip: Collection[str] = ()) -> Matrix:
-        """Encode complete rows. The terms in `skip` get zeros."""
+        """Encode rows, with NaN for their gaps and unseen levels. The terms in `skip` get zeros."""
         kept = [t for t, term in enumerate(self.terms) if term.variables and term.name not in skip]
         if self.by_level:
             kept = [t for t in kept if not self.terms[t].is_by_level]
@@ -214,9 +233,7 @@ class Encoding:
         for j, (name, variable) in enumerate(self.by_level.items()):
             if name not in skip:
                 value = self.evaluator(variable.expression, source)
-                codes[:, j], unseen = _codes(variable.levels or (), value)
-                if unseen and variable.coding != "random":
-                    warn(f"{name!r} holds {listing(unseen)}, predicted as a new level.")
+                codes[:, j] = _codes_with_warning(variable, value)
         return codes
 
 
@@ -224,8 +241,21 @@ def _code(variable: Variable, value: Floats | Factor) -> Floats:
     if variable.levels is None:
         if isinstance(value, Factor):
             raise BayesiftError(f"{variable.expression.name!r} must give numbers, but gives text.")
+        value = np.broadcast_to(value, (len(value), variable.width))  # if no row has it
         return value if variable.centre is None else value - variable.centre
-    return variable.contrasts[level_codes(variable.expression.name, variable.levels, value)]
+    codes = _codes_with_warning(variable, value)
+    return np.where(codes[:, None] < 0, np.nan, variable.contrasts[codes.clip(0)])
+
+
+def _codes_with_warning(variable: Variable, value: Floats | Factor) -> Ints:
+    """An unseen level may be a slip, unless it is a new group."""
+    name, levels = variable.expression.name, variable.levels or ()
+    if not isinstance(value, Factor) and variable.coding not in BY_LEVEL:
+        return level_codes(name, levels, value)
+    codes, unseen = _codes(levels, value)
+    if unseen and variable.coding != "random":
+        warn(f"{name!r} holds {listing(unseen)}, predicted as a new level.")
+    return codes
 
 
 def level_codes(name: str, levels: tuple[str, ...], value: Floats | Factor) -> Ints:
@@ -243,7 +273,7 @@ def level_codes(name: str, levels: tuple[str, ...], value: Floats | Factor) -> I
 def _codes(levels: tuple[str, ...], value: Floats | Factor) -> tuple[Ints, list[str]]:
     """Also the labels that are unseen, each of which has its own code below -1.
 
-    Letter case and padding count only if they must.
+    So has a missing label, unless it is a level. Letter case and padding count only if they must.
     """
     values = value.values if isinstance(value, Factor) else pd.Categorical(np.ravel(value))
     values = values.remove_unused_categories()
@@ -254,4 +284,5 @@ def _codes(levels: tuple[str, ...], value: Floats | Factor) -> tuple[Ints, list[
         places = places if len(places) == len(levels) else {}
         keys = (level_key(given[i]) for i in inexact)
         codes[inexact] = [places.get(key, -2 - crc32(ascii(key).encode())) for key in keys]
-    return np.take(codes, values.codes), [given[i] for i in np.flatnonzero(codes < 0)]
+    unseen = [given[i] for i in np.flatnonzero(codes < 0)]
+    return np.append(codes, levels.index(BLANK) if BLANK in levels else -2)[values.codes], unseen

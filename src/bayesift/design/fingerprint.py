@@ -26,7 +26,7 @@ class Fingerprint(NamedTuple):
             return cls(np.array([products.n, 0.0]), weights, outcome)
         mean = rows.weights @ rows.y / products.weight
         spread = np.sqrt(rows.weights @ (rows.y - mean) ** 2) or 1
-        counts = rows.weights if repeated else np.ones(len(rows))
+        counts = rows.given_weights if repeated else np.ones(len(rows))
         z = (rows.y - mean) * np.sqrt(rows.weights / counts) / spread
         return cls(
             np.array([products.n, rows.gaps], float),

@@ -24,7 +24,7 @@ _TYPES = {"number": "numbers", "factor": "text", "date": "dates"}
 
 @dataclass(frozen=True)
 class NewRows:
-    rows: Rows  # the complete ones
+    rows: Rows  # those that have an offset, trials or whatever else is needed beside the terms
     complete: Bools
     index: pd.Index  # of all
 
@@ -76,7 +76,9 @@ def encode_new(
     source = source.with_arrays(
         {role: np.full(len(source.frame), v) if np.isscalar(v) else v for role, v in arrays.items()}
     )
-    complete, _ = source.complete(needed)
+    source.check(set(needed))
+    source.gaps(needed)  # Refuses infinity.
+    complete, _ = source.complete(outcome.columns())
     usable, index = source.take(complete), source.frame.index
     if not complete.any():
         return NewRows(Rows.of(np.empty((0, len(encoding.labels))), index[:0]), complete, index)
@@ -154,7 +156,7 @@ def _check_types(source: Source, encoding: Encoding, names: list[str]) -> None:
     """A factor may arrive as numbers, which are then matched with its levels."""
     for name in names:
         was, now = encoding.column_types.get(name, "number"), source.column_types[name]
-        if was not in (now, "factor"):
+        if was not in (now, "factor") and (source.sparse is not None or source.frame[name].count()):
             raise BayesiftError(
                 f"{name!r} held {_TYPES[was]} in the fit, but now holds {_TYPES[now]}."
             )

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesift.arrays import Bools, Floats
 from bayesift.design.formula import Formula
 from bayesift.design.source import Source
-from bayesift.errors import BayesiftError, count, notes_on
+from bayesift.errors import notes_on
 
 
 @dataclass(frozen=True)
@@ -83,43 +83,6 @@ class ColumnProfile:
             *notes_on("Dates count as days since 1970-01-01: {}.", dates),
             *notes_on("Kept, but looks like a row counter (drop it if it is one): {}.", counters),
         ]
-
-
-@dataclass(frozen=True)
-class RowCounts:
-    total: int
-    incomplete: int = 0
-    missing: Counter[str] = field(default_factory=Counter)  # cells of each column
-    weightless: int = 0
-
-    def __add__(self, other: "RowCounts") -> "RowCounts":
-        return RowCounts(
-            self.total + other.total,
-            self.incomplete + other.incomplete,
-            self.missing + other.missing,
-            self.weightless + other.weightless,
-        )
-
-    def notes(self) -> list[str]:
-        """Say which rows were left out, or refuse if too few are left."""
-        if self.total == 0:
-            raise BayesiftError("The table has no rows.")
-        ranked = sorted(self.missing, key=lambda name: (-self.missing[name], name))
-        worst = ", ".join(f"{name!r} ({self.missing[name]:,})" for name in ranked[:8])
-        where = f"missing values in {worst}{', ...' if len(ranked) > 8 else ''}"
-        if self.incomplete > self.total / 2:
-            raise BayesiftError(
-                f"{self.incomplete:,} of {self.total:,} rows, more than half, have {where}. Drop "
-                "those columns, fill the cells, or remove the rows yourself."
-            )
-        if self.incomplete + self.weightless == self.total:
-            raise BayesiftError("No row has a positive weight and a positive number of trials.")
-        notes = []
-        if self.incomplete:
-            notes.append(f"Left out {self.incomplete:,} of {self.total:,} rows for {where}.")
-        if self.weightless:
-            notes.append(f"Left out {count(self.weightless, 'row')} with no weight or no trials.")
-        return notes
 
 
 def _counts_up(values: Floats) -> Bools:

@@ -11,7 +11,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.source import Matrix, Source, is_sparse
 
 _USUAL = {"y": np.nan, "weights": 1.0, "offset": 0.0, "trials": 1.0}
-_BY_ROW = (*_USUAL, "cluster", "time", "levels", "doubt")
+_BY_ROW = (*_USUAL, "cluster", "time", "levels", "doubt", "certainty")
 _COPIED_CELLS = 2_000_000
 Sum = TypeVar("Sum")
 
@@ -29,7 +29,8 @@ class Rows:
     time: Floats | None = None  # dates are days
     levels: Ints | None = None  # (rows, factors without columns): -1 if unsaid, and lower if new
     serial: Matrix = None  # for `LevelDesign` alone: the inverse of the errors' correlations
-    doubt: Floats | float = 0.0  # the variance that those levels add to η, in units of the noise
+    doubt: Floats | float = 0.0  # that levels and gaps add to η's variance, in units of the noise
+    certainty: Floats | float = 1.0  # the factor in the weights that is due to imputed cells
     source: Source | None = None  # their table, until the residuals have been checked against it
 
     @classmethod
@@ -49,6 +50,11 @@ class Rows:
     def times(self, factors: Floats | float) -> "Rows":
         """With their weights multiplied."""
         return replace(self, weights=self.weights * factors)
+
+    @property
+    def given_weights(self) -> Floats:
+        """Those that count rows, under frequency or sampling weights."""
+        return self.weights / self.certainty
 
     @property
     def regression(self) -> tuple[Matrix, Floats, Floats | None]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Bools, Floats
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.formula import Factor
 from bayesift.errors import BayesiftError, count
 from bayesift.io import Table, as_table
@@ -28,6 +28,17 @@ def is_sparse(data: object) -> bool:
 
 def dense(matrix: Matrix) -> Floats:
     return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=float)
+
+
+def columns_with_gaps(matrix: Matrix) -> Ints:
+    with np.errstate(over="ignore"):
+        return np.flatnonzero(np.isnan(np.asarray(matrix.sum(axis=0)).ravel()))
+
+
+def put(matrix: Matrix, columns: Ints, cells: Bools, values: Floats) -> None:
+    """Set those `cells` of these columns. A sparse matrix must store them already."""
+    rows, places = np.nonzero(cells)
+    matrix[rows, columns[places]] = values[rows, places]
 
 
 @dataclass(frozen=True)
@@ -125,9 +136,13 @@ class Source:
             gaps[numbers[place]] = np.isnan(values)
         return {name: missing for name, missing in gaps.items() if missing.any()}
 
-    def take(self, rows: Bools) -> "Source":
+    def take(self, rows: Bools, columns: Sequence[str] | None = None) -> "Source":
+        """Naming the `columns` that are needed spares a copy of the others."""
         if rows.all():
             return self
+        if columns is not None and self.sparse is None:
+            few = replace(self.table, frame=self.frame[list(dict.fromkeys(columns))])
+            return replace(self, table=few).take(rows)
         sparse = None if self.sparse is None else self.sparse[np.flatnonzero(rows)]
         arrays = {role: values[rows] for role, values in self.arrays.items()}
         table = replace(self.table, frame=self.frame[rows])

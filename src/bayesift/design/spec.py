@@ -9,7 +9,7 @@ from typing import Any
 from bayesift.design.formula import Expression, Formula, parse, parse_variable
 from bayesift.design.source import Source
 from bayesift.design.weights import check_weight_type
-from bayesift.errors import BayesiftError
+from bayesift.errors import BayesiftError, choose
 from bayesift.io.table import as_strings, find_column
 
 Names = str | Iterable[str]
@@ -30,9 +30,11 @@ class ModelSpec:
     companions: Mapping[str, Any] = field(default_factory=dict)  # a column's name or an array each
     scope: Mapping[str, Any] = field(default_factory=dict)
     weight_type: str | None = None
+    incomplete: str = "impute"
 
     def __post_init__(self) -> None:
         check_weight_type(self.weight_type, "weights" in self.companions)
+        choose(self.incomplete, dict.fromkeys(["impute", "drop"]), "value of incomplete")
 
     @classmethod
     def of(

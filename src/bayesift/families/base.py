@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
+import numpy as np
+
 from bayesift.arrays import Floats, Ints
 from bayesift.design.adjustment import Overdispersion
 from bayesift.design.data import ModelData
@@ -93,6 +95,17 @@ class Family(ABC):
     def working_response(self, rows: Rows, eta: Floats | None) -> tuple[Floats, Floats]:
         """With its weights: least squares on it improves on η, or with None gives a start."""
         return rows.y - rows.offset, rows.weights
+
+    def blurred(
+        self, rows: Rows, eta: Floats, variance: Floats, noise: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """For rows whose η is normal with this variance, and whose noise is so many times usual.
+
+        Returns the shift of η that gives their mean, the factor on their weights that gives their
+        quasi-score, and how fast the shifted η follows the one given.
+        """
+        certainty = noise / (noise + rows.weights * variance)
+        return np.zeros(len(rows)), certainty, np.ones(len(rows))
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         """Refuse if some model of these columns has no proper posterior, and note near misses."""

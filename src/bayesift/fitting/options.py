@@ -33,6 +33,9 @@ class ModelOptions(CommonOptions):
     """Of `select`, `regress` and `screen`."""
 
     drop: Annotated[Names, "Columns to ignore."] = ()
+    incomplete: Annotated[
+        str, "What is done with a row that lacks a predictor: impute its gaps, or drop it."
+    ] = "impute"
     family: Annotated[
         Family | str | None,
         f"One of {', '.join(FAMILIES)}. By default an outcome of two labels, or of 0 and 1, is "

@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesift.arrays import Ints
 from bayesift.design.build import build
 from bayesift.design.collinearity import prune
 from bayesift.design.cross_products import CrossProducts
 from bayesift.design.data import ModelData, products_of
+from bayesift.design.encoding import Encoding
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import term_hierarchy
 from bayesift.design.levels.nesting import without_held_factors
@@ -17,10 +19,11 @@ from bayesift.design.levels.whitening import without_absorbed
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.rows import Rows
 from bayesift.design.spec import ModelSpec, Names, as_names
-from bayesift.design.terms import Centring, Roles
+from bayesift.design.terms import Centring, Roles, is_named
 from bayesift.design.weights import settle_weights
 from bayesift.errors import BayesiftError, NeedsRows, notes_on, warn
 from bayesift.families import Family, as_family, implied_family
+from bayesift.fitting.gaps.impute import impute, impute_from_base
 from bayesift.fitting.options import ModelOptions
 from bayesift.fitting.robust import MOST_CELLS, check_errors
 from bayesift.marginal.residuals.streamed import gathered
@@ -42,12 +45,15 @@ def prepare(
     centring: Centring,
     groups: Mapping[str, Names] | None = None,
     heredity: bool = True,
+    singly: bool = False,
 ) -> tuple[ModelData, Family]:
+    """With `singly`, the terms will be tested one at a time."""
     if not isinstance(groups, Mapping | None):
         raise BayesiftError(f"groups must look like {{'name': ['a', 'b']}}, not {groups!r}.")
     check_errors(options.errors)
     family, always = as_family(options.family), as_names(options.always)
     products: CrossProducts
+    blocks, imputed = None, 0
     roles = Roles(always, [name for names in (groups or {}).values() for name in as_names(names)])
     if isinstance(spec.data, Moments):
         coded, rows = _of_moments(spec, family, centring, roles)
@@ -63,6 +69,12 @@ def prepare(
         family.check_response(outcome, rows)
         rows, weight_type = settle_weights(rows, spec.weight_type, family.default_weight_type)
         outcome = replace(outcome, weight_type=weight_type)
+        if imputed := design.counts.imputed:
+            if singly:
+                rows = impute_from_base(rows, _columns_of(always, encoding), weight_type)
+            else:
+                rows, blocks, gap_notes = impute(rows, encoding, family, weight_type)
+                notes += gap_notes
         products = products_of(rows, weight_type)
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
@@ -91,10 +103,17 @@ def prepare(
         products,
         standardised,
         absorbed=absorbed,
+        column_blocks=blocks,
+        imputed=imputed,
         rows=rows,
         stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )
     return data, family
+
+
+def _columns_of(names: list[str], encoding: Encoding) -> Ints:
+    named = [bool(names) and is_named(term.name, names) for term in encoding.terms]
+    return np.flatnonzero(np.repeat(named, np.diff(encoding.edges)))
 
 
 def _of_moments(

@@ -10,11 +10,13 @@ import numpy as np
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
+from bayesift.design.source import columns_with_gaps
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
 from bayesift.fitting.levels.inclusion import AveragesWithFactors
 from bayesift.marginal.hyperparameter import Estimate
+from bayesift.posterior.gaps import NewGaps
 from bayesift.posterior.irregular import IrregularPredictive
 from bayesift.posterior.joint_inclusion import JointInclusion
 from bayesift.posterior.levels import LevelPosterior
@@ -59,6 +61,20 @@ class FitRecord(ABC):
     def levels(self) -> LevelPosterior:
         assert self.data.levels is not None
         return LevelPosterior(self.data.levels, self.posterior, self.data.encoding.intercept)
+
+    def filled(self, rows: Rows) -> Rows:
+        """New rows, averaged over their gaps."""
+        lacking = columns_with_gaps(rows.X)
+        return self._new_gaps.filled(rows, lacking) if len(lacking) else rows
+
+    @cached_property
+    def _new_gaps(self) -> NewGaps:
+        if (blocks := self.data.blocks()) is None:
+            raise BayesiftError(
+                "This fit was stored without what it takes to predict rows that have gaps. Leave "
+                "those rows out, or fit the table again."
+            )
+        return NewGaps(blocks, self.columns, self.posterior, self.data.encoding.intercept)
 
     def centred(self, rows: Rows) -> Rows:
         """As a `Predictive` takes them."""

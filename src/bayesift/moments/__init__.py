@@ -12,7 +12,8 @@ from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Variable
 from bayesift.design.formula import Expression, Formula, parse
 from bayesift.design.outcome import Outcome
-from bayesift.design.profile import ColumnProfile, RowCounts
+from bayesift.design.profile import ColumnProfile
+from bayesift.design.row_counts import RowCounts
 from bayesift.design.rows import RowStream
 from bayesift.design.spec import DEPENDENCE, ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level
@@ -97,7 +98,8 @@ class Moments:
             raise NeedsRows(ONLY_GAUSSIAN)
         roles = {"weights": weights, "offset": offset}
         companions = {role: name for role, name in roles.items() if name is not None}
-        model = ModelSpec(None, formula, target, tuple(as_names(drop)), companions, {}, weight_type)
+        dropped = tuple(as_names(drop))
+        model = ModelSpec(None, formula, target, dropped, companions, {}, weight_type, "drop")
         if weight_type == "sampling":
             raise NeedsRows("Moments cannot serve weight_type='sampling'. Fit the table itself.")
         match_case = reading is not None and reading.match_case

@@ -11,7 +11,8 @@ from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Encoding, Variable
 from bayesift.design.formula import Expression, Formula
 from bayesift.design.outcome import Outcome
-from bayesift.design.profile import ColumnProfile, RowCounts
+from bayesift.design.profile import ColumnProfile
+from bayesift.design.row_counts import RowCounts
 from bayesift.design.terms import Centring, code_terms, factor_variable
 from bayesift.errors import BayesiftError, NeedsRows, listing
 from bayesift.moments.levels import factor_of, row_for_each_level, stacked

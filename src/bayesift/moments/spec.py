@@ -16,7 +16,8 @@ from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.encoding import Evaluator
 from bayesift.design.formula import Expression, Formula
 from bayesift.design.formula.functions import STATEFUL
-from bayesift.design.profile import ColumnProfile, RowCounts
+from bayesift.design.profile import ColumnProfile
+from bayesift.design.row_counts import RowCounts
 from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import BayesiftError, NeedsRows

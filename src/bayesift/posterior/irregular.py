@@ -21,7 +21,7 @@ class IrregularPredictive(Predictive):
 
     def __init__(self, textbook: Predictive, posterior: Mixture, noise: Noise) -> None:
         self.textbook, self.eta, self.noise = textbook, Eta(posterior), noise
-        self.sigma = np.sqrt(sum(block.weight @ block.noise for block in posterior.blocks))
+        self.sigma = np.sqrt(posterior.noise)
 
     def with_precisions(self, centred: Rows, rows: Rows) -> Rows:
         spread = spread_of(self.noise.effects, rows.X, self.mean(centred) - rows.offset)

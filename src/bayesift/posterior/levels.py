@@ -14,13 +14,12 @@ class LevelPosterior:
     def __init__(self, effects: LevelEffects, mixture: Mixture, intercept: bool) -> None:
         self.mixture, self.intercept = mixture, intercept
         # A flat prior says nothing about a new level, so it is taken to be like the known ones.
-        noise = sum(float(block.weight @ block.noise) for block in mixture.blocks)
         variances = np.where(effects.is_absorbed, 0, effects.variances)
         self.effects = replace(effects, variances=variances)
         for factor in np.flatnonzero(effects.is_absorbed).tolist():
             means, shares = self.means(factor), effects.shares[effects.span(factor)]
             if effects.variances[factor] == np.inf:
-                variances[factor] = np.mean(means**2) / noise
+                variances[factor] = np.mean(means**2) / mixture.noise
             else:  # The normal with their mean rate, which levels without events do not inflate.
                 variances[factor] = 2 * np.log(shares @ np.exp(means))
 
@@ -41,7 +40,7 @@ class LevelPosterior:
         """For rows from `Mixture.centred`."""
         assert rows.levels is not None
         x, shift, variance = self.linear(self.effects.of_rows(rows.levels))
-        return replace(rows, X=rows.X + x, offset=rows.offset + shift, doubt=variance)
+        return replace(rows, X=rows.X + x, offset=rows.offset + shift, doubt=rows.doubt + variance)
 
     def covariance(self, a: Rows, b: Rows) -> Floats:
         """Of the noise in the effects of two single rows."""

@@ -95,6 +95,11 @@ class Mixture:
         return np.concatenate([_is_draw(block) for block in self.blocks])
 
     @property
+    def noise(self) -> float:
+        """The typical noise variance, which is 1 for a family that has none."""
+        return sum(float(block.weight @ block.noise) for block in self.blocks)
+
+    @property
     def least_df(self) -> float:
         return min(block.df for block in self.blocks)
 

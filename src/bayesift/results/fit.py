@@ -58,7 +58,7 @@ class Fit(ReprMixin):
         return coefficient_draws(self._record, n, seed)
 
     def predict(self, new: Any, *, offset: Any = None, trials: Any = None) -> pd.Series:
-        """The posterior mean of each row, on the outcome's scale; NaN where a value is missing.
+        """The posterior mean of each row, on the outcome's scale, averaged over its gaps.
 
         An offset and trials come from the same columns as in the fit, unless they are given.
         """

@@ -20,7 +20,7 @@ def _from_format_1(content: Any) -> Any:
     migrate_expressions(data)
     data["outcome"]["weight_type"] = "precision"
     data["adjustment"] = None
-    data |= {"absorbed": 0, "levels": None}
+    data |= {"absorbed": 0, "levels": None, "column_blocks": None, "imputed": 0}
     data["checks"] = []
     data["layout"]["overlap"] = {"columns": np.empty(0, np.int64), "vectors": np.empty((0, 0))}
     new = {"data": data, "family": family, "estimates": [], "notes": fit["_notes"]}

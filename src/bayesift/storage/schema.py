@@ -13,6 +13,7 @@ from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding, Term, Variable
 from bayesift.design.fingerprint import Fingerprint
+from bayesift.design.gaps.columns import Block
 from bayesift.design.layout import TermLayout
 from bayesift.design.levels.effects import LevelCovariance, LevelEffects
 from bayesift.design.noise import Noise, SpreadEffect
@@ -108,13 +109,15 @@ _LEVELS = record(
     plain("edges", "variances", "is_absorbed", "shares", "means", "slopes")
     | {"covariance": _COVARIANCE, **plain("intercept_variance", "log_factor")},
 )
+_COLUMN_BLOCK = record(Block, plain("columns", "mean", "covariance"))
 _DATA = record(
     ModelData,
     {"encoding": _ENCODING, "outcome": _OUTCOME, "layout": _LAYOUT}
     | {"n_rows": PLAIN, "notes": _TUPLE}
     | {"fingerprint": record(Fingerprint, plain("rows", "weights", "outcome", "shape", "order"))}
     | {"products": optional(_PRODUCTS), "standardised": PLAIN, "adjustment": optional(_ADJUSTMENT)}
-    | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()},
+    | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()}
+    | {"column_blocks": optional(sequence(_COLUMN_BLOCK)), "imputed": PLAIN},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))

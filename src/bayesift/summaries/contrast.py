@@ -34,8 +34,8 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
                 skip.add(term.name)
         given = dict.fromkeys(["offset"] if stated & {*data.outcome.columns("offset")} else [])
     pair = [encode_new(data, row, skip, given).rows for row in (a, b)]
-    if not all(map(len, pair)):
-        raise BayesiftError("A row of the contrast has a missing value.")
+    if not all(map(len, pair)) or any(np.isnan(row.X).any() for row in pair):
+        raise BayesiftError("A row of the contrast has a missing value or an unseen level.")
     a, b = map(fit.centred, pair)
     doubt = np.zeros((2, 2)) if data.levels is None else fit.levels.covariance(*pair)
     if on_link_scale:

@@ -15,7 +15,7 @@ def in_blocks(fit: FitRecord, rows: Rows, method: Callable[[Rows], Floats]) -> F
     step = fit.predictive.rows_at_once
 
     def predict(_: None, start: int) -> Floats:
-        block = rows[start : start + step]
+        block = fit.filled(rows[start : start + step])
         return method(fit.predictive.with_precisions(fit.centred(block), block))
 
     if not len(rows):

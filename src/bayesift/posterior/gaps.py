@@ -1,0 +1,51 @@
+"""Average new rows over their missing cells."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.gaps.columns import Block, BlockValues
+from bayesift.design.rows import Rows
+from bayesift.design.source import dense, put
+from bayesift.posterior.mixture import Mixture
+
+_DRAWS = 1_000
+
+
+class NewGaps:
+    def __init__(
+        self, blocks: tuple[Block, ...], columns: Ints, mixture: Mixture, intercept: bool
+    ) -> None:
+        """`columns` are the coefficients that new rows must have; the others tell nothing."""
+        self.blocks = [block.among(columns - intercept) for block in blocks]
+        self.mixture, self.intercept = mixture, intercept
+
+    def filled(self, rows: Rows, lacking: Ints) -> Rows:
+        """With their cells' conditional means, and the variance that this leaves in η."""
+        X, doubt = rows.X.copy(), np.zeros(len(rows))
+        for block in self.blocks:
+            if block.covariance.ndim == 1:
+                block = block.among(lacking)
+            if not np.isin(block.columns, lacking).any():
+                continue
+            values = BlockValues(dense(X[:, block.columns]))
+            cells = values.given(block)
+            put(X, block.columns, values.missing, block.mean + cells.means)
+            doubt += cells.variance(self._draws_of(block.columns + self.intercept))
+        return replace(rows, X=X, doubt=rows.doubt + doubt)
+
+    def _draws_of(self, coefficients: Ints) -> Floats:
+        used, draws = self.mixture.used, np.zeros((len(self._draws), len(coefficients)))
+        is_used = np.isin(coefficients, used)
+        draws[:, is_used] = self._draws[:, np.searchsorted(used, coefficients[is_used])]
+        return draws
+
+    @cached_property
+    def _draws(self) -> Floats:
+        """Of the coefficients that are `used`, in units of the noise."""
+        mixture = self.mixture
+        size = int(np.clip(2**23 // len(mixture.used), 50, _DRAWS))
+        draws = mixture.draw(size, np.random.default_rng(0)) + mixture.origin[mixture.used]
+        return np.asarray(draws / np.sqrt(mixture.noise))
