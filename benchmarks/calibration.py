@@ -537,8 +537,12 @@ def rates(name: str, tables: int) -> "pd.Series[float]":
     return pd.DataFrame(rows).mean()
 
 
-if __name__ == "__main__":
-    for name in sys.argv[2:] or SCENARIOS:
+def main(names: list[str]) -> None:
+    for name in sys.argv[2:] or names:
         shares = rates(name, int(sys.argv[1]) if sys.argv[1:] else 200)
         cells = (f"{what} {share:6.1%}" for what, share in shares.items())
         print(f"{name:30}", *cells, sep="  ", flush=True)
+
+
+if __name__ == "__main__":
+    main(list(SCENARIOS))

@@ -43,7 +43,9 @@ def joint_inclusion(X, y, sweeps, seed=0):
             proposal = X.copy()
             proposal[rows, j] += pull / sharpness + rng.normal(size=rows.sum()) / np.sqrt(sharpness)
             # Zellner's prior depends on the cells too.
-            odds = [_log_prior(Z[:, models[m] > 0], beta[models[m] > 0], noise) for Z in (proposal, X)]
+            odds = [
+                _log_prior(Z[:, models[m] > 0], beta[models[m] > 0], noise) for Z in (proposal, X)
+            ]
             if np.log(rng.random()) < odds[0] - odds[1]:
                 X = proposal
     return np.mean(inclusion[sweeps // 10 :], axis=0)

@@ -77,6 +77,7 @@ def make_fits():
         "random-counts": bs.regress("visits ~ a + (1 | weeks)", table, family="poisson"),
         "shrunk": bs.select("y ~ a + b + cut(age, 12)", table),
         "absorbed": bs.regress("y ~ a + cut(age, 30)", table, always="cut(age, 30)"),
+        "gaps": bs.select("y ~ a + b + g", table.assign(a=table["a"].where(table["c"] < 1))),
         "survey": bs.select(plain, "y", weights=table["w"], weight_type="sampling"),
         "frequencies": bs.regress("y ~ a", table, weights="tries", weight_type="frequency"),
     }

@@ -38,7 +38,8 @@ __all__ = ["BMAClassifier", "BMARegressor", "BayesianSelector"]
 
 _NOISE_FLOOR = 1e-8  # of the outcome's scale, for an outcome that has no noise
 _MOST_GUESSED_CLASSES = 10
-_ARRAY = {"accept_sparse": ["csc", "csr"], "dtype": [np.float64, np.float32]}
+_ARRAY: dict[str, Any] = {"accept_sparse": ["csc", "csr"], "dtype": [np.float64, np.float32]}
+_ARRAY |= {"ensure_all_finite": "allow-nan"}
 _Dependence = dict[str, Any]  # `cluster` and `time`
 
 
@@ -163,7 +164,7 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
 
@@ -280,6 +281,8 @@ class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         """The predictive mean and, if asked for, its standard deviation with the noise."""
         X = self._new_rows(X)
         mean = np.asarray(X @ self.coef_ + self.intercept_)
+        if (lacking := np.isnan(mean)).any():
+            mean[lacking] = self.selection_.predict(X[lacking])
         if not return_std:
             return mean
         return mean, self.selection_.predict_interval(X)["sd"].to_numpy(copy=True)

@@ -14,6 +14,10 @@ from bayesift.fitting.records import RegressionRecord
 from bayesift.priors import Normal, NormalInverseGamma
 from bayesift.results.regression import Regression
 
+_OWN_MODEL = (
+    "rest on each fit's own full model. Take both from one selection, with its model method"
+)
+
 
 def compare(models: Mapping[str, Regression]) -> pd.DataFrame:
     """Bayes factors and posterior probabilities of models that were equally likely beforehand.
@@ -44,15 +48,14 @@ def _difference(a: RegressionRecord, b: RegressionRecord) -> str | None:
     if not _agree(a.data.fingerprint.rows, b.data.fingerprint.rows):
         return "their rows. A missing value in one model's columns is the usual cause"
     if not _agree(a.data.fingerprint.weights, b.data.fingerprint.weights):
+        if a.data.imputed or b.data.imputed:
+            return f"their imputed rows, whose weights {_OWN_MODEL}"
         return "their weights"
     if not _same_outcome(a.data, b.data):
         return "their outcome"
     mine, theirs = _errors(a.data), _errors(b.data)
     if len(mine) != len(theirs) or not _agree(mine, theirs):
-        return (
-            "their errors: robust or dependent ones rest on each fit's own full model. Take both "
-            "from one selection, with its model method"
-        )
+        return f"their errors: robust or dependent ones {_OWN_MODEL}"
     if len({(fit.family.is_discrete, fit.prior.has_proper_noise) for fit in (a, b)}) > 1:
         return "whether the outcome is continuous, or its noise has a proper prior"
     if _absorbed(a.data) != _absorbed(b.data) or not _same_base(a, b):

@@ -12,6 +12,7 @@ from bayesift.design.spec import COMPANIONS
 from bayesift.errors import BayesiftError, NeedsRows
 from bayesift.fitting.robust import check_errors
 from bayesift.io import Table, read_chunks, read_table
+from bayesift.io.limits import memory
 from bayesift.moments import Moments
 from bayesift.priors import as_model_prior, as_prior
 
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 
 LARGE = 100_000_000  # bytes
 _FIRST_ROWS = 10_000
+_ROOM = 20  # times a file's size, to read it and impute its gaps
 _OF_THE_PASS = ("weights", "weight_type", "offset", "drop")
 
 
@@ -57,9 +59,15 @@ def fit_file(
         keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))
         family = options.get("family")
         given: Any = dict(formula=formula, keep=keep, family=family, reading=reading, **rows)
-        if first is not None:  # A file that starts as binary is read whole, which is never wrong.
-            Moments.from_table(first, target, **given)
-        return fit(Moments.from_table(file, target, **given), **options)
+        if first is None:
+            return fit(Moments.from_table(file, target, **given), **options)
+        # A file that starts as binary, or has gaps, is read whole, which is never wrong.
+        imputes = options.get("incomplete") != "drop" and path.stat().st_size < memory() / _ROOM
+        for table in first, file:
+            moments = Moments.from_table(table, target, **given)
+            if imputes and moments.n_incomplete:
+                raise NeedsRows("Moments cannot impute.")
+        return fit(moments, **options)
 
     path = Path(file).expanduser()
     is_file = file != "-" and os.path.isfile(path)

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.encoding import BLANK, Encoding, Evaluator, Variable
 from bayesift.design.formula import Expression, Factor, Formula
-from bayesift.design.gaps.labels import is_an_answer
+from bayesift.design.gaps.labels import is_an_answer, with_blank_level
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile
 from bayesift.design.row_counts import RowCounts
@@ -73,8 +72,9 @@ def encode(
     centring: Centring,
     empty: Collection[str],
     roles: Roles = NO_ROLES,
+    needed: tuple[str, ...] = (),
 ) -> Design:
-    """Code the rows that carry weight, and have an outcome and its companions. Gaps are NaN."""
+    """Code the rows that have weight, an outcome, its companions and the `needed` columns."""
     arrays = {"y": spec.outcome} if formula.outcome is None else {}
     arrays |= {role: v for role, v in spec.companions.items() if not isinstance(v, str)}
     source, evaluator = source.with_arrays(arrays), Evaluator()
@@ -85,7 +85,8 @@ def encode(
     expressions |= dict.fromkeys(formula.groupings)
     used = list(dict.fromkeys([*outcome.columns(), *(n for e in expressions for n in e.columns)]))
 
-    kept, missing = source.complete(used if spec.incomplete == "drop" else outcome.columns())
+    required = used if spec.incomplete == "drop" else [*outcome.columns(), *needed]
+    kept, missing = source.complete(required)
     complete, incomplete = int(kept.sum()), source.count(~kept)
     for role in "weights", "trials":
         if outcome.has(role) and kept.any():
@@ -111,9 +112,12 @@ def encode(
             variables[e] = Variable(e, plain=True)
         elif isinstance(value := evaluator(e, usable, spec.scope), Factor):
             coding = coding_by_level(e, value, formula, centring, roles)
-            if value.values.isna().any() and (coding or is_an_answer(value, usable, used)):
-                value = _with_blank_level(value)
+            has_gaps = value.values.isna().any()
+            if has_gaps and is_an_answer(value, usable, used):
+                value = with_blank_level(value)
                 answers.append(e)
+            elif has_gaps and coding == "absorbed":  # An unknown fixed effect would fit any row.
+                return encode(spec, formula, source, centring, empty, roles, (*needed, *e.columns))
             variables[e] = factor_variable(e, value, not centring.every_level, coding)
         elif (known := ~np.isnan(value[:, 0])).any():
             weights = numbers["weights"][known] if "weights" in numbers else None
@@ -132,13 +136,6 @@ def encode(
     counts = counts.with_gaps({name: gaps[name] for name in gaps if name in imputed}, usable)
     notes = notes_on(_BLANK_LEVEL, [e.name for e in answers])
     return Design(encoding, outcome, replace(rows, source=usable), kept, counts, tuple(notes))
-
-
-def _with_blank_level(factor: Factor) -> Factor:
-    values = factor.values.remove_unused_categories()
-    labels = list(dict.fromkeys([*factor.levels, BLANK]))
-    codes = np.where(values.codes < 0, labels.index(BLANK), values.codes)
-    return factor._replace(values=pd.Categorical.from_codes(codes, pd.Index(labels)))
 
 
 def _sum_of_places(source: Source, rows: Bools) -> int:

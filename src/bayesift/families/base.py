@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
-import numpy as np
-
 from bayesift.arrays import Floats, Ints
 from bayesift.design.adjustment import Overdispersion
 from bayesift.design.data import ModelData
@@ -13,6 +11,7 @@ from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError, listing
 from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.blurred import Blurred
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.sandwich import Sandwich
@@ -96,16 +95,9 @@ class Family(ABC):
         """With its weights: least squares on it improves on η, or with None gives a start."""
         return rows.y - rows.offset, rows.weights
 
-    def blurred(
-        self, rows: Rows, eta: Floats, variance: Floats, noise: float
-    ) -> tuple[Floats, Floats, Floats]:
-        """For rows whose η is normal with this variance, and whose noise is so many times usual.
-
-        Returns the shift of η that gives their mean, the factor on their weights that gives their
-        quasi-score, and how fast the shifted η follows the one given.
-        """
-        certainty = noise / (noise + rows.weights * variance)
-        return np.zeros(len(rows)), certainty, np.ones(len(rows))
+    def blurred(self, rows: Rows, eta: Floats, variance: Floats, noise: float) -> Blurred:
+        """For rows whose η is normal with this variance, because they have gaps."""
+        raise BayesiftError(f"The {self.name} family cannot impute. Use incomplete='drop'.")
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         """Refuse if some model of these columns has no proper posterior, and note near misses."""

@@ -10,6 +10,7 @@ from bayesift.design.leaks import check_leaks, check_varies, check_varies_within
 from bayesift.design.rows import Rows
 from bayesift.families.base import Family
 from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.blurred import Blurred, blurred_gaussian
 from bayesift.marginal.clustered_sandwich import ClusteredGaussianSandwich
 from bayesift.marginal.conjugate import ConjugateMarginal
 from bayesift.marginal.g_priors import GPriorMarginal
@@ -69,6 +70,9 @@ class Gaussian(Family):
         self, data: ModelData, rows: Rows, columns: Ints, reference: Ints
     ) -> LevelLikelihood:
         return GaussianLevels(data, rows, columns)
+
+    def blurred(self, rows: Rows, eta: Floats, variance: Floats, noise: float) -> Blurred:
+        return blurred_gaussian(rows, eta, variance, noise)
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         return [] if prior.has_proper_noise else check_leaks(data, columns)

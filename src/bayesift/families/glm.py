@@ -14,6 +14,7 @@ from bayesift.errors import BayesiftError
 from bayesift.families.base import Family
 from bayesift.families.glm_predictive import GLMPredictive
 from bayesift.marginal.base import MarginalLikelihood
+from bayesift.marginal.blurred import Blurred, blurred_glm
 from bayesift.marginal.glm.clustered_sandwich import ClusteredGLMSandwich
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import RowDistribution
@@ -29,9 +30,6 @@ from bayesift.priors.normal import Normal
 
 LARGEST_COUNT = 9e15  # just under 2⁵³
 _WIDEST_OFFSET = 50
-_MOST_BLURRED = 4.0  # the sd of η that the nodes can serve
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
-_WEIGHTS /= _WEIGHTS.sum()
 
 
 class GLM(RowDistribution, Family):
@@ -109,24 +107,8 @@ class GLM(RowDistribution, Family):
         information = np.maximum(information, 1e-8)
         return eta - rows.offset + score / information, rows.weights * information
 
-    def blurred(
-        self, rows: Rows, eta: Floats, variance: Floats, noise: float
-    ) -> tuple[Floats, Floats, Floats]:
-        eta, trials = (eta + rows.offset).clip(-30, 30), rows.trials[:, None]
-        sd = np.sqrt(variance).clip(1e-6, _MOST_BLURRED)
-        means = self.mean(eta[:, None] + sd[:, None] * _NODES, trials)
-        mean = means @ _WEIGHTS
-        shifted = self.link(mean / rows.trials)
-        derivative = means @ (_WEIGHTS * _NODES) / sd  # of the mean in η, by Stein's identity
-        at_mean = self.variance(mean, rows.trials)
-        information = self.derivatives(mean, rows.trials, shifted, self.log_dispersion)[2]
-        slope = (derivative / np.sqrt(information * at_mean)).clip(0.1, 1)
-        spread = rows.weights * ((means - mean[:, None]) ** 2 @ _WEIGHTS) / noise
-        return (
-            shifted - eta,
-            slope * at_mean / (self.variance(means, trials) @ _WEIGHTS + spread),
-            slope,
-        )
+    def blurred(self, rows: Rows, eta: Floats, variance: Floats, noise: float) -> Blurred:
+        return blurred_glm(self, rows, eta, variance, noise)
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         rows = data.require_rows()

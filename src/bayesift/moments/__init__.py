@@ -17,7 +17,7 @@ from bayesift.design.row_counts import RowCounts
 from bayesift.design.rows import RowStream
 from bayesift.design.spec import DEPENDENCE, ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level
-from bayesift.errors import BayesiftError, NeedsRows, count, listing
+from bayesift.errors import BayesiftError, NeedsRows, count, listing, warn
 from bayesift.families import Family, as_family, implied_family
 from bayesift.io import Reading, find_column
 from bayesift.moments.correlations import check_precision, read_correlations
@@ -30,6 +30,12 @@ from bayesift.moments.streaming import accumulate, can_be_read_again
 from bayesift.signatures import as_call
 
 __all__ = ["Coded", "Moments", "NeedsRows"]
+
+_FEW_LOST = 0.02  # of the rows
+_LOST = (
+    "Moments cannot impute, and the rows that are left may not be typical. Fit the table itself, "
+    "or say incomplete='drop'."
+)
 
 
 class Coded(NamedTuple):
@@ -147,6 +153,13 @@ class Moments:
         """The rows that were usable."""
         return self._held.products.n if self._held.products else 0
 
+    @property
+    def n_incomplete(self) -> int:
+        """The rows that were left out for lack of a predictor, but not of the outcome."""
+        counts = self._held.counts
+        lack_outcome = sum(counts.missing[name] for name in set(self._held.outcome.columns()))
+        return max(counts.incomplete - lack_outcome, 0)
+
     def __repr__(self) -> str:
         return f"<Moments of {count(self.n_rows, 'row')}: {self._content}>"
 
@@ -187,6 +200,9 @@ class Moments:
         encoding = replace(held.encoding, terms=terms, intercept=formula.intercept)
         products = recoded(held.products, held.encoding, encoding)
         notes = [*held.notes, *notes, *held.profile.notes(formula.columns), *left_out]
+        if spec.incomplete == "impute" and self.n_incomplete > _FEW_LOST * held.counts.total:
+            notes.append(_LOST)
+            warn(f"{left_out[0]} {_LOST}")
         if self.standardised:
             notes.append("The coefficients are standardised: no means and sds were given.")
         notes += check_precision(products, held.rounding)

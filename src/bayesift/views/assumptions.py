@@ -87,6 +87,14 @@ def _levels(fit: FitRecord) -> Assumption | None:
     return Assumption(statement, Status.UNCHECKED, detail)
 
 
+def _gaps(fit: FitRecord) -> Assumption | None:
+    if not fit.data.imputed:
+        return None
+    statement = "Whether a cell is missing does not depend on the value that it would have had."
+    detail = "It may depend on the outcome and on the row's other cells. The data cannot show more."
+    return Assumption(statement, Status.UNCHECKED, detail)
+
+
 def _sampling(fit: FitRecord) -> Assumption:
     if fit.data.outcome.weight_type == "sampling":
         statement = "With their weights, the rows stand for the population of interest."
@@ -95,7 +103,7 @@ def _sampling(fit: FitRecord) -> Assumption:
     return Assumption(statement, Status.UNCHECKED, "The data cannot show that.")
 
 
-_LINES = _variance, _independence, _levels, _additive, _sampling
+_LINES = _variance, _independence, _levels, _gaps, _additive, _sampling
 
 
 def assumptions(fit: FitRecord) -> list[Assumption]:

@@ -23,6 +23,10 @@ class Baseline:
     def is_flat(self) -> bool:
         return not self.factors and self.rows.time is None
 
+    @property
+    def lacks_level(self) -> Bools:
+        return np.asarray(np.any([levels < 0 for levels in self.factors], axis=0))
+
     def __call__(self, values: Floats, weights: Floats) -> Floats:
         """By cell, or by column if flat. The values may hold NaN."""
         known = ~np.isnan(values)
@@ -33,9 +37,11 @@ class Baseline:
         left, n = filled - mean, self.counts @ known
         effects = [np.zeros(1)] * len(self.factors)
         for _ in range(_SWEEPS if len(self.factors) > 1 else 1):
-            for j, codes in enumerate(self.factors):
+            for j, levels in enumerate(self.factors):
                 left += effects[j]
-                effects[j] = _shrunk_means(left, cell_weights, codes, n)[codes]
+                has_level, codes = levels[:, None] >= 0, levels.clip(0)
+                means = _shrunk_means(left, cell_weights * has_level, codes, n)
+                effects[j] = means[codes] * has_level
                 left -= effects[j]
         if self.rows.time is not None:
             left -= self._interpolated(left, known, self.rows.time)

@@ -1,16 +1,19 @@
-"""Tell a blank label that is an answer, such as "no garage", from one that was not recorded."""
+"""Missing labels: some are an answer, such as "no garage", and others were not recorded."""
 
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
-from bayesift.arrays import Bools, Floats
+from bayesift.arrays import Bools, Floats, Ints
+from bayesift.design.encoding import BLANK
 from bayesift.design.formula import Factor
 from bayesift.design.source import Source
 
 _LEAST_ROWS = 5
 _AGREEMENT = 0.9  # of the rows in either set, the share that is in both
 _MOST_COLUMNS = 1_000
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def is_an_answer(factor: Factor, source: Source, others: Iterable[str]) -> bool:
@@ -26,6 +29,25 @@ def is_an_answer(factor: Factor, source: Source, others: Iterable[str]) -> bool:
         return False
     columns = (source.column(name) for name in list(others)[:_MOST_COLUMNS])
     return any(_marks(column, blank, source) for column in columns)
+
+
+def with_blank_level(factor: Factor) -> Factor:
+    values = factor.values.remove_unused_categories()
+    labels = list(dict.fromkeys([*factor.levels, BLANK]))
+    codes = np.where(values.codes < 0, labels.index(BLANK), values.codes)
+    return factor._replace(values=pd.Categorical.from_codes(codes, pd.Index(labels)))
+
+
+def dealt(levels: Ints, order: Ints) -> Ints:
+    """For factors without columns: each level takes its share of the rows that lack one.
+
+    They are dealt evenly along this order of the rows, so they make no level differ from another.
+    """
+    levels = levels.copy(order="F")
+    for codes in levels.T:
+        blank, known = order[codes[order] < 0], np.sort(codes[codes >= 0])
+        codes[blank] = known[((0.5 + _GOLDEN * np.arange(len(blank))) % 1 * len(known)).astype(int)]
+    return levels
 
 
 def _marks(column: Floats | Factor, blank: Bools, source: Source) -> bool:

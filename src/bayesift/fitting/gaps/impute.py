@@ -10,6 +10,7 @@ from bayesift.design.cross_products import CrossProducts, cross_products
 from bayesift.design.encoding import Encoding
 from bayesift.design.gaps.baseline import Baseline
 from bayesift.design.gaps.columns import Block, most_relevant, related_columns, unrelated
+from bayesift.design.gaps.labels import dealt
 from bayesift.design.rows import Rows
 from bayesift.design.source import Matrix, columns_with_gaps, dense, put
 from bayesift.errors import notes_on
@@ -29,13 +30,12 @@ _FOLLOWS = (
 
 class Imputation(NamedTuple):
     rows: Rows
-    blocks: tuple[Block, ...] | None  # for the gaps of new rows
+    blocks: tuple[Block, ...]  # for the gaps of new rows
     notes: list[str]
 
 
 def impute(rows: Rows, encoding: Encoding, family: Family, weight_type: str) -> Imputation:
-    if not len(lacking := columns_with_gaps(rows.X)):
-        return Imputation(rows, None, [])
+    lacking = columns_with_gaps(rows.X)
     shares, baseline = _shares_and_baseline(rows, weight_type)
     X = _filled_singly(rows.X, lacking, baseline, shares, np.empty((len(rows), 0)))
     outcome = OutcomeModel(rows, family, baseline, shares)
@@ -61,7 +61,7 @@ def impute(rows: Rows, encoding: Encoding, family: Family, weight_type: str) -> 
     # Weights would scale an error that a row shares with its neighbours in time.
     stand_ins = outcome.stand_ins if rows.time is None else rows
     notes = _informative_gaps(outcome, missing, core, encoding)
-    return Imputation(replace(stand_ins, X=X), blocks, notes)
+    return Imputation(_with_levels(replace(stand_ins, X=X)), blocks, notes)
 
 
 def impute_from_base(rows: Rows, base: Ints, weight_type: str) -> Rows:
@@ -73,7 +73,14 @@ def impute_from_base(rows: Rows, base: Ints, weight_type: str) -> Rows:
     own = np.column_stack([np.ones(len(rows)), own]) if len(base) else own
     X = _filled_singly(rows.X, np.setdiff1d(lacking, base), baseline, shares, own)
     X = _filled_singly(X, np.intersect1d(lacking, base), baseline, shares, own[:, :0])
-    return replace(rows, X=X)
+    return _with_levels(replace(rows, X=X))
+
+
+def _with_levels(rows: Rows) -> Rows:
+    if rows.levels is None or (rows.levels >= 0).all():
+        return rows
+    order = np.lexsort((np.ravel(rows.X.sum(axis=1)), rows.y / rows.trials))
+    return replace(rows, levels=dealt(rows.levels, order))
 
 
 def _shares_and_baseline(rows: Rows, weight_type: str) -> tuple[Floats, Baseline]:

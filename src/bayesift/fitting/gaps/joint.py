@@ -23,7 +23,7 @@ def impute_jointly(
     values: Floats, baseline: Floats, related: list[Ints], alone: Ints, outcome: OutcomeModel
 ) -> Imputed:
     """`values` are less their `baseline`, and hold NaN. The outcome's model is left at its fit."""
-    shares, missing = outcome.shares, np.isnan(values)
+    shares, missing, lacks_level = outcome.shares, np.isnan(values), outcome.baseline.lacks_level
     parts = [BlockValues(values[:, columns]) for columns in (*related, alone)]
     variances = shares @ np.nan_to_num(values) ** 2 / np.maximum(shares @ ~missing, 1e-300)
     blocks = [Block(own, np.zeros(len(own)), np.diag(variances[own])) for own in related]
@@ -40,11 +40,18 @@ def impute_jointly(
         beta[:], beta[chosen] = 0, outcome.beta
         for block, own in zip(blocks, cells, strict=True):
             pull[:, block.columns] = own.times(beta[block.columns])
-        outcome.allow_for(pull[:, chosen] @ outcome.beta)
+        variance = pull[:, chosen] @ outcome.beta
+        if lacks_level.any():
+            # Such a row has the effect of its own level, and will be dealt to another.
+            effects = outcome.eta - (filled[:, chosen] + baseline[..., chosen]) @ outcome.beta
+            variance += 2 * np.cov(effects, aweights=shares, ddof=0) * lacks_level
+        outcome.allow_for(variance)
         before, moments = blocks, list(zip(blocks, cells, strict=True))
         blocks = [_refitted(block, own, pull, 0, outcome) for block, own in moments]
         if step > _CHOOSE_AT[-1]:
-            moved = shares * outcome.information @ (outcome.eta - eta) ** 2 / (len(chosen) + 1)
+            moved = (
+                shares * outcome.blurred.information @ (outcome.eta - eta) ** 2 / (len(chosen) + 1)
+            )
             if max(moved, outcome.n * max(map(_change, before, blocks))) < _SETTLED**2:
                 break
     whole = [_refitted(b, own, pull, baseline[..., b.columns], outcome) for b, own in moments]
@@ -60,10 +67,10 @@ def _refitted(
 ) -> Block:
     """The outcome moves a row's cells by S β × its score, and takes a little from S."""
     shares, pull = outcome.shares / outcome.shares.sum(), pull[:, block.columns]
-    completed = cells.means + pull * outcome.score[:, None] + baseline
+    completed = cells.means + pull * outcome.blurred.score[:, None] + baseline
     mean = shares @ completed
     covariance = cells.squares(completed - mean, shares) + cells.total(shares)
-    covariance -= cells.squares(pull, shares * outcome.information)
+    covariance -= cells.squares(pull, shares * outcome.blurred.information)
     return Block.of(block.columns, block.mean + mean, covariance, outcome.n)
 
 

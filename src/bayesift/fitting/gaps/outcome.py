@@ -15,6 +15,7 @@ from bayesift.design.gaps.baseline import Baseline
 from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.rows import Rows
 from bayesift.families import Family
+from bayesift.marginal.blurred import Blurred
 
 _MOST_COLUMNS = 100
 _ROWS_PER_COLUMN = 5  # with fewer, the penalty on a column is whole
@@ -32,16 +33,14 @@ class OutcomeModel:
         self.columns: Ints = np.empty(0, dtype=np.int64)
         self.beta, self.noise = np.empty(0), np.nan
         self.eta: Floats | None = None
-        zeros, ones = np.zeros(len(rows)), np.ones(len(rows))
-        self.shift, self.certainty, self.slope = zeros, ones, ones
-        # The first derivative of a row's log likelihood in x̂'β, and minus the second.
-        self.score, self.information = zeros, zeros
-        self.correction: Floats = zeros
+        self.eta_variance, self.correction = np.zeros((2, len(rows)))
+        self.blurred = Blurred(*np.tile([[0.0], [1], [1], [0], [0]], len(rows)))
 
     @property
     def stand_ins(self) -> Rows:
-        rows = replace(self.rows, offset=self.rows.offset + self.shift + self.correction)
-        return replace(rows.times(self.certainty), certainty=self.certainty)
+        shift, certainty = self.blurred[:2]
+        rows = replace(self.rows, offset=self.rows.offset + shift + self.correction)
+        return replace(rows.times(certainty), certainty=certainty)
 
     def choose_columns(self, X: Floats) -> None:
         """By forward selection, which takes nearly all of them where rows are plenty."""
@@ -53,7 +52,9 @@ class OutcomeModel:
             return
         path, left = forward_path(design, among, int(min(self.n / 3, _MOST_COLUMNS)))
         penalty = 2 * np.log(len(among) + 1) * min(1, _ROWS_PER_COLUMN * len(among) / self.n)
-        size = np.argmin(self.n * np.log(np.r_[1, left] + 1e-300) + penalty * np.arange(len(left) + 1))
+        size = np.argmin(
+            self.n * np.log(np.r_[1, left] + 1e-300) + penalty * np.arange(len(left) + 1)
+        )
         beta = np.zeros(X.shape[1])
         beta[self.columns] = self.beta
         self.columns = path[:size] - 1
@@ -66,43 +67,45 @@ class OutcomeModel:
         gram, products = (X.T * weights) @ X, X.T @ (weights * response)
         if self.family.is_discrete:  # A prior that is worth one row, against separation.
             gram += np.diag(np.diag(gram)) / self.n
-        plain = _solve(gram, products)
+        plain, lift = _solve(gram, products), 0.0
         if self.eta is None:
             self.beta = plain
         else:
-            # The spread of the rows that have gaps tells of β too.
-            excess = self.shares * (self.score**2 - self.information)
-            gate = self._trust_in_spread(missing)
-            spread = (pull.T * (2 * self.shares * self.information**2)) @ pull
-            gradient = products - gram @ self.beta + self.noise * gate * (excess @ pull)
-            curvature = gram + self.noise * spread * np.outer(gate, gate)
-            self.beta = self.beta + _solve(curvature, gradient)
-        self.eta, self.correction = level + X @ self.beta, X @ (plain - self.beta)
-        self._learn_noise(weights * (response - X @ self.beta) ** 2)
+            # What the true likelihood adds to the stand-ins' score, in η and in its variance.
+            trust, (*_, score, information) = self._trust(missing), self.blurred
+            extra = self.noise * self.shares * score - weights * (level + response - self.eta)
+            extra *= (pull @ (trust * self.beta) / np.maximum(self.eta_variance, 1e-300)).clip(0, 1)
+            excess = self.noise * self.shares * (score**2 - information)
+            gradient = products - gram @ self.beta + extra @ X + trust * (excess @ pull)
+            spread = (pull.T * (2 * self.noise * self.shares * information**2)) @ pull
+            self.beta = self.beta + _solve(gram + spread * np.outer(trust, trust), gradient)
+            lift = extra.sum() / weights.sum()
+        self.eta, self.correction = level + lift + X @ self.beta, X @ (plain - self.beta) - lift
+        self._learn_noise(weights * (level + response - self.eta) ** 2)
 
     def allow_for(self, variance: Floats) -> None:
         """That of each row's η."""
         assert self.eta is not None
-        own = replace(self.rows, weights=self.rows.weights / self.shares)
-        some = np.flatnonzero(variance > 0)
-        blurred = self.family.blurred(own[some], self.eta[some], variance[some], self.noise)
-        self.shift, self.certainty, self.slope = np.tile([[0.0], [1], [1]], len(own))
-        self.shift[some], self.certainty[some], self.slope[some] = blurred
-        self.certainty = self.certainty.clip(_LEAST_CERTAINTY, 1)
-        response, weights = self._response()
-        precision = weights / self.shares / self.noise
-        self.score, self.information = precision * (response - self.eta), precision * self.slope
+        rows = self.rows.times(1 / self.shares)
+        blurred = self.family.blurred(rows, self.eta, variance, self.noise)
+        self.eta_variance, self.blurred = (
+            variance,
+            blurred._replace(
+                shift=np.where(variance > 0, blurred.shift, 0),
+                certainty=np.where(variance > 0, blurred.certainty.clip(_LEAST_CERTAINTY, 1), 1),
+            ),
+        )
 
     def follows_outcome(self, missing: Bools) -> Floats:
         """By column: a z score for the residuals being higher where it is missing."""
-        return self._z_scores(self.score * self.shares / self.baseline.counts, missing)
+        return self._z_scores(self.blurred.score * self.shares / self.baseline.counts, missing)
 
-    def _trust_in_spread(self, missing: Bools) -> Floats:
-        """By column, from 0 to 1. Gaps that follow the outcome would bias a fit that had none.
+    def _trust(self, missing: Bools) -> Floats:
+        """In the true likelihood, by column. Gaps that follow the outcome need it.
 
         Other gaps gain only a little, and only if their rows' noise is normal and like the rest.
         """
-        excess = self.score**2 / np.maximum(self.information, 1e-300) - 1
+        excess = self.blurred.score**2 / np.maximum(self.blurred.information, 1e-300) - 1
         normal = 2 / max(np.average(excess**2, weights=self.shares), 2)
         alike = np.exp(-((self._z_scores(excess, missing) / _CHANCE) ** 4))
         needed = 1 - _CHANCE**2 / np.maximum(self.follows_outcome(missing) ** 2, _CHANCE**2)
@@ -114,21 +117,20 @@ class OutcomeModel:
         variance = (counts * values**2) @ apart**2
         return np.asarray((counts * values) @ apart / np.sqrt(variance + 1e-300))
 
-    def _response(self) -> tuple[Floats, Floats]:
-        rows = replace(self.rows.times(self.certainty), offset=self.rows.offset + self.shift)
-        return self.family.working_response(rows, self.eta)
-
     def _working(self) -> tuple[Floats, Floats, Floats]:
         """The working response's baseline, what is left of it, and its weights."""
-        response, weights = self._response()
+        shift, certainty = self.blurred[:2]
+        rows = replace(self.rows.times(certainty), offset=self.rows.offset + shift)
+        response, weights = self.family.working_response(rows, self.eta)
         level = self.baseline(response[:, None], weights).ravel()
         return level, response - level, weights
 
     def _learn_noise(self, squares: Floats) -> None:
         """A step towards its likeliest value, in which rows count as far as they are certain."""
+        _, certainty, slope, *_ = self.blurred
         used = (len(self.columns) + 1) / self.n
-        expected = self.shares @ self.certainty * max(1 - used, 0.1)
-        noise = float(squares @ (self.certainty / self.slope**2) / expected)
+        expected = self.shares @ certainty * max(1 - used, 0.1)
+        noise = float(squares @ (certainty / slope**2) / expected)
         self.noise = max(noise, 1 if self.family.is_discrete else 1e-300)
 
 

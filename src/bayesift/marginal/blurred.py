@@ -1,0 +1,72 @@
+"""The likelihood of rows whose η is known only to be normal, as it is when cells are missing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.design.rows import Rows
+from bayesift.marginal.glm.likelihood import RowDistribution
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+_WEIGHTS /= _WEIGHTS.sum()
+_LEAST_SD, _LARGEST_SD = 1e-4, 4.0  # that the nodes can serve
+_NEWTON_STEPS = 8
+
+
+class Blurred(NamedTuple):
+    """By row. An ordinary row with this shift and certainty has the right mean and quasi-score."""
+
+    shift: Floats  # of η
+    certainty: Floats  # the factor on its weight
+    slope: Floats  # of the shifted η in the one given
+    score: Floats  # the first derivative of the true log likelihood in the mean of η
+    information: Floats  # minus the second
+
+
+def blurred_gaussian(rows: Rows, eta: Floats, variance: Floats, noise: float) -> Blurred:
+    precision = 1 / (noise / rows.weights + variance)
+    certainty, ones = noise / rows.weights * precision, np.ones(len(rows))
+    return Blurred(0 * ones, certainty, ones, precision * (rows.y - rows.offset - eta), precision)
+
+
+def blurred_glm(
+    family: RowDistribution, rows: Rows, eta: Floats, variance: Floats, noise: float
+) -> Blurred:
+    """`noise` is the factor by which the outcome is over-dispersed."""
+    eta, sd = (eta + rows.offset).clip(-30, 30), np.sqrt(variance).clip(_LEAST_SD, _LARGEST_SD)
+    trials, weights = rows.trials, rows.weights / noise
+    means = family.mean(eta[:, None] + sd[:, None] * _NODES, trials[:, None])
+    mean = means @ _WEIGHTS
+    shifted, at_mean = family.link(mean / trials), family.variance(mean, trials)
+    derivative = means @ (_WEIGHTS * _NODES) / sd  # of the mean in η, by Stein's identity
+    information = family.derivatives(mean, trials, shifted, family.log_dispersion)[2]
+    slope = (derivative / np.sqrt(information * at_mean)).clip(0.1, 1)
+    spread = weights * ((means - mean[:, None]) ** 2 @ _WEIGHTS)
+    certainty = slope * at_mean / (family.variance(means, trials[:, None]) @ _WEIGHTS + spread)
+    moved, left = _given_outcome(family, rows.times(1 / noise), eta, sd)
+    return Blurred(shifted - eta, certainty, slope, moved / sd, (1 - left).clip(0) / sd**2)
+
+
+def _given_outcome(
+    family: RowDistribution, rows: Rows, eta: Floats, sd: Floats
+) -> tuple[Floats, Floats]:
+    """The posterior mean and variance of the standardised η, by nodes around its mode."""
+
+    def log_posterior(z: Floats) -> tuple[Floats, Floats, Floats]:
+        value, score, information = family.derivatives(
+            rows.y, rows.trials, eta + sd * z, family.log_dispersion
+        )
+        w = rows.weights
+        return w * value - z**2 / 2, w * sd * score - z, w * sd**2 * information + 1
+
+    mode = np.zeros(len(rows))
+    for _ in range(_NEWTON_STEPS):
+        _, score, information = log_posterior(mode)
+        mode += (score / information).clip(-1 / sd, 1 / sd)
+    z = mode + _NODES[:, None] / np.sqrt(information)
+    logs = log_posterior(z)[0] + _NODES[:, None] ** 2 / 2
+    shares = _WEIGHTS[:, None] * np.exp(logs - logs.max(axis=0))
+    shares /= shares.sum(axis=0)
+    mean = (shares * z).sum(axis=0)
+    return mean, (shares * (z - mean) ** 2).sum(axis=0)
