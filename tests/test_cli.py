@@ -145,7 +145,7 @@ def test_reading_options_and_standard_input(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode("utf-16"))))
     result = strict(run("regress - --target Y --json --missing -99,- --factors f0 --decimal ,"))
     expected = bs.regress(messy.astype({"f0": "category"}), "y").summary()["mean"]
-    assert (result["n_rows"], means(result)) == (58, pytest.approx(expected.to_dict()))
+    assert (result["n_rows"], means(result)) == (60, pytest.approx(expected.to_dict()))
 
 
 def test_odd_names_stay_text(run):
@@ -221,12 +221,14 @@ def test_save_report_and_predict(run):
     new = TABLE[:4].assign(id=["007", "=1+1", "NA", "na"], x1=[1, np.nan, 2, 3])
     new.to_csv("new.csv", sep=";", decimal=",", index=False)
     output = run("predict f new.csv --keep id --level 0.8 --output out.csv")
-    assert (output.out, "No prediction for 1 row" in output.err) == ("", True)
+    assert (output.out, "No prediction" in output.err) == ("", False)
     found = pd.read_csv("out.csv", dtype={"id": str}, keep_default_na=False, na_values="")
     assert list(found.pop("id")) == ["007", "'=1+1", "NA", "na"]
     assert_allclose(found, bs.select(TABLE, "y", weights="w").predict_interval(new, 0.8))
     new.assign(f0="z").to_csv("new.csv", index=False)
-    assert "'f0' holds the level 'z'" in run("predict f new.csv", status=2).err
+    assert "'f0' holds 'z', predicted as a new level" in run("predict f new.csv").err
+    new.assign(w=[1, 1, None, 1]).to_csv("new.csv", index=False)
+    assert "No prediction for 1 row" in run("predict f new.csv").err
 
 
 @pytest.mark.parametrize(
@@ -237,6 +239,8 @@ def test_save_report_and_predict(run):
         ("big.csv", "regress --formula y~x0+C(f0,contr.sum)", True),
         ("big.csv", "regress --formula sick~x0 --family gaussian", True),
         ("big.csv", "regress --formula sick~x0", False),
+        ("big.csv", "regress --formula y~x0 --incomplete impute", False),
+        ("big.csv", "regress --formula y~x1 --incomplete impute", True),
         ("big.csv", "regress --formula cbind(2*sick,3)~x0", False),
         ("big.csv", "select --formula y~poly(x0,2)+x1", False),
         ("big.csv", "select --formula y~x0*x1 --no-heredity", True),
@@ -247,6 +251,7 @@ def test_a_large_file_gives_the_result_of_reading_it_whole(run, monkeypatch, fil
     table = random_table(2, n=10_050, numbers=2, strength=0.03).round(3)
     table = table.assign(sick=(table.y > 2).astype(int), x0=table.x0.shift(3))
     (table.to_csv if file.endswith("csv") else table.to_parquet)(file, index=False)
+    words += "" if "--incomplete" in words else " --incomplete drop"
     whole = strict(run(f"{words} {file} --json"))
     reads = []
     monkeypatch.setattr(fitting, "LARGE", 0)

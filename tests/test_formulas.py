@@ -161,14 +161,14 @@ def test_an_offset_may_be_computed(table):
     assert_allclose(means(table[["x0", "size", "y"]], "y", offset="log(size)"), expected)
 
 
-def test_missing_values_leave_complete_rows_and_a_note(table):
+def test_dropping_leaves_complete_rows_and_a_note(table):
     table.loc[[1, 2], "x0"], table.loc[[2, 3, 4], "f0"], table.loc[9, "x3"] = np.nan, None, np.nan
-    fit = bs.regress("y ~ x0 + f0", table)
+    fit = bs.regress("y ~ x0 + f0", table, incomplete="drop")
     assert_allclose(fit.summary(), bs.regress("y ~ x0 + f0", table.drop([1, 2, 3, 4])).summary())
     assert fit.notes == ["Left out 4 of 60 rows for missing values in 'f0' (3), 'x0' (2)."]
     table.loc[:30, "x1"] = np.nan
     with pytest.raises(bs.BayesiftError, match=r"more than half.*'x1' \(31\)"):
-        bs.select("y ~ .", table)
+        bs.select("y ~ .", table, incomplete="drop")
 
 
 def test_identifiers_are_left_out_and_counters_noted(table):

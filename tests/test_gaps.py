@@ -203,7 +203,7 @@ def test_a_large_factor_may_have_gaps_that_follow_the_outcome(spread):
     table.loc[(own > 0) & (rng.random(3000) < 0.3), "g"] = None
     fit = bs.select("y ~ .", table)
     assert fit.n_rows == 3000
-    assert fit.inclusion["g"] == pytest.approx(spread > 0, abs=0.1)
+    assert fit.inclusion["g"] == pytest.approx(float(spread > 0), abs=0.1)
     assert z_scores(fit, {"x": 1}).max() < 3
     assert fit.summary().loc["x", "sd"] < 0.025
     assert len(fit.group_effects("g")) == 30

@@ -1,5 +1,6 @@
 import pickle
 import re
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -22,7 +23,8 @@ from bayesift.fitting.prepare import prepare
 from bayesift.moments import NeedsRows, spec, streaming
 
 # Most sources here cannot be read twice, so their fits are compared as the textbook has them.
-select, regress, screen = (partial(f, errors="normal") for f in (bs.select, bs.regress, bs.screen))
+TEXTBOOK = {"errors": "normal", "incomplete": "drop"}
+select, regress, screen = (partial(f, **TEXTBOOK) for f in (bs.select, bs.regress, bs.screen))
 from_table, from_correlation = bs.Moments.from_table, bs.Moments.from_correlation
 
 
@@ -305,11 +307,11 @@ def test_no_decision_depends_on_where_the_rows_are_cut(seed):
 
     def streamed():
         moments = from_table(pieces, family=None, **options)
-        return prepare(ModelSpec(moments), ModelOptions(), centring)[0]
+        return prepare(ModelSpec(moments, incomplete="drop"), ModelOptions(), centring)[0]
 
     spec = ModelSpec.of(options["formula"], table, options["drop"], {}, weights=options["weights"])
     try:
-        truth, family = prepare(spec, ModelOptions(), centring)
+        truth, family = prepare(replace(spec, incomplete="drop"), ModelOptions(), centring)
     except bs.BayesiftError as error:
         with pytest.raises(bs.BayesiftError, match=f"{re.escape(str(error))}|only the gaussian"):
             streamed()

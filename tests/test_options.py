@@ -44,7 +44,9 @@ FORMULA = "y ~ x0 * x1 + x2 + f0"
 def test_the_signature_and_the_help_have_every_option(function, own):
     first, second, *options = signature(function).parameters.values()
     assert first.kind == second.kind == first.POSITIONAL_ONLY
-    shared = {"always": (), "drop": ()} | dict.fromkeys(["family", "weights", "offset", "trials"])
+    shared = {"always": (), "drop": (), "incomplete": "impute"} | dict.fromkeys(
+        ["family", "weights", "offset", "trials"]
+    )
     shared |= dict.fromkeys(["weight_type", "errors", "cluster", "time"])
     assert {option.name: option.default for option in options} == shared | own
     for option in options:
@@ -138,9 +140,13 @@ def test_the_printed_call_has_the_data_as_they_were_given():
 def test_the_printed_call_has_what_the_moments_were_made_of():
     made = {"target": "y", "weights": "w", "drop": ["sick", "name"]}
     moments = bs.Moments.from_table(TABLE, **made)
-    assert_repeats(bs.select(moments, drop="x1"))
-    assert_repeats(bs.select("y ~ x0 + f0", moments))  # without the rows that lack x3
-    assert_repeats(bs.select(sum(bs.Moments.from_table(TABLE[i::2], **made) for i in (0, 1))))
+    assert_repeats(bs.select(moments, drop="x1", incomplete="drop"))
+    assert_repeats(bs.select("y ~ x0 + f0", moments, incomplete="drop"))  # the rows that lack x3
+    assert_repeats(
+        bs.select(
+            sum(bs.Moments.from_table(TABLE[i::2], **made) for i in (0, 1)), incomplete="drop"
+        )
+    )
     assert_repeats(bs.select(bs.Moments.from_table(TABLE, formula="sick ~ x0"), family="gaussian"))
     published = bs.Moments.from_correlation(TABLE[["x0", "x1", "y"]].corr(), 60, "y")
     assert_repeats(bs.select(published), moments=published)

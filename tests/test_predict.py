@@ -42,20 +42,27 @@ def test_one_row_and_a_file(fit, tmp_path):
     assert fit.predict_interval(TABLE[:0]).shape == (0, 4)
 
 
-def test_a_missing_value_gives_a_missing_row_in_its_place(fit):
+def test_a_missing_value_changes_only_its_own_row(fit):
     new = TABLE[:5].set_axis(list("vwxyy")).assign(y=np.nan)
     expected = fit.predict_interval(new)
     new.loc["w", "x1"], new.loc["x", "f0"] = np.nan, None
-    expected.loc[["w", "x"]] = np.nan
-    pd.testing.assert_frame_equal(fit.predict_interval(new), expected)
-    assert fit.predict(ROW | {"x0": None}).isna().all()
+    found = fit.predict_interval(new)
+    pd.testing.assert_frame_equal(found.drop(["w", "x"]), expected.drop(["w", "x"]))
+    assert np.isfinite(found).all(axis=None)
+    assert fit.predict(ROW | {"x0": None}).notna().all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"f0": "z"}, "'f0' holds 'z'"), ({"k": 7}, r"'factor\(k\)' holds '7'")]
+)
+def test_an_unseen_level_is_named(fit, change, message):
+    with pytest.warns(bs.BayesiftWarning, match=message):
+        assert fit.predict(ROW | change).notna().all()
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"f0": "z"}, "'f0' holds the level 'z'"),
-        ({"k": 7}, r"'factor\(k\)' holds the level '7'"),
         ({"f0": 1}, "'f0' holds numbers"),
         ({"x0": "tall"}, "'x0' held numbers in the fit, but now holds text"),
         ({"x1": -np.inf}, "'x1' is -inf"),

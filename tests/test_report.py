@@ -44,7 +44,7 @@ def test_it_tells_the_findings_and_the_call_repeats_them(uscrime, tmp_path):
     page = Page(fit, tmp_path)
     given = fit.summary(conditional=True).loc["Ineq"]
     assert f"a change in y of +{given['mean']:.2f}" in page.text
-    for words in "Po1 and Po2 stand in", "Left out 1 of 47 rows", "Robust()", bs.__version__:
+    for words in "Po1 and Po2 stand in", "Imputed missing values in", "Robust()", bs.__version__:
         assert words in page.text
     assert "Do not rely" not in page.text
     scope = {"table": uscrime}

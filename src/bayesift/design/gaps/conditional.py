@@ -25,7 +25,8 @@ class SameCount(NamedTuple):
             rows = np.flatnonzero(counts == size)
             for some in np.array_split(rows, 1 + len(rows) * size**2 // _CELLS_AT_ONCE):
                 places = np.nonzero(missing[some])[1].reshape(-1, size)
-                _, first, pattern = np.unique(keys[places].sum(axis=1), True, True)
+                sums = np.take(keys, places).sum(axis=1)
+                _, first, pattern = np.unique(sums, return_index=True, return_inverse=True)
                 groups.append(cls(some[:, None], places, places[first], pattern))
         return groups
 
@@ -37,7 +38,7 @@ class SameCount(NamedTuple):
     def times(self, matrices: Floats, vectors: Floats) -> Floats:
         """Each row's vector times its pattern's symmetric matrix."""
         if len(matrices) == 1:
-            return vectors @ matrices[0]
+            return np.asarray(vectors @ matrices[0])
         return np.asarray(np.einsum("rij,rj->ri", matrices[self.pattern], vectors))
 
 

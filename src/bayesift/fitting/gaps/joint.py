@@ -48,12 +48,10 @@ def impute_jointly(
         outcome.allow_for(variance)
         before, moments = blocks, list(zip(blocks, cells, strict=True))
         blocks = [_refitted(block, own, pull, 0, outcome) for block, own in moments]
-        if step > _CHOOSE_AT[-1]:
-            moved = (
-                shares * outcome.blurred.information @ (outcome.eta - eta) ** 2 / (len(chosen) + 1)
-            )
-            if max(moved, outcome.n * max(map(_change, before, blocks))) < _SETTLED**2:
-                break
+        moved = shares * outcome.blurred.information @ (outcome.eta - eta) ** 2 / (len(chosen) + 1)
+        changes = [outcome.n * _change(*pair) for pair in zip(before, blocks, strict=True)]
+        if step > _CHOOSE_AT[-1] and np.max([moved, *changes]) < _SETTLED**2:
+            break
     whole = [_refitted(b, own, pull, baseline[..., b.columns], outcome) for b, own in moments]
     return Imputed(filled + baseline, whole)
 

@@ -32,8 +32,8 @@ class OutcomeModel:
         self.n = float(baseline.counts.sum())
         self.columns: Ints = np.empty(0, dtype=np.int64)
         self.beta, self.noise = np.empty(0), np.nan
-        self.eta: Floats | None = None
-        self.eta_variance, self.correction = np.zeros((2, len(rows)))
+        self.is_started = False
+        self.eta, self.eta_variance, self.correction = np.zeros((3, len(rows)))
         self.blurred = Blurred(*np.tile([[0.0], [1], [1], [0], [0]], len(rows)))
 
     @property
@@ -68,8 +68,8 @@ class OutcomeModel:
         if self.family.is_discrete:  # A prior that is worth one row, against separation.
             gram += np.diag(np.diag(gram)) / self.n
         plain, lift = _solve(gram, products), 0.0
-        if self.eta is None:
-            self.beta = plain
+        if not self.is_started:
+            self.beta, self.is_started = plain, True
         else:
             # What the true likelihood adds to the stand-ins' score, in η and in its variance.
             trust, (*_, score, information) = self._trust(missing), self.blurred
@@ -85,7 +85,6 @@ class OutcomeModel:
 
     def allow_for(self, variance: Floats) -> None:
         """That of each row's η."""
-        assert self.eta is not None
         rows = self.rows.times(1 / self.shares)
         blurred = self.family.blurred(rows, self.eta, variance, self.noise)
         self.eta_variance, self.blurred = (
@@ -121,7 +120,9 @@ class OutcomeModel:
         """The working response's baseline, what is left of it, and its weights."""
         shift, certainty = self.blurred[:2]
         rows = replace(self.rows.times(certainty), offset=self.rows.offset + shift)
-        response, weights = self.family.working_response(rows, self.eta)
+        response, weights = self.family.working_response(
+            rows, self.eta if self.is_started else None
+        )
         level = self.baseline(response[:, None], weights).ravel()
         return level, response - level, weights
 
