@@ -161,6 +161,53 @@ def test_codes_for_a_missing_outcome_are_found_among_many_zeros(codes):
         bs.regress(np.c_[x], y, errors="student-t")
 
 
+@pytest.mark.parametrize("way", ["table", "levels", "time", "stream"])
+def test_many_codes_near_a_long_tail_are_as_good_as_left_out(way, monkeypatch):
+    monkeypatch.setattr(robust, "_FEW_CELLS", 0)
+    monkeypatch.setattr(robust, "MOST_CELLS", 0)
+    rng = np.random.default_rng(0)
+    table = draw("clean", n=600).assign(t=range(600), h=rng.integers(12, size=600))
+    table["y"] = 40 * AMOUNTS["censored"](rng, table.a)
+    coded = rng.random(600) < 0.2
+
+    def fit(rows):
+        if way == "stream":
+            return bs.regress(bs.Moments.from_table(dd.from_pandas(rows[["y", "a"]], 3), "y"))
+        formula = "y ~ a + (1 | h)" if way == "levels" else "y ~ a"
+        return bs.regress(formula, rows, time="t" if way == "time" else None)
+
+    found, truth = fit(table.assign(y=table.y.mask(coded, -999))), fit(table[~coded])
+    assert_allclose(found.summary()[["mean", "sd"]], truth.summary()[["mean", "sd"]], 0.1)
+    assert f"discount {coded.sum()} rows" in " ".join(found.notes)
+
+
+SPIKES = {
+    "0 or 1": lambda u, g, amount: 1.0 * (u < 0.1 + 0.8 * g),
+    "zeros far below": lambda u, g, amount: (u > 0.1) * (200 + amount),
+    "log of zero": lambda u, g, amount: np.log((u > 0.15) * amount + 1e-8),
+    "total loss": lambda u, g, amount: np.where(u < 0.1, -100, amount.clip(max=30)),
+    "monthly": lambda u, g, amount: np.select([u < 0.1, u < 0.2, u < 0.3], [12.0, 1, 2], 0),
+}
+
+
+@pytest.mark.parametrize("kind", SPIKES)
+def test_a_real_spike_is_no_code(kind):
+    rng, g = np.random.default_rng(0), np.arange(600) % 2
+    y = SPIKES[kind](rng.random(600), g, rng.lognormal(3, 0.7, 600))
+    fit = bs.regress(np.c_[g], y, family="gaussian")
+    assert fit.predict(np.c_[g]).mean() == pytest.approx(y.mean())
+
+
+def test_weights_on_noisy_rows_keep_the_total():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(150, 2))
+        y = 1 + np.exp(X[:, 0]) * rng.lognormal(0, 1, 150) + np.exp(X[:, 1])
+        fit = bs.regress(X, y)
+        if "far out" not in " ".join(fit.notes):
+            assert fit.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
 def test_robust_predictions_add_up_to_the_outcome():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))

@@ -60,12 +60,17 @@ class Whitening:
     correlation: Correlation
 
     @classmethod
-    def of(cls, data: ModelData, family: Family, kept: Bools) -> "Whitening":
-        """The correlation is learned from the rows that are `kept`, and a model that fits well."""
+    def of(cls, data: ModelData, family: Family, kept: Bools, coded: Bools) -> "Whitening":
+        """The correlation is learned from the rows that are `kept`, and a model that fits well.
+
+        Those that are `coded` are passed over, or whitening would carry each into the next row.
+        """
         rows = data.require_rows()
         timeline = Timeline.of(rows)
         some = rows if kept.all() else rows[np.flatnonzero(kept)]
         learned = timeline if kept.all() else Timeline.of(some, timeline.step)
+        if coded.any():
+            timeline = Timeline.of(rows, timeline.step, coded)
         sandwich = family.sandwich(data)
         columns = sandwich.reference.columns if sandwich.has_full_model else data.layout.base
         for _ in range(3):

@@ -19,6 +19,7 @@ from bayesift.marginal.residuals.choice import find_discount
 from bayesift.marginal.residuals.discount import Discount
 from bayesift.marginal.residuals.shape import find_noise
 from bayesift.marginal.residuals.streamed import StreamedFit, gathered
+from bayesift.marginal.residuals.tally import Tally
 from bayesift.marginal.residuals.wild_stream import without_wild_rows
 from bayesift.marginal.sandwich import Misfit, Sandwich
 from bayesift.priors import Prior, Reference
@@ -126,10 +127,15 @@ def _choose_in_time(
     data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool
 ) -> ErrorChoice:
     """A wild outcome hides the correlation, so that is learned again without it."""
-    kept = np.ones(len(data.require_rows()), dtype=bool)
-    for _ in range(3):
-        whitening = Whitening.of(data, family, kept)
+    y = data.observed.require_rows().y
+    coded = np.isin(y, Tally.of(y, np.ones(len(y))).codes)
+    kept = ~coded
+    for _ in range(3 + coded.any()):
+        whitening = Whitening.of(data, family, kept, coded)
         choice = _choose(whitening.data, family, prior, errors, adapts)
+        if (is_real := coded & (choice.tame > 0.5)).any():
+            coded, kept = coded & ~is_real, kept | is_real
+            continue
         if choice.discount is None:
             break
         far = choice.discount.factors < _FAR_WEIGHT * np.median(choice.discount.factors)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints, triangular_factor
+from bayesift.arrays import Bools, Floats, Ints, triangular_factor
 from bayesift.design.cross_products import cross_products
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
@@ -35,13 +35,16 @@ class Timeline:
     step: float
 
     @classmethod
-    def of(cls, rows: Rows, step: float | None = None) -> "Timeline":
-        """The step is by default the median gap."""
+    def of(cls, rows: Rows, step: float | None = None, skipped: Bools | None = None) -> "Timeline":
+        """The step is by default the median gap. No row follows one that is `skipped`."""
         assert rows.time is not None
         cluster = np.zeros(len(rows), int) if rows.cluster is None else rows.cluster
         order = np.lexsort((rows.time, cluster))
-        follows = np.diff(cluster[order]) == 0
-        later, earlier = order[1:][follows], order[:-1][follows]
+        before = np.arange(len(rows) - 1)
+        if skipped is not None:
+            before = np.maximum.accumulate(np.where(skipped[order[:-1]], -1, before))
+        follows = (before >= 0) & (cluster[order[1:]] == cluster[order[before]])
+        later, earlier = order[1:][follows], order[before][follows]
         gaps = rows.time[later] - rows.time[earlier]
         if not len(gaps):
             raise BayesiftError("time= needs two rows or more in some cluster.")
@@ -102,7 +105,7 @@ class Timeline:
         )
         jacobian = float(np.log(weights / intercept**2).sum())
         products = cross_products(*rows.regression).counted_as(n, jacobian)
-        return replace(data, rows=rows, products=products, checksum=None)
+        return replace(data, rows=rows, products=products, checksum=None, original=data.observed)
 
 
 def _across(correlation: float, gaps: Floats) -> Floats:

@@ -9,10 +9,11 @@ from scipy.special import chdtrc, ndtri
 from bayesift.arrays import inverse_of
 from bayesift.errors import BayesiftError
 from bayesift.marginal.residuals.discount import Discount, Shares
-from bayesift.marginal.residuals.fits import TIES, StudentFits
+from bayesift.marginal.residuals.fits import StudentFits
 from bayesift.marginal.residuals.ramp import ramp
 from bayesift.marginal.residuals.spread import Residuals
 from bayesift.marginal.residuals.student import StudentFit, left_by
+from bayesift.marginal.residuals.tally import TIES
 from bayesift.marginal.sandwich import Sandwich
 
 # Each pair is where Student-t errors begin to be chosen, and where they are chosen in full.
@@ -24,6 +25,7 @@ _DISAGREEMENT = 3.0, 2.0  # the z of the difference from least squares
 _WORSE_FIT = 1.5, 1.2  # the squared error over that of least squares
 _WRONG_TOTAL = 2.5, 1.7  # the z of the sum of the residuals
 _WRONG_MEAN = 0.35, 0.2  # and their sum over that of their sizes
+_LOST_MEAN = 0.06, 0.02  # and the part of that which stays in the predictions
 _BALANCE = 0.2, 0.35  # the lighter tail over the heavier
 _ASYMMETRY = 3.0, 2.0  # the z of the step from the centre to the mean
 
@@ -78,7 +80,7 @@ class _Candidate:
         wild = ramp(
             plain.variance(plain.z) / (plain.variance(plain.z * fits.tame) + 1e-300), WILD_GAIN
         )
-        if not (untied := ramp(fits.ties, TIES)) or not fits.has_noise:
+        if not (untied := ramp(fits.tally.ties, TIES)) or not fits.has_noise:
             return Shares(wild, 0, 0)
         if heavy := ramp(self.student.gain, _GAIN) * self.symmetry:
             heavy *= self._agreement(self.student, self.power)
@@ -99,7 +101,9 @@ class _Candidate:
         if fits.data.encoding.intercept:  # Least squares leaves residuals whose sum is 0.
             noise = (kept * least) ** 2 / fits.residuals.sandwich.frequencies
             agrees *= ramp(abs(kept @ left) / np.sqrt(noise.sum()), _WRONG_TOTAL)
-            agrees *= ramp(float(abs(kept @ left) / (kept @ np.abs(least))), _WRONG_MEAN)
+            miss = float(abs(kept @ left) / (kept @ np.abs(least)))
+            # Only Student's part of the fit has its mean added back.
+            agrees *= ramp(miss, _WRONG_MEAN) * ramp((1 - t_share) * miss, _LOST_MEAN)
         # Hausman's test
         weighted, plain = basis.T * (weights / variances), basis.T * weights
         scores = inverse_of(plain @ basis) @ plain * z

@@ -96,10 +96,10 @@ class _ClusteredDiscountedSandwich(_DiscountedSandwich, ClusteredGaussianSandwic
 
 
 def _pull_if_real(fits: StudentFits, tame: Floats) -> Floats:
-    """Rows just beyond a gap may be real, so no effect may rest on setting them aside."""
+    """Rows just beyond a gap may be real, unless codes, so no effect may rest on their absence."""
     sizes, weights = np.abs(fits.plain.z), fits.rows.weights
     beyond = sizes / max(sizes[fits.tame > 0.5].max(), 1e-300)
-    real = np.maximum(tame, np.interp(beyond, _SURELY_WILD, [1, 0]))
+    real = np.maximum(tame, np.interp(beyond, _SURELY_WILD, [1, 0]) * ~fits.is_coded)
     without, kept = (left_by(fits.basis, weights * w, fits.residuals.values) for w in (tame, real))
     return without - kept
 

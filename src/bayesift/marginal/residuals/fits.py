@@ -4,15 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Bools, Floats
 from bayesift.design.noise import spread_of
 from bayesift.marginal.residuals.checks import LEAST_ROOM
 from bayesift.marginal.residuals.gaps import tame_by_gaps
-from bayesift.marginal.residuals.ramp import ramp
 from bayesift.marginal.residuals.spread import Residuals
 from bayesift.marginal.residuals.student import StudentFit, tameness
+from bayesift.marginal.residuals.tally import TIES, Tally
 
-TIES = 0.5, 0.3  # the share of the rows that have one same outcome
 _SPARED = 2  # the furthest rows, which have no say in the spread
 
 
@@ -20,6 +19,7 @@ class StudentFits:
     def __init__(self, residuals: Residuals) -> None:
         self.residuals, self.rows, self.data = residuals, residuals.rows, residuals.data
         self.basis = residuals.fit.basis
+        self.observed_y = self.data.observed.require_rows().y
 
     @cached_property
     def start(self) -> StudentFit:
@@ -33,15 +33,24 @@ class StudentFits:
         return self.refitted(self.start, 0)
 
     @cached_property
-    def ties(self) -> float:
-        """The share of the rows that have the commonest outcome."""
-        counts, places = self.residuals.counts, np.unique(self.rows.y, return_inverse=True)[1]
-        return float(np.bincount(places, counts).max() / counts.sum())
+    def tally(self) -> Tally:
+        return Tally.of(self.rows.y, self.residuals.counts)
+
+    @cached_property
+    def observed_tally(self) -> Tally:
+        """Whitening hides the codes."""
+        return Tally.of(self.observed_y, self.residuals.sandwich.frequencies)
+
+    @cached_property
+    def is_coded(self) -> Bools:
+        return np.isin(self.observed_y, self.observed_tally.codes)
 
     @cached_property
     def tame(self) -> Floats:
-        tied = self.ties * (1 - ramp(self.ties, TIES))
-        return tame_by_gaps(np.abs(self.plain.z), self.residuals.sandwich.frequencies, tied)
+        plain, counts = self.plain, self.residuals.sandwich.frequencies
+        sizes = self.observed_tally.distances(self.observed_y, plain.residuals)
+        sizes /= plain.spread * plain.scale
+        return tame_by_gaps(sizes, counts, self.tally.tied, counts * self.is_coded)
 
     @cached_property
     def even(self) -> StudentFit:
@@ -59,7 +68,7 @@ class StudentFits:
     @property
     def has_noise(self) -> bool:
         """Or else most rows are fitted exactly, and the t fit would discard the others."""
-        if self.ties > TIES[0]:
+        if self.tally.ties > TIES[0]:
             return False
         even = self.even
         rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)

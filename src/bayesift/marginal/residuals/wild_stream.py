@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, Ints
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.rows import Rows, RowStream, Sum
 from bayesift.marginal.residuals.choice import WILD_GAIN
@@ -19,6 +19,7 @@ from bayesift.marginal.residuals.gaps import tame_by_gaps
 from bayesift.marginal.residuals.ramp import ramp
 from bayesift.marginal.residuals.streamed import StreamedFit
 from bayesift.marginal.residuals.student import t_scale, tameness
+from bayesift.marginal.residuals.tally import TIES, Tally
 
 _SIZES = np.geomspace(1e-12, 1e8, 2000)  # of a residual, over the standard deviation
 _HEAVY = 3  # the variance over the squared scale; normal noise has 1.4
@@ -30,19 +31,23 @@ class _Sizes:
     """A histogram of the residuals, and the largest of them with their rows' labels."""
 
     counts: Floats
+    coded: Floats  # the part of them whose outcome looks like a code
     largest: list[tuple[float, object]]
 
     @classmethod
-    def of(cls, full: StreamedFit, rows: Rows) -> "_Sizes":
-        sizes = np.abs(full.residuals(rows))
-        places = np.searchsorted(_SIZES[:-1], sizes)
-        counts = np.bincount(places, full.frequencies(rows), len(_SIZES)).astype(float)
+    def of(cls, full: StreamedFit, tally: Tally, rows: Rows) -> "_Sizes":
+        sizes = _sizes(full, tally, rows)
+        places = _places(sizes)
+        counts, coded = (
+            np.bincount(places, full.frequencies(rows) * some, len(_SIZES)).astype(float)
+            for some in (1, np.isin(rows.y, tally.codes))
+        )
         top = np.argpartition(sizes, -min(_KEPT, len(sizes)))[-_KEPT:]
-        return cls(counts, list(zip(sizes[top].tolist(), rows.index[top], strict=True)))
+        return cls(counts, coded, list(zip(sizes[top].tolist(), rows.index[top], strict=True)))
 
     def __add__(self, other: "_Sizes") -> "_Sizes":
         largest = sorted(self.largest + other.largest, key=lambda pair: -pair[0])
-        return _Sizes(self.counts + other.counts, largest[:_KEPT])
+        return _Sizes(self.counts + other.counts, self.coded + other.coded, largest[:_KEPT])
 
     @property
     def scale(self) -> float:
@@ -52,13 +57,14 @@ class _Sizes:
 @dataclass(frozen=True)
 class _Taming:
     full: StreamedFit
-    scale: float
-    rows: int
-    strength: float = 1
+    tally: Tally
+    tame: Floats  # at each of the sizes
+    tame_if_coded: float = 1
 
     def __call__(self, work: Callable[[Rows], Sum], rows: Rows) -> Sum:
-        tame = tameness(self.full.residuals(rows) / self.scale, self.rows)
-        return work(replace(rows, weights=rows.weights * tame**self.strength))
+        tame = self.tame[_places(_sizes(self.full, self.tally, rows))]
+        tame[np.isin(rows.y, self.tally.codes)] *= self.tame_if_coded
+        return work(rows.times(tame))
 
 
 class _TamedStream(NamedTuple):
@@ -74,6 +80,19 @@ class _TamedStream(NamedTuple):
         return StreamedFit.of(replace(data, products=products))
 
 
+def _sizes(full: StreamedFit, tally: Tally, rows: Rows) -> Floats:
+    noise = np.sqrt(full.fit.variance * full.frequencies(rows) / rows.weights)
+    return np.asarray(tally.distances(rows.y, full.residuals(rows) * noise) / noise)
+
+
+def _places(sizes: Floats) -> Ints:
+    return np.searchsorted(_SIZES[:-1], sizes)
+
+
+def _tally(full: StreamedFit, rows: Rows) -> Tally:
+    return Tally.of(rows.y, full.frequencies(rows))
+
+
 def _products(rows: Rows) -> QRCrossProducts:
     return QRCrossProducts.of(*rows.regression)
 
@@ -87,23 +106,24 @@ class Tamed(NamedTuple):
 
 def without_wild_rows(full: StreamedFit, stream: RowStream, asked: bool) -> Tamed | None:
     """In full if it is `asked` for, and otherwise as far as the rows call for it."""
-    scale, n = stream.total(partial(_Sizes.of, full)).scale, full.data.n_rows
-    if not asked and scale**-2 < _HEAVY:
+    tally, n = stream.total(partial(_tally, full)), full.data.n_rows
+    sizes = stream.total(partial(_Sizes.of, full, tally))
+    if not asked and not len(tally.codes) and sizes.scale**-2 < _HEAVY:
         return None
     # Wild rows draw least squares to them, so a first fit keeps only the rows that are near it.
-    if (near := _TamedStream(stream, _Taming(full, scale, 1)).fit()) is None:
+    first = _Taming(full, tally, tameness(_SIZES / sizes.scale, 1), tame_if_coded=1e-30)
+    if (near := _TamedStream(stream, first).fit()) is None:
         return None
-    sizes = stream.total(partial(_Sizes.of, near))
-    scale, squares = sizes.scale, sizes.counts * _SIZES**2
-    tame = tameness(_SIZES / scale, n)
-    within_gaps = squares @ tame_by_gaps(_SIZES, sizes.counts)
-    strength = 1 if asked else ramp(squares.sum() / within_gaps, WILD_GAIN)
-    tamed = _TamedStream(stream, _Taming(near, scale, n, strength))
-    if not strength or scale < 1e-6 or (fit := tamed.fit()) is None:
+    sizes = stream.total(partial(_Sizes.of, near, tally))
+    tame = tame_by_gaps(_SIZES, sizes.counts, tally.tied, sizes.coded)
+    squares = sizes.counts * _SIZES**2
+    strength = 1 if asked else ramp(squares.sum() / (squares @ tame), WILD_GAIN)
+    if asked and tally.ties <= TIES[0]:
+        tame = tame * tameness(_SIZES / sizes.scale, n)
+    tamed = _TamedStream(stream, _Taming(near, tally, tame**strength))
+    if not strength or (fit := tamed.fit()) is None:
         return None
     wild = round(float(sizes.counts[tame < 0.5].sum()))
     largest = sorted(sizes.largest, key=lambda pair: -pair[0])[:wild]
-    labels = [label for size, label in largest if tameness(np.array(size / scale), n) < 0.5]
-    return Tamed(
-        fit, tamed, strength, discount_note(full.data.outcome.name, strength, wild, labels)
-    )
+    note = discount_note(full.data.outcome.name, strength, wild, [label for _, label in largest])
+    return Tamed(fit, tamed, strength, note)

@@ -1,0 +1,79 @@
+"""Values that an outcome repeats: its commonest one, and those that look like codes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.marginal.residuals.ramp import ramp
+
+TIES = 0.5, 0.3  # the share of the rows that have one same outcome
+_MOST_CODES = 3  # at each end, such as 97, 98 and 99
+_KEPT = 8  # values at each end, and of the commonest
+_APART = 3  # a code over the next value
+_DIGITS = 6  # A code is typed in. A longer number, such as log(0 + 0.01), was computed.
+_USUAL_STARTS = "7.7", "8.8", "9.0", "9.7", "9.8", "9.9"  # Real spikes lie at rounder numbers.
+_USUAL, _SURE = 2, 16  # how much further out such a code counts, and one that is also negative
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The counts of the lowest, highest and commonest values. The pieces of a stream add up."""
+
+    values: Floats  # in rising order
+    counts: Floats
+    total: float
+
+    @classmethod
+    def of(cls, y: Floats, counts: Floats, total: float | None = None) -> "Tally":
+        values, places = np.unique(y[counts > 0], return_inverse=True)
+        sums = np.bincount(places, counts[counts > 0]).astype(float)
+        kept = np.zeros(len(values), dtype=bool)
+        kept[:_KEPT] = kept[-_KEPT:] = kept[np.argsort(sums)[-_KEPT:]] = True
+        return cls(values[kept], sums[kept], total or float(sums.sum()))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        values, counts = np.r_[self.values, other.values], np.r_[self.counts, other.counts]
+        return Tally.of(values, counts, self.total + other.total)
+
+    @property
+    def ties(self) -> float:
+        """The share of the rows that have the commonest value."""
+        return float(self.counts.max() / self.total)
+
+    @property
+    def tied(self) -> float:
+        """The same, but 0 unless it is large."""
+        return self.ties * (1 - ramp(self.ties, TIES))
+
+    @cached_property
+    def codes(self) -> Floats:
+        """Outcomes that may stand for something else, as -999 does. Their residuals decide."""
+        low = _codes_at_start(-self.values, self.counts)
+        high = _codes_at_start(self.values[low:][::-1], self.counts[low:][::-1])
+        return np.concatenate([self.values[:low], self.values[len(self.values) - high :]])
+
+    def distances(self, y: Floats, residuals: Floats) -> Floats:
+        """How far out the rows with these outcomes count."""
+        others = np.setdiff1d(self.values, self.codes)
+        # Most rows of a 0/1 outcome can be fitted exactly, and that makes none of the others wild.
+        step = np.diff(others).min() if 1 < len(others) < _KEPT else 0
+        distances = np.maximum(np.abs(residuals), step)
+        for code in self.codes:
+            if f"{abs(code):e}".startswith(_USUAL_STARTS):
+                distances[y == code] *= _SURE if others[0] >= 0 > code + others[-1] else _USUAL
+        return np.asarray(distances)
+
+
+def _codes_at_start(falling: Floats, counts: Floats) -> int:
+    """Up to the last value that is positive, repeated, short, and far above the next.
+
+    Two values are always left, so an outcome of two has no code.
+    """
+    for last in reversed(range(min(_MOST_CODES, len(falling) - 2))):
+        value = falling[last]
+        is_short = np.isclose(value, float(f"{value:.{_DIGITS}g}"), rtol=1e-12, atol=0)
+        if value > max(_APART * falling[last + 1], 0) and counts[: last + 1].max() > 1 and is_short:
+            return last + 1
+    return 0
