@@ -186,6 +186,7 @@ SPIKES = {
     "zeros far below": lambda u, g, amount: (u > 0.1) * (200 + amount),
     "log of zero": lambda u, g, amount: np.log((u > 0.15) * amount + 1e-8),
     "total loss": lambda u, g, amount: np.where(u < 0.1, -100, amount.clip(max=30)),
+    "doses": lambda u, g, amount: np.select([u < 0.1, u < 0.3, u < 0.6], [100.0, 10, 1], 0),
     "monthly": lambda u, g, amount: np.select([u < 0.1, u < 0.2, u < 0.3], [12.0, 1, 2], 0),
 }
 
@@ -248,6 +249,12 @@ def test_the_call_and_a_stored_fit_repeat_it_and_the_density_is_whole(kind, tmp_
     density = np.exp(fit.log_score(table.iloc[[0] * 200].assign(y=grid)))
     assert np.trapezoid(density, grid) == pytest.approx(0.8, abs=1e-3)
     assert np.isfinite(fit.model("a").predict_interval({"a": 1})).all(axis=None)
+
+
+def test_notes_on_reading_leave_out_the_columns_that_are_not_used():
+    table = draw("clean").assign(f=["yes", "Yes", "no", "no"] * 50, h=["up", "UP.", "down", "x"] * 50)
+    assert not bs.select("y ~ a", table).notes
+    assert bs.select("y ~ a + f", table).notes[0].endswith("such as Yes and yes, in 'f'.")
 
 
 def test_a_named_prior_keeps_the_textbook_and_warns():

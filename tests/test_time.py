@@ -92,6 +92,7 @@ def test_wild_outcomes_hide_neither_the_correlation_nor_the_effect():
     fit = bs.select(X, y, time=np.arange(200))
     assert (fit.errors, fit.selected()) == ("student-t", ["x0"])
     assert noted(fit)[0] == pytest.approx(0.9, abs=0.06)
+    assert fit.notes[-1].endswith("2 rows whose 'y' is far out: '50' and '120'.")
 
 
 def test_prediction_intervals_hold_long_after_the_series():

@@ -38,6 +38,7 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
     source = with_frequencies(spec, Source.of(spec.data))
     formula = spec.formula_for(source)
     profile = ColumnProfile.of(source, formula.columns)
+    asked = formula.columns
     formula, notes = profile.without_identifiers(formula, [*roles.always, *roles.grouped])
     design = encode(spec, formula, source, centring, profile.empty, roles)
     notes += (
@@ -45,7 +46,8 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
         + design.counts.notes(spec.incomplete == "impute")
         + list(design.notes)
     )
-    return design._replace(notes=(*source.table.notes, *notes))
+    reading = source.table.notes_on([*asked, *design.outcome.columns()])
+    return design._replace(notes=(*reading, *notes))
 
 
 def with_frequencies(spec: ModelSpec, source: Source) -> Source:

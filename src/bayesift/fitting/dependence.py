@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesift.arrays import Bools, Ints
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.adjustment import Adjustment
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
@@ -83,6 +83,15 @@ class Whitening:
             if set(before) == set(columns):
                 break
         return cls(whitened, timeline, correlation)
+
+    def without_echoes(self, far: Floats) -> Floats:
+        """Whitening leaves -ρ times a wild outcome in the next row, which is not wild itself."""
+        far, timeline = far.copy(), self.timeline
+        pairs = np.flatnonzero(far[timeline.later] * far[timeline.earlier])
+        for later, earlier in zip(timeline.later[pairs], timeline.earlier[pairs], strict=True):
+            if far[later] * far[earlier] * self.correlation.estimate < 0:
+                far[later] = 0
+        return far
 
     def adjustment(self, robust: Adjustment | None) -> Adjustment:
         """`robust` is that of the whitened rows, if they need one."""

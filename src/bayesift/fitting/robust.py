@@ -142,7 +142,10 @@ def _choose_in_time(
         if not (far & kept).any():
             break
         kept &= ~far
-    return choice._replace(notes=(whitening.note, *choice.notes), whitening=whitening)
+    notes = choice.notes
+    if (discount := choice.discount) is not None:
+        notes = (*notes[:-1], replace(discount, far=whitening.without_echoes(discount.far)).note)
+    return choice._replace(notes=(whitening.note, *notes), whitening=whitening)
 
 
 def _choose(

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesift.errors import BayesiftError, listing
+from bayesift.errors import BayesiftError
 from bayesift.io.cells import MISSING, MISSING_NUMBER, PLAIN, as_text, decimal_mark
 from bayesift.io.rules import (
     Booleans,
@@ -19,7 +20,7 @@ from bayesift.io.rules import (
     infer_rule,
     na_is_a_code,
 )
-from bayesift.io.table import Reading, Table, find_column, matching_columns
+from bayesift.io.table import Reading, Table, find_column, matching_columns, remark_on
 
 # The text factors of a fit, with or without their levels. None is for text to keep as it is.
 Factors = Collection[str] | Mapping[str, Collection[object] | None]
@@ -79,8 +80,9 @@ class Cleaner:
                 frame[name] = column.array
         if self.reading.missing:
             frame = _without_missing_codes(frame, self.reading.missing)
-        remarks = [text.replace("{}", listing(names), 1) for text, names in self.remarks.items()]
-        return Table(frame, (*self.notes, *remarks), faults)
+        remarks = {sentence: tuple(names) for sentence, names in self.remarks.items()}
+        notes = (*self.notes, *starmap(remark_on, remarks.items()))
+        return Table(frame, notes, faults, remarks=remarks)
 
     def fix_kinds(self, frame: pd.DataFrame) -> None:
         """Hold later chunks to the kinds that the parser found in this one."""

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import pandas as pd
 
-from bayesift.errors import BayesiftError, check_count, unknown
+from bayesift.errors import BayesiftError, check_count, listing, unknown
 from bayesift.signatures import documented
 
 
@@ -24,6 +24,20 @@ class Table:
     notes: tuple[str, ...] = ()
     faults: Mapping[str, str] = field(default_factory=dict)
     reading: "Reading | None" = None  # if it came from a file
+    remarks: Mapping[str, Collection[str]] = field(default_factory=dict)  # see `remark_on`
+
+    def notes_on(self, columns: Collection[str]) -> list[str]:
+        """The notes, less what they say about other columns."""
+        used, narrowed = set(columns), {}
+        for sentence, names in self.remarks.items():
+            some = [name for name in names if name in used]
+            narrowed[remark_on(sentence, names)] = remark_on(sentence, some) if some else ""
+        return [kept for note in self.notes if (kept := narrowed.get(note, note))]
+
+
+def remark_on(sentence: str, names: Collection[str]) -> str:
+    """A note, from a sentence with {} for the columns' names."""
+    return sentence.replace("{}", listing(names), 1)
 
 
 @documented

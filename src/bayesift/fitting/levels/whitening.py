@@ -42,21 +42,21 @@ def with_levels(
     notes: list[str] = []
     family.check_rows(data)
     codings = np.array([factor.coding for factor in factors.values()])
-    if (codings == "absorbed").all():
+    if is_absorbed := (codings == "absorbed").all():
         reference = data.layout.columns[:0]
         likelihood = family.level_likelihood(data, rows, reference, reference)
         variances = np.full(len(factors), likelihood.flat_variance)
         if family.needs_rows:  # Then the whitening depends on where the likelihood is expanded.
             best = pilot_models(data, family, likelihood, variances, terms)[0][0]
-            reference = best[best >= 0]
-            likelihood = family.level_likelihood(data, rows, reference, reference)
+            if len(reference := best[best >= 0]):
+                likelihood = family.level_likelihood(data, rows, reference, reference)
         tempering = likelihood.tempering(variances)
     else:
         pilot = pilot or run_pilot(data, family, terms, errors)
         notes += pilot.notes
         variances, reference = pilot.variances[: len(factors)], pilot.reference
         tempering = pilot.tempering
-    if pilot is not None or np.ndim(tempering):
+    if not is_absorbed or np.any(tempering != 1):
         if not family.has_dispersion:  # Robust errors weigh the rows as the family does.
             tempering = np.exp((rows.weights * np.log(tempering)).sum() / rows.weights.sum())
         tempered = rows.times(tempering)

@@ -38,13 +38,13 @@ class Shares(NamedTuple):
 @dataclass(frozen=True)
 class Discount:
     plain: Sandwich  # of the rows as they are
-    strength: float  # from 0 for least squares to 1 for Student-t errors
     factors: Floats  # on the rows' weights
     y: Floats  # in place of the outcome
     tame: Floats  # 1 for the rows that count towards a mean, and 0 for wild ones
     shift: Floats  # the step from each row's centre to its mean
     doubts: Floats  # (rows, 2): errors in the fitted values, from that step and from the wild rows
-    note: str
+    far: Floats  # the standardised residuals of the rows that the note names, and 0 for the others
+    shares: Shares
 
     @classmethod
     def of(cls, fits: StudentFits, student: StudentFit, shares: Shares) -> "Discount":
@@ -64,10 +64,26 @@ class Discount:
         # The scale of the factors is free. This one makes σ² the variance of the tame rows.
         variance = rows.weights @ (tame * (residuals - shift) ** 2)
         factors *= variance / (rows.weights @ (factors * stretched**2))
-        y, strength = rows.y - residuals + shift + stretched, (shares.wild + shares.tails) / 2
-        note = _note(fits, student, shares)
+        y = rows.y - residuals + shift + stretched
+        is_far = fits.tame < 0.5
+        if shares.tails:
+            is_far |= np.abs(student.z) > max(_FAR, -1.2 * ndtri(0.025 / fits.data.n_rows))
         doubts = np.column_stack([doubt, _pull_if_real(fits, tame) / 2])
-        return cls(fits.residuals.sandwich, strength, factors, y, tame, shift, doubts, note)
+        return cls(
+            fits.residuals.sandwich, factors, y, tame, shift, doubts, is_far * student.z, shares
+        )
+
+    @property
+    def strength(self) -> float:
+        """From 0 for least squares to 1 for Student-t errors."""
+        return (self.shares.wild + self.shares.tails) / 2
+
+    @property
+    def note(self) -> str:
+        plain, shares, far = self.plain, self.shares, np.flatnonzero(self.far)
+        labels = plain.rows.index[far[np.argsort(-np.abs(self.far[far]), kind="stable")]]
+        rows = round(plain.frequencies[far].sum())
+        return discount_note(plain.data.outcome.name, shares.wild, rows, labels, shares.spread > 0)
 
     def sandwich(self, data: ModelData) -> Sandwich:
         kind = _ClusteredDiscountedSandwich if data.is_clustered else _DiscountedSandwich
@@ -102,16 +118,6 @@ def _pull_if_real(fits: StudentFits, tame: Floats) -> Floats:
     real = np.maximum(tame, np.interp(beyond, _SURELY_WILD, [1, 0]) * ~fits.is_coded)
     without, kept = (left_by(fits.basis, weights * w, fits.residuals.values) for w in (tame, real))
     return without - kept
-
-
-def _note(fits: StudentFits, student: StudentFit, shares: Shares) -> str:
-    distance, is_far = np.abs(student.z), fits.tame < 0.5
-    if shares.tails:
-        is_far |= distance > max(_FAR, -1.2 * ndtri(0.025 / fits.data.n_rows))
-    far = np.flatnonzero(is_far)
-    labels = fits.rows.index[far[np.argsort(-distance[far], kind="stable")]]
-    rows = round(fits.residuals.sandwich.frequencies[far].sum())
-    return discount_note(fits.data.outcome.name, shares.wild, rows, labels, shares.spread > 0)
 
 
 def discount_note(

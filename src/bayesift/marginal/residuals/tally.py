@@ -1,5 +1,6 @@
 """Values that an outcome repeats: its commonest one, and those that look like codes."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,8 +13,8 @@ TIES = 0.5, 0.3  # the share of the rows that have one same outcome
 _MOST_CODES = 3  # at each end, such as 97, 98 and 99
 _KEPT = 8  # values at each end, and of the commonest
 _APART = 3  # a code over the next value
-_DIGITS = 6  # A code is typed in. A longer number, such as log(0 + 0.01), was computed.
-_USUAL_STARTS = "7.7", "8.8", "9.0", "9.7", "9.8", "9.9"  # Real spikes lie at rounder numbers.
+_DIGITS = 6  # of a code
+_USUAL_STARTS = "7.7", "8.8", "9.0", "9.7", "9.8", "9.9"  # as in 77, -9 and 999
 _USUAL, _SURE = 2, 16  # how much further out such a code counts, and one that is also negative
 
 
@@ -50,8 +51,8 @@ class Tally:
     @cached_property
     def codes(self) -> Floats:
         """Outcomes that may stand for something else, as -999 does. Their residuals decide."""
-        low = _codes_at_start(-self.values, self.counts)
-        high = _codes_at_start(self.values[low:][::-1], self.counts[low:][::-1])
+        low = _codes_at_start(self.values, self.counts, -1)
+        high = _codes_at_start(self.values[low:][::-1], self.counts[low:][::-1], 1)
         return np.concatenate([self.values[:low], self.values[len(self.values) - high :]])
 
     def distances(self, y: Floats, residuals: Floats) -> Floats:
@@ -61,19 +62,32 @@ class Tally:
         step = np.diff(others).min() if 1 < len(others) < _KEPT else 0
         distances = np.maximum(np.abs(residuals), step)
         for code in self.codes:
-            if f"{abs(code):e}".startswith(_USUAL_STARTS):
+            if _is_usual(code):
                 distances[y == code] *= _SURE if others[0] >= 0 > code + others[-1] else _USUAL
         return np.asarray(distances)
 
 
-def _codes_at_start(falling: Floats, counts: Floats) -> int:
-    """Up to the last value that is positive, repeated, short, and far above the next.
+def _codes_at_start(values: Floats, counts: Floats, sign: int) -> int:
+    """Up to the last value that has this sign, is repeated, and lies far beyond the next.
 
     Two values are always left, so an outcome of two has no code.
     """
-    for last in reversed(range(min(_MOST_CODES, len(falling) - 2))):
-        value = falling[last]
-        is_short = np.isclose(value, float(f"{value:.{_DIGITS}g}"), rtol=1e-12, atol=0)
-        if value > max(_APART * falling[last + 1], 0) and counts[: last + 1].max() > 1 and is_short:
+    for last in reversed(range(min(_MOST_CODES, len(values) - 2))):
+        is_apart = sign * values[last] > max(_APART * sign * values[last + 1], 0)
+        if is_apart and counts[: last + 1].max() > 1 and _may_be_code(values[last]):
             return last + 1
     return 0
+
+
+def _may_be_code(value: float) -> bool:
+    """A long number, such as log(0.01), was computed. A round one, such as 500, is an amount."""
+    is_amount = value > 0 and _has_at_most(1, value)
+    return _is_usual(value) or (_has_at_most(_DIGITS, value) and not is_amount)
+
+
+def _is_usual(code: float) -> bool:
+    return _has_at_most(_DIGITS, code) and f"{abs(code):e}".startswith(_USUAL_STARTS)
+
+
+def _has_at_most(digits: int, value: float) -> bool:
+    return math.isclose(value, float(f"{value:.{digits}g}"), rel_tol=1e-12)
