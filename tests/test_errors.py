@@ -252,7 +252,9 @@ def test_the_call_and_a_stored_fit_repeat_it_and_the_density_is_whole(kind, tmp_
 
 
 def test_notes_on_reading_leave_out_the_columns_that_are_not_used():
-    table = draw("clean").assign(f=["yes", "Yes", "no", "no"] * 50, h=["up", "UP.", "down", "x"] * 50)
+    table = draw("clean").assign(
+        f=["yes", "Yes", "no", "no"] * 50, h=["up", "UP.", "down", "x"] * 50
+    )
     assert not bs.select("y ~ a", table).notes
     assert bs.select("y ~ a + f", table).notes[0].endswith("such as Yes and yes, in 'f'.")
 
