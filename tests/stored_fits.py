@@ -17,6 +17,9 @@ import bayesift as bs
 TABLE = pd.read_csv(Path(__file__).parent / "data/stored/table.csv", parse_dates=["day"])
 PLAIN = ["a", "b", "c", "y"]
 GROUPINGS = {"random": "g:h", "random-counts": "weeks", "absorbed": "cut(age, 30)"}
+WIDE = "I(y + 3 * a + 3 * b) ~ " + " + ".join(
+    f"I({'ab'[k % 2]} + sin({k} * age))" for k in range(40)
+)
 EXPRESSIONS = {
     "arithmetic": "I(10 * age %/% 10) + I(a * age %% 2) + I(b * m %in% c(1, 2)) + I(m %in% -1:1)"
     " + I(-c^2) + I(2^a) + I(!a > 0 & b < 0 | c >= 1) + I(w / 2L - 1) + I(m != 0) + I(b**3)",
@@ -48,6 +51,7 @@ def make_fits():
     slab = bs.Normal({"a": 0.5}, [1, 2, 3], intercept_mean=9, intercept_sd=2, noise_sd=1)
     conjugate = bs.NormalInverseGamma({"a": 1}, [[9, 1], [1, 2]], 2, 1)
     return fits | {
+        "background": bs.select(WIDE, table[:24], max_size=1, errors="normal"),
         "hyper-g": bs.select(plain, "y", prior=bs.HyperG(4), model_prior=sized),
         "hyper-g-n": bs.select(plain, "y", prior="hyper-g-n", model_prior="uniform", max_size=2),
         "robust": bs.select(plain, "y", prior="robust", model_prior=bs.BetaBinomial(2, 3)),
@@ -106,7 +110,7 @@ def answers(fit, name):
         words |= {"model_prior": repr(fit.model_prior), "method": fit.method}
         if fit.method == "mcmc":
             numbers["diagnostics"] = fit.diagnostics()
-        elif fit.family == bs.Gaussian() and name not in ("random", "shrunk"):
+        elif fit.family == bs.Gaussian() and name not in ("random", "shrunk", "background"):
             numbers["refit"] = fit.model(fit.selected()).summary()
             numbers["sensitivity"] = fit.sensitivity(["unit"])
     else:

@@ -111,7 +111,7 @@ def test_copies_in_a_wide_table_are_noted():
     fit = bs.select(X, 2 * X[:, 2] + rng.standard_normal(40))
     assert_allclose(fit.inclusion[["x2", "x500"]], 0.5, 0, 0.02)
     assert fit.selected() == ["x2"]
-    assert "'x2' and 'x500' are copies" in fit.notes[0]
+    assert "'x2' and 'x500' are copies" in fit.notes[-1]
 
 
 def test_constant_empty_and_collinear_columns_are_left_out(cement):

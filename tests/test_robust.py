@@ -89,7 +89,7 @@ def test_a_wide_table_keeps_noise_out():
         y = rng.poisson(np.exp(3 + 0.6 * X[:, 0]) * rng.gamma(4, 0.25, 120))
         fit = bs.select(X, y, family="poisson", max_size=1)
         assert fit.selected() == ["x0"]
-        assert "too wide" in fit.notes[-1]
+        assert "too wide" in fit.notes[-2]
         assert fit.summary().loc["x0", "sd"] > 0.035  # Poisson's is 0.018, and the truth 0.06.
 
 

@@ -14,7 +14,7 @@ from bayesift.marginal.hyperparameter import Hyperparameter, JointDensity
 from bayesift.search.context import Context
 from bayesift.search.dispatch import search
 from bayesift.search.result import SearchOptions
-from bayesift.search.sampling import active_set, mcmc
+from bayesift.search.sampling import active_set, mcmc, tempered_gibbs
 
 
 def both(*data, **options):
@@ -69,6 +69,17 @@ def test_every_prior_and_constraint(options):
     assert_allclose(((rough["mean"] - right["mean"]) / right["sd"])[common], 0, 0, 0.08)
     assert_allclose(rough["sd"][common], right["sd"][common], 0.12)
     assert_allclose(sampled.top_models(3)["probability"], exact.top_models(3)["probability"], 0.1)
+
+
+@pytest.mark.parametrize("prior", ["adaptive", bs.Normal(noise_sd=1)], ids=str)
+def test_scans_alone_give_the_posterior(prior, monkeypatch):
+    schedule = (0, 1e-5), (32, 1e-5)
+    monkeypatch.setattr(tempered_gibbs.TemperedGibbsSampler, "_schedule", lambda *_: schedule)
+    table = random_table(11, n=70, numbers=18, factors=(3, 2), strength=0.3)
+    sampled, exact = both("y ~ . - w + x0:x1 + x1:f0", table, prior=prior)
+    assert_allclose(sampled.inclusion, exact.inclusion, 0, 0.02)
+    assert_allclose(sampled.size_posterior, exact.size_posterior, 0, 0.02)
+    assert_allclose(sampled.top_models(3)["probability"], exact.top_models(3)["probability"], 0.2)
 
 
 def test_the_reported_error_is_honest(uscrime):

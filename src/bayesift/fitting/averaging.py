@@ -1,14 +1,16 @@
 """What is averaged over the models that a search found, beyond their inclusion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import logsumexp
 
 from bayesift.arrays import Floats
+from bayesift.marginal.background.columns import BackgroundColumns, Spectrum
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
 from bayesift.parallel import Workers
+from bayesift.posterior.background import Background
 from bayesift.posterior.joint_inclusion import TermCorrelation
 from bayesift.posterior.mixture import Mixture, thin
 from bayesift.search.enumeration.sums import TOP_MODELS
@@ -43,20 +45,25 @@ class LazyAverages:
     space: ModelSpace
     result: SearchResult
     threads: int | None
-    observed: MarginalLikelihood  # the same, or under robust errors that of the rows themselves
+    observed: MarginalLikelihood  # the same, or that of the rows themselves if it has stand-ins
     average_row: Floats | None = None  # see `Adjustment`
+    background: tuple[BackgroundColumns, Spectrum] | None = None  # for which `marginal` is whitened
 
     @cached_property
     def mixture(self) -> Mixture:
         models, weights = _representatives(self.marginal, self.space, self.result)
         workers = Workers(self.threads)
         mixture = Mixture.of(self.marginal, models, weights, workers, self.result.moments)
+        if self.background is not None:
+            background = Background.of(*self.background, mixture.used, mixture.mean[mixture.used])
+            mixture = replace(mixture, background=background)
         # A slope that is shrunk or left out would draw the intercept to the rows that count most.
         return mixture if self.average_row is None else mixture.through(self.average_row)
 
     @cached_property
     def correlation(self) -> TermCorrelation:
-        return TermCorrelation.of(self.marginal, self.result.inclusion)
+        marginal = self.marginal if self.background is None else self.observed
+        return TermCorrelation.of(marginal, self.result.inclusion)
 
     def top_scores(self, n: int) -> Floats:
         """The log Bayes factors, r2 and log priors of the best models, of shape (3, models)."""

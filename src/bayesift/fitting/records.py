@@ -10,12 +10,13 @@ import numpy as np
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
-from bayesift.design.source import columns_with_gaps
+from bayesift.design.source import Matrix, columns_with_gaps, dense
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
 from bayesift.fitting.levels.inclusion import AveragesWithFactors
 from bayesift.marginal.hyperparameter import Estimate
+from bayesift.posterior.background import with_intercept
 from bayesift.posterior.gaps import NewGaps
 from bayesift.posterior.irregular import IrregularPredictive
 from bayesift.posterior.joint_inclusion import JointInclusion
@@ -79,7 +80,27 @@ class FitRecord(ABC):
     def centred(self, rows: Rows) -> Rows:
         """As a `Predictive` takes them."""
         centred = self.posterior.centred(rows, self.data.encoding.intercept)
-        return centred if rows.levels is None else self.levels.added_to(centred)
+        centred = centred if rows.levels is None else self.levels.added_to(centred)
+        if (background := self.posterior.background) is None:
+            return centred
+        x, shift, variance = background.linear(self._on_coefficients(rows))
+        offset, doubt = centred.offset + shift, centred.doubt + variance
+        return replace(centred, X=centred.X + x, offset=offset, doubt=doubt)
+
+    def doubt_between(self, a: Rows, b: Rows) -> Floats:
+        """The covariance of what `centred` counts as the doubt of two single rows."""
+        doubt = np.zeros((2, 2)) if self.data.levels is None else self.levels.covariance(a, b)
+        if (background := self.posterior.background) is None:
+            return doubt
+        sums = np.vstack([dense(self._on_coefficients(row)) for row in (a, b)])
+        return doubt + background.covariance(sums)
+
+    def _on_coefficients(self, rows: Rows) -> Matrix:
+        """How each row's η rises with each coefficient, the levels' effects included."""
+        sums = with_intercept(rows.X, self.data.encoding.intercept)
+        if rows.levels is None:
+            return sums
+        return dense(sums) - self.levels.slopes(self.levels.effects.of_rows(rows.levels))
 
     @cached_property
     def fitted_family(self) -> Family:

@@ -10,6 +10,7 @@ from bayesift.design.layout import TermLayout
 from bayesift.errors import BayesiftError
 from bayesift.families import Family
 from bayesift.fitting.averaging import LazyAverages
+from bayesift.fitting.background import suit_to_width
 from bayesift.fitting.levels.inclusion import AveragesWithFactors, with_factors
 from bayesift.fitting.records import Priors, SelectionRecord
 from bayesift.fitting.robust import unadjusted
@@ -32,12 +33,15 @@ def fit_selection(
     marginal = family.marginal(searched, priors.prior)
     notes = family.check_models(data, priors.prior, layout.columns)
     space = _model_space(marginal, priors, data.layout)
-    marginal, result = search(marginal, space.searched(), options, context)
+    suited = suit_to_width(marginal, space, searched, family)
+    space, notes = suited.space, notes + suited.notes
+    marginal, result = search(suited.marginal, space.searched(), options, context)
+    plain = marginal if suited.background is None else suited.plain
     warnings = list(marginal.warnings)
     if not result.converged:
         warnings.append(result.notes[0])
     notes += collinearity_notes(data.partialled, marginal.layout, data.encoding.coefficients)
-    observed = unadjusted(marginal, searched, family)
+    observed = unadjusted(plain, searched, family)
     estimates = observed.estimates(result.sample, result.weights)
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     notes += [*marginal.notes, *marginal.warnings, *result.notes]
@@ -45,15 +49,17 @@ def fit_selection(
     average_row = None
     if data.adjustment is not None and priors.prior.has_flat_base:
         average_row = data.adjustment.average_row
-    lazy = LazyAverages(marginal, space.searched(), result, threads, observed, average_row)
+    lazy = LazyAverages(
+        marginal, space.searched(), result, threads, observed, average_row, suited.background
+    )
     averages: LazyAverages | AveragesWithFactors = lazy
     if data.pilot is not None:
-        result, averages = with_factors(data, family, space, lazy)
+        result, averages = with_factors(data, family, space, plain.prior, lazy)
     record = SelectionRecord(
         data,
         family,
         estimates,
-        marginal.prior,
+        plain.prior,
         (*data.notes, *notes),
         priors,
         options,

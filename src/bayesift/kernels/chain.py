@@ -42,6 +42,7 @@ class Target(NamedTuple):
     terms: Ints  # each one's number in `prior`
     edges: Ints  # term t has the columns edges[t]:edges[t + 1]
     simple: int
+    widest: int  # term
     overlap: OverlapTable
     shared_place: Ints  # by column: its place in `overlap`, or -1
     shared: Ints  # by place there: the column, or -1
@@ -73,6 +74,17 @@ class Trace(NamedTuple):
     times: Floats  # when to take the draws, and then when to stop
     draws: Ints  # (draws, most terms)
     log_weights: Floats
+
+
+class Standing(NamedTuple):
+    """What the odds of all flips from one model share."""
+
+    r: float
+    own: float  # the log of its curve and of the prior on its size
+    factors: float  # the prior's, of its terms
+    up: float  # the log prior of one simple term more, less `own`
+    down: float
+    log_weight: float
 
 
 @inlined
@@ -118,7 +130,7 @@ def _list_flips(target: Target, state: State, t: int) -> tuple[int, int, bool]:
 
 
 @inlined
-def _flip(target: Target, state: State, t: int) -> float:
+def flip(target: Target, state: State, t: int) -> float:
     """Flip term t, and return the least relative pivot; or -1, if there is no room for it."""
     sweep, counts, term = state.sweep, state.counts, target.terms[t]
     entering = state.included[t] < 0.5
@@ -159,7 +171,7 @@ def _build(target: Target, state: State, least_pivot: float) -> int:
     for t in range(len(target.terms)):
         if state.included[t] > 0.5:
             state.included[t] = 0.0
-            least = _flip(target, state, t)
+            least = flip(target, state, t)
             state.included[t] = 1.0
             if least < least_pivot:
                 return t
@@ -171,7 +183,7 @@ def _build(target: Target, state: State, least_pivot: float) -> int:
 
 
 @inlined
-def _rebuild(target: Target, state: State, least_pivot: float) -> None:
+def rebuild(target: Target, state: State, least_pivot: float) -> None:
     while True:
         unfit = _build(target, state, least_pivot)
         if unfit < 0:
@@ -180,55 +192,66 @@ def _rebuild(target: Target, state: State, least_pivot: float) -> None:
 
 
 @helper
-def _weigh(target: Target, state: State) -> float:
-    """Fill in the log odds of flipping each term, and return the model's own log weight."""
-    sweep, prior, curves = state.sweep, target.prior, target.curves
+def assess(target: Target, state: State) -> Standing:
+    """Bring the state up to date after a flip."""
+    sweep, prior = state.sweep, target.prior
     k, size, counts = state.counts[COLUMNS], state.counts[SIZE], state.stage_counts
     zero = size * 0  # A literal 0 would be compiled as a type of its own.
     r = refresh(sweep, k)
     factors = count_by_stage(prior, state.members, size, state.present, counts)
-    log_size, log_fit = size_prior(prior, counts, zero, zero), _one_curve(curves, r, k)
-    up = size_prior(prior, counts, zero, zero + 1) - log_size - log_fit
-    down = size_prior(prior, counts, zero, zero - 1) - log_size - log_fit
-    _weigh_simple(target, state, r, down, up)
-    widest = 1
+    own = size_prior(prior, counts, zero, zero) + _one_curve(target.curves, r, k)
+    up = size_prior(prior, counts, zero, zero + 1) - own
+    down = size_prior(prior, counts, zero, zero - 1) - own
+    if target.can_grow and k + target.widest > len(sweep.rows):
+        state.counts[AT_LIMIT] = 1
+    return Standing(r, own, factors, up, down, own + factors + state.sums[LOG_FACTOR])
+
+
+@helper
+def _weigh(target: Target, state: State) -> float:
+    """Fill in the log odds of flipping each term, and return the model's own log weight."""
+    standing = assess(target, state)
+    for v in range((target.simple + LANES - 1) // LANES):
+        strip(state.log_odds)[v] = simple_log_odds(target, state, standing, v)
     for t in range(target.simple, len(target.terms)):
-        step = -1 if state.included[t] > 0.5 else 1
-        width = target.edges[t + 1] - target.edges[t]
-        widest = max(widest, width)
-        state.log_odds[t] = BLOCKED
-        log_prior = _flipped_prior(target, state, t, step, factors)
-        if log_prior > BLOCKED / 2:
-            flips, growth, is_redundant = _list_flips(target, state, t)
-            fall, least = block_change(sweep, k, flips)
-            if least > _LEAST_PIVOT and not is_redundant:
-                gain = _one_curve(curves, r - fall, k + growth) - log_fit
-                state.log_odds[t] = gain + log_prior - log_size + step * target.log_factor[t]
-                if curves.penalised:
-                    for a in range(flips):
-                        state.log_odds[t] += math.log(sweep.block[a, a])
+        state.log_odds[t] = term_log_odds(target, state, standing, t)
     for t in range(len(target.terms), len(state.log_odds)):
         state.log_odds[t] = BLOCKED
-    if target.can_grow and k + widest > len(sweep.rows):
-        state.counts[AT_LIMIT] = 1
-    return float(log_fit + log_size + factors + state.sums[LOG_FACTOR])
+    return standing.log_weight
 
 
 @inlined
-def _weigh_simple(target: Target, state: State, r: float, down: float, up: float) -> None:
-    """A flip moves r by effect² / pivot. `down` or `up` holds what all terms' odds share."""
+def simple_log_odds(target: Target, state: State, standing: Standing, v: int) -> Lanes:
+    """Of flipping each simple term of these lanes, which moves r by effect² / pivot."""
     sweep, k = state.sweep, state.counts[COLUMNS]
-    for v in range((target.simple + LANES - 1) // LANES):
-        inside = strip(sweep.inside)[v]
-        pivot, effect = strip(sweep.pivots)[v], strip(sweep.effects)[v]
-        sign = 1 - 2 * inside
-        odds = _curve(target.curves, r - sign * effect * effect / pivot, inside, k - 1, k + 1)
-        odds += where(inside > 0.5, down, up)
-        odds += sign * (strip(target.log_factor)[v] + strip(target.log_odds)[v])
-        if target.curves.penalised:
-            odds -= 0.5 * log(maximum(pivot, 1e-300))
-        full_rank = pivot > strip(sweep.diagonal)[v] * (1 - inside) * _LEAST_PIVOT
-        strip(state.log_odds)[v] = where(full_rank, odds, BLOCKED)
+    inside = strip(sweep.inside)[v]
+    pivot, effect = strip(sweep.pivots)[v], strip(sweep.effects)[v]
+    sign = 1 - 2 * inside
+    odds = _curve(target.curves, standing.r - sign * effect * effect / pivot, inside, k - 1, k + 1)
+    odds += where(inside > 0.5, standing.down, standing.up)
+    odds += sign * (strip(target.log_factor)[v] + strip(target.log_odds)[v])
+    if target.curves.penalised:
+        odds -= 0.5 * log(maximum(pivot, 1e-300))
+    full_rank = pivot > strip(sweep.diagonal)[v] * (1 - inside) * _LEAST_PIVOT
+    return where(full_rank, odds, BLOCKED)
+
+
+@inlined
+def term_log_odds(target: Target, state: State, standing: Standing, t: int) -> float:
+    """Of flipping any term."""
+    k, step = state.counts[COLUMNS], -1 if state.included[t] > 0.5 else 1
+    log_prior = _flipped_prior(target, state, t, step, standing.factors)
+    if log_prior < BLOCKED / 2:
+        return BLOCKED
+    flips, growth, is_redundant = _list_flips(target, state, t)
+    fall, least = block_change(state.sweep, k, flips)
+    if is_redundant or not least > _LEAST_PIVOT:
+        return BLOCKED
+    log_odds = _one_curve(target.curves, standing.r - fall, k + growth) + log_prior - standing.own
+    if target.curves.penalised:
+        for a in range(flips):
+            log_odds += math.log(state.sweep.block[a, a])
+    return float(log_odds + step * target.log_factor[t])
 
 
 @inlined
@@ -250,14 +273,14 @@ def _flipped_prior(target: Target, state: State, t: int, step: int, factors: flo
 @kernel
 def climb(target: Target, state: State) -> float:
     """Make the best flip until none helps, and return the log weight of the model reached."""
-    _rebuild(target, state, _LEAST_PIVOT)
+    rebuild(target, state, _LEAST_PIVOT)
     for _ in range(4 * len(target.terms)):
         log_weight, best = _weigh(target, state), 0
         for t in range(len(target.terms)):
             best = t if state.log_odds[t] > state.log_odds[best] else best
         if state.log_odds[best] < 1e-4 or log_weight < BLOCKED / 2:
             return log_weight
-        _flip(target, state, best)
+        flip(target, state, best)
     return _weigh(target, state)
 
 
@@ -272,7 +295,7 @@ def run(
     counts, epsilon = state.counts, min(0.5, 5 / len(target.terms))
     for step in range(len(uniforms)):
         if step % _REBUILD_EVERY == 0:
-            _rebuild(target, state, 0.0)
+            rebuild(target, state, 0.0)
         log_weight = _weigh(target, state)
         if counts[AT_LIMIT]:
             return True
@@ -280,22 +303,31 @@ def run(
         total_rate = flip_rate + jump_rate * unit
         duration = unit / total_rate
         state.sums[TIME] -= duration * math.log(1 - uniforms[step, 0])
-        while trace.times[counts[DRAWN]] <= state.sums[TIME]:
-            if counts[DRAWN] == len(trace.draws):
-                return True
-            for i in range(counts[SIZE]):
-                trace.draws[counts[DRAWN], i] = state.members[i]
-            trace.log_weights[counts[DRAWN]] = log_weight
-            counts[DRAWN] += 1
+        if take_draws(state, trace, log_weight):
+            return True
         if duration > 1e-100:
-            _accumulate(state, trace, duration)
+            accumulate(state, trace, duration)
 
         pick = uniforms[step, 1] * total_rate
         if pick < flip_rate:
-            _flip(target, state, _choose(state.rates, pick))
+            flip(target, state, _choose(state.rates, pick))
         elif len(jumps):
             row = min(int((pick - flip_rate) / (jump_rate * unit) * len(jumps)), len(jumps) - 1)
             _jump(target, state, jumps[row], log_weight + math.log(1 - uniforms[step, 2]))
+    return False
+
+
+@inlined
+def take_draws(state: State, trace: Trace, log_weight: float) -> bool:
+    """Those that are due by now. Say whether the time is up."""
+    counts = state.counts
+    while trace.times[counts[DRAWN]] <= state.sums[TIME]:
+        if counts[DRAWN] == len(trace.draws):
+            return True
+        for i in range(counts[SIZE]):
+            trace.draws[counts[DRAWN], i] = state.members[i]
+        trace.log_weights[counts[DRAWN]] = log_weight
+        counts[DRAWN] += 1
     return False
 
 
@@ -317,7 +349,7 @@ def _set_rates(state: State, epsilon: float) -> tuple[float, float]:
 
 
 @inlined
-def _accumulate(state: State, trace: Trace, duration: float) -> None:
+def accumulate(state: State, trace: Trace, duration: float) -> None:
     """Add each term's probability of being in, given the others (Rao-Blackwellisation)."""
     trace.size[state.counts[SIZE]] += duration
     for v in range(len(state.rates) // LANES):
@@ -346,7 +378,7 @@ def _jump(target: Target, state: State, jump: Ints, threshold: float) -> None:
     _toggle(state.included, jump)
     if _build(target, state, _LEAST_PIVOT) >= 0 or _weigh(target, state) < threshold:
         _toggle(state.included, jump)
-        _rebuild(target, state, 0.0)
+        rebuild(target, state, 0.0)
 
 
 @inlined

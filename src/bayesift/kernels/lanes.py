@@ -55,6 +55,12 @@ def whole_lanes(size: int) -> int:
     return -(-size // LANES)
 
 
+def padded(*shape: int) -> Floats:
+    """Zeros whose rows fill whole lanes."""
+    zeros = scratch(*shape[:-1], whole_lanes(shape[-1]))
+    return zeros.reshape(*shape[:-1], np.prod(zeros.shape[-2:]))
+
+
 def _indices(values: Any) -> Any:
     values = list(values)
     return ir.Constant(ir.VectorType(_INT32, len(values)), values)

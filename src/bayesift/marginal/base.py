@@ -1,7 +1,7 @@
 """The seam between priors and families on one side, and searches and summaries on the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +79,13 @@ class MixtureBlock(NamedTuple):
         return self._replace(root=root, theta=theta)
 
 
+class Linearisation(NamedTuple):
+    """Of a likelihood that is not normal."""
+
+    eta: Floats  # by row, under a model that fits well
+    working_design: Callable[[Floats], PartialledDesign]  # averaged over η of shape (values, rows)
+
+
 class MarginalLikelihood(ABC):
     """Scores models, and gives the posterior within each."""
 
@@ -123,6 +130,10 @@ class MarginalLikelihood(ABC):
 
     def surrogate(self, models: Models) -> "MarginalLikelihood | None":
         """If scores are costly, a least-squares one that is close to them around these models."""
+        return None
+
+    def linearisation(self) -> Linearisation | None:
+        """None for a likelihood that is a least-squares problem as it stands."""
         return None
 
     def bounds_without(self) -> Floats:

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, Ints
+from bayesift.design.levels.equations import sparse_rows
 from bayesift.errors import check_number
 from bayesift.posterior.mixture import Mixture
 
 _ROWS_AT_ONCE = 512
+_DRAWS = 512
 
 
 def tails(level: float) -> Floats:
@@ -72,18 +75,56 @@ def _spiked_quantiles(
 def describe_coefficients(
     mixture: Mixture, intercept: bool, inclusion: Floats, ends: Floats, conditional: bool
 ) -> pd.DataFrame:
-    """One row for each coefficient, on the data's own scale."""
+    """One row for each coefficient, on the data's own scale.
+
+    Given inclusion, it is the term's own effect. Otherwise any background is added to that.
+    """
     used, parts = mixture.used, []
     for start in range(0, len(used), _ROWS_AT_ONCE):
-        own = used[start : start + _ROWS_AT_ONCE]
-        x = np.eye(len(own), len(used), start)
-        if intercept and start == 0:
-            x[0] -= mixture.centre[used]
+        x = _picking(mixture, intercept, own := used[start : start + _ROWS_AT_ONCE])
         part = describe_effects(mixture, x, mixture.origin[own], ends, inclusion[own], conditional)
         parts.append(part.to_numpy())
     table = np.full((len(inclusion), 6), np.nan if conditional else 0.0)
     table[used], table[:, 0] = np.concatenate([np.empty((0, 6)), *parts]), inclusion
+    if mixture.background is not None and not conditional:
+        table[:, 1:] = _with_background(mixture, intercept, table, ends)
     return pd.DataFrame(table, columns=["inclusion", "mean", "sd", "lower", "upper", "p_positive"])
+
+
+def whole_coefficients(
+    mixture: Mixture, intercept: bool, own: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """Each is shift + x'w, with more variance. Returns x, the shift and that variance."""
+    x, shift = _picking(mixture, intercept, own), mixture.origin[own]
+    if mixture.background is None:
+        return x, shift, np.zeros(len(own))
+    picks = sparse_rows(np.ones(len(own)), own, np.arange(len(own) + 1), len(mixture.centre))
+    pulled, mean, variance = mixture.background.linear(picks)
+    return x + pulled, shift + mean, variance
+
+
+def _picking(mixture: Mixture, intercept: bool, own: Ints) -> Floats:
+    """The x that give these coefficients, less their origin."""
+    x = np.asarray(own[:, None] == mixture.used, dtype=float)
+    if intercept:
+        x[own == 0] -= mixture.centre[mixture.used]
+    return x
+
+
+def _with_background(mixture: Mixture, intercept: bool, table: Floats, ends: Floats) -> Floats:
+    """An effect of its own is too rare to move most columns' intervals, so theirs are normal."""
+    background, (inclusion, own_mean, own_sd) = mixture.background, table[:, :3].T
+    assert background is not None
+    draws = mixture.draw(_DRAWS, np.random.default_rng(0))
+    mean, sd = background.coefficients, np.sqrt(background.variances(draws, mixture.noise))
+    lower, upper = mean + np.outer(ndtri(ends), sd)
+    positive = ndtr(np.divide(mean, sd, out=np.full(len(sd), -np.inf), where=sd > 0))
+    whole = np.column_stack([own_mean + mean, np.hypot(own_sd, sd), lower, upper, positive])
+    likely = np.flatnonzero(inclusion > ends[0] / 2)
+    for own in np.array_split(likely, 1 + len(likely) // _ROWS_AT_ONCE) if len(likely) else ():
+        x, shift, noise = whole_coefficients(mixture, intercept, own)
+        whole[own] = describe_effects(mixture, x, shift, ends, noise=noise).to_numpy()[:, 1:]
+    return whole
 
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:

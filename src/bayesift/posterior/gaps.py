@@ -21,6 +21,7 @@ class NewGaps:
         """`columns` are the coefficients that new rows must have; the others tell nothing."""
         self.blocks = [block.among(columns - intercept) for block in blocks]
         self.mixture, self.intercept = mixture, intercept
+        self._used = mixture.used if mixture.background is None else np.arange(len(mixture.centre))
 
     def filled(self, rows: Rows, lacking: Ints) -> Rows:
         """With their cells' conditional means, and the variance that this leaves in η."""
@@ -37,15 +38,18 @@ class NewGaps:
         return replace(rows, X=X, doubt=rows.doubt + doubt)
 
     def _draws_of(self, coefficients: Ints) -> Floats:
-        used, draws = self.mixture.used, np.zeros((len(self._draws), len(coefficients)))
+        used, draws = self._used, np.zeros((len(self._draws), len(coefficients)))
         is_used = np.isin(coefficients, used)
         draws[:, is_used] = self._draws[:, np.searchsorted(used, coefficients[is_used])]
         return draws
 
     @cached_property
     def _draws(self) -> Floats:
-        """Of the coefficients that are `used`, in units of the noise."""
-        mixture = self.mixture
-        size = int(np.clip(2**23 // len(mixture.used), 50, _DRAWS))
-        draws = mixture.draw(size, np.random.default_rng(0)) + mixture.origin[mixture.used]
+        """Of the coefficients that are not always zero, in units of the noise."""
+        mixture, rng = self.mixture, np.random.default_rng(0)
+        w = mixture.draw(int(np.clip(2**23 // len(self._used), 50, _DRAWS)), rng)
+        draws = own = w + mixture.origin[mixture.used]
+        if mixture.background is not None:
+            draws = mixture.background.draw(w, mixture.noise, rng)
+            draws[:, mixture.used] += own
         return np.asarray(draws / np.sqrt(mixture.noise))

@@ -29,6 +29,17 @@ class LevelPosterior:
 
     def linear(self, sums: Combinations) -> tuple[Floats, Floats, Floats]:
         """Each sum is shift + x'w, with more variance. Returns x, the shift and that variance."""
+        x, shift, variance = self._of_mixture(sums)
+        if (background := self.mixture.background) is None:
+            return x, shift, variance
+        more = background.linear(-self.slopes(sums))
+        return x + more[0], shift + more[1], variance + more[2]
+
+    def slopes(self, sums: Combinations) -> Floats:
+        """How far the sums fall as each of all the coefficients rises."""
+        return self.effects.given(sums, np.arange(len(self.mixture.centre)))[1]
+
+    def _of_mixture(self, sums: Combinations) -> tuple[Floats, Floats, Floats]:
         used = self.mixture.used
         mean, slopes, variance = self.effects.given(sums, used)
         shift = mean - slopes @ self.mixture.origin[used]
@@ -37,9 +48,9 @@ class LevelPosterior:
         return -slopes, shift, variance
 
     def added_to(self, rows: Rows) -> Rows:
-        """For rows from `Mixture.centred`."""
+        """For rows from `Mixture.centred`. Like `covariance`, it leaves out any background."""
         assert rows.levels is not None
-        x, shift, variance = self.linear(self.effects.of_rows(rows.levels))
+        x, shift, variance = self._of_mixture(self.effects.of_rows(rows.levels))
         return replace(rows, X=rows.X + x, offset=rows.offset + shift, doubt=rows.doubt + variance)
 
     def covariance(self, a: Rows, b: Rows) -> Floats:
@@ -49,6 +60,6 @@ class LevelPosterior:
         differ = a.levels != b.levels
         codes = a.levels, b.levels, np.where(differ, a.levels, -1), np.where(differ, b.levels, -1)
         first, second, own, other = map(self.effects.of_rows, codes)
-        [x], [y], [apart] = (self.linear(sums)[2] for sums in (first, second, own - other))
+        [x], [y], [apart] = (self._of_mixture(sums)[2] for sums in (first, second, own - other))
         shared = (x + y - apart) / 2
         return np.array([[x, shared], [shared, y]])

@@ -16,6 +16,7 @@ from bayesift.kernels.tables import PANELS, sample_points, tabulate
 from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Models
 from bayesift.marginal.least_squares import ExactMoments
 from bayesift.parallel import Workers
+from bayesift.posterior.background import Background
 
 _ATOMS = 4096  # components that the values of g or σ² add to those of the models
 _NORMAL_DF = 1e15
@@ -44,6 +45,7 @@ class Mixture:
     centre: Floats  # by coefficient
     origin: Floats
     exact: ExactMoments | None = None
+    background: Background | None = None  # a further part of η, which these methods leave out
 
     @classmethod
     def of(
@@ -140,6 +142,8 @@ class Mixture:
         """With the intercept moved, so that the mean of η at these columns is the last value."""
         x, origin = row[:-1], self.origin.copy()
         origin[0] += row[-1] - x @ self.origin - (x - self.centre) @ self.mean
+        if self.background is not None:
+            origin[0] -= x @ self.background.coefficients
         return replace(self, origin=origin)
 
     def widened(self, variance: float) -> "Mixture":
@@ -266,10 +270,10 @@ class Mixture:
             scales,
         )
 
-    def density(self, x: Floats, grid: Floats) -> Floats:
+    def density(self, x: Floats, grid: Floats, noise: float = 0) -> Floats:
         """Of x'w where it is not 0, up to a factor, on an even grid that spans its bulk."""
         if not self.is_draw.any():
-            logs = self.linear(np.tile(x, (len(grid), 1)), density_at=grid).log_density
+            logs = self.linear(np.tile(x, (len(grid), 1)), noise, density_at=grid).log_density
             return np.asarray(np.exp(logs - logs.max()))
         # Draws are spikes, so their histogram is smoothed.
         step, [(low, high)] = grid[1] - grid[0], self.linear(x[None], 0, _QUARTILES).quantiles

@@ -19,6 +19,7 @@ from bayesift.priors.g import (
 )
 from bayesift.priors.models import Bernoulli, BetaBinomial, ModelPrior, SizePrior, Tapered, Uniform
 from bayesift.priors.normal import Normal, NormalInverseGamma
+from bayesift.priors.wide import LearnedSize
 from bayesift.priors.zero_inflated import ZeroInflated
 from bayesift.signatures import as_python
 
@@ -70,7 +71,7 @@ MODEL_PRIORS: dict[str, ModelPrior] = {
 def prior_classes() -> dict[str, type]:
     """Every kind of prior that a stored fit may hold, by its public name."""
     named = map(type, [*PRIORS.values(), *MODEL_PRIORS.values()])
-    return {kind.__name__: kind for kind in (*named, NormalInverseGamma, SizePrior)}
+    return {kind.__name__: kind for kind in (*named, NormalInverseGamma, SizePrior, LearnedSize)}
 
 
 def as_prior(prior: Prior | str) -> Prior:

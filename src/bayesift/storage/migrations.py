@@ -45,6 +45,7 @@ def _from_format_1(content: Any) -> Any:
 def _with_new_keys(mixture: Any) -> Any:
     for block in mixture["blocks"]:
         block["draws"] = None
+    mixture["background"] = None
     return mixture
 
 

@@ -32,6 +32,7 @@ from bayesift.fitting.records import (
 from bayesift.marginal.base import MixtureBlock
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.least_squares import ExactMoments
+from bayesift.posterior.background import Background
 from bayesift.posterior.joint_inclusion import TermCorrelation
 from bayesift.posterior.mixture import Mixture
 from bayesift.priors import prior_classes
@@ -125,9 +126,14 @@ _BLOCK = record(
     MixtureBlock,
     plain("columns", "root", "theta", "fit", "weight", "shrinkage", "noise", "df", "draws"),
 )
+_BACKGROUND = record(
+    Background,
+    plain("values", "columns", "starts", "mean", "directions", "pulls", "centre", "share"),
+)
 _MIXTURE = record(
     Mixture,
-    {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS},
+    {"blocks": sequence(_BLOCK), **plain("base", "centre", "origin"), "exact": _MOMENTS}
+    | {"background": optional(_BACKGROUND)},
 )
 _RESULT = record(
     SearchResult,

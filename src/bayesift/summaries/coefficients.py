@@ -7,6 +7,7 @@ from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, check_count
 from bayesift.fitting.records import FitRecord
 from bayesift.io.limits import check_fits
+from bayesift.marginal.background.columns import in_chunks
 from bayesift.posterior.effects import describe_coefficients, describe_effects, exponentiated, tails
 
 _LEVELS_AT_ONCE = 4096
@@ -53,8 +54,11 @@ def coefficient_draws(fit: FitRecord, n: int, seed: int) -> pd.DataFrame:
     check_fits(8 * check_count("n", n) * len(encoding.coefficients))
     rng = np.random.default_rng(check_count("seed", seed, 0))
     draws, used = np.zeros((n, len(encoding.coefficients))), posterior.used
-    draws[:, used] = posterior.draw(n, rng)
+    draws[:, used] = w = posterior.draw(n, rng)
     if encoding.intercept:
         draws[:, 0] -= draws[:, used] @ posterior.centre[used]
     draws += posterior.origin
+    if (background := posterior.background) is not None:
+        for some in in_chunks(*draws.shape):
+            draws[some] += background.draw(w[some], posterior.noise, rng)
     return pd.DataFrame(draws, columns=encoding.coefficients, copy=False)

@@ -37,7 +37,7 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
     if not all(map(len, pair)) or any(np.isnan(row.X).any() for row in pair):
         raise BayesiftError("A row of the contrast has a missing value or an unseen level.")
     a, b = map(fit.centred, pair)
-    doubt = np.zeros((2, 2)) if data.levels is None else fit.levels.covariance(*pair)
+    doubt = fit.doubt_between(*pair)
     if on_link_scale:
         noise = max(doubt.trace() - 2 * doubt[0, 1], 0)
         table = describe_effects(posterior, a.X - b.X, a.offset - b.offset, ends, noise=noise)

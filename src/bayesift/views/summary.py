@@ -124,6 +124,11 @@ def findings(fit: SelectionRecord) -> list[str]:
         for terms, median in fit.joint_inclusion.stand_ins()
         if 0 < median < len(terms)
     ][:5]
+    if (background := fit.posterior.background) is not None:
+        sentences.append(
+            f"A background of small effects in all columns gives {percent(background.share)} of "
+            "the fit. A term counts as mattering only if it stands out from that."
+        )
     if layout.always:
         sentences.append(f"In every model: {names(layout.always)}.")
     return sentences

@@ -15,6 +15,7 @@ from bayesift.fitting.levels.corrections import Corrections, corrected_r2, corre
 from bayesift.marginal.base import Models, stack_models
 from bayesift.posterior.joint_inclusion import TermCorrelation
 from bayesift.posterior.mixture import Mixture, thin
+from bayesift.priors import Prior
 from bayesift.search.enumeration.sums import SAMPLE_SIZE, TOP_MODELS, log
 from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
@@ -65,7 +66,7 @@ class AveragesWithFactors:
 
 
 def with_factors(
-    data: ModelData, family: Family, space: ModelSpace, averages: LazyAverages
+    data: ModelData, family: Family, space: ModelSpace, prior: Prior, averages: LazyAverages
 ) -> tuple[SearchResult, AveragesWithFactors]:
     """`space` has all the candidates, and `averages` the search over those that have columns."""
     assert data.pilot is not None
@@ -81,7 +82,7 @@ def with_factors(
         both = np.sort(np.where(both < 0, len(layout), both), axis=1)
         return stack_models([np.where(both == len(layout), -1, both)])
 
-    shifts = corrections_of_sample(data, family, averages.marginal.prior, old)
+    shifts = corrections_of_sample(data, family, prior, old)
     every = np.arange(len(old.sample))
     priors = [space.log_priors(joined(np.full(len(every), s), every)) for s in range(len(holds))]
     given = shifts.log_bayes_factor + priors  # by subset, given the model

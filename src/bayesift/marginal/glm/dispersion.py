@@ -13,7 +13,14 @@ from scipy.special import chdtrc, logsumexp, softmax
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.kernels.laplace import LOG_LIKELIHOOD
-from bayesift.marginal.base import MarginalLikelihood, MixtureBlock, Models, Scores, stratify
+from bayesift.marginal.base import (
+    Linearisation,
+    MarginalLikelihood,
+    MixtureBlock,
+    Models,
+    Scores,
+    stratify,
+)
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import RowDistribution
 from bayesift.marginal.glm.pilot import pilot_model
@@ -184,6 +191,9 @@ class DispersionMarginal(MarginalLikelihood):
         # The base model pays for the prior on α, and another model may pay less.
         price = self._maximum(self.layout.base[None], _log_marginal)[0] - self.log_base_marginal()
         return np.asarray(self.typical.bounds_from(maximum_gain) + price)
+
+    def linearisation(self) -> Linearisation:
+        return self.typical.linearisation()
 
     def surrogate(self, models: Models) -> MarginalLikelihood:
         return self.typical.surrogate(models)

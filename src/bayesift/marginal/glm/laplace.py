@@ -24,6 +24,7 @@ from bayesift.kernels.laplace import (
     GNodes,
 )
 from bayesift.marginal.base import (
+    Linearisation,
     MarginalLikelihood,
     MixtureBlock,
     Models,
@@ -42,7 +43,7 @@ from bayesift.marginal.glm.pilot import (
     single_g,
 )
 from bayesift.marginal.glm.prior_rows import with_prior_rows
-from bayesift.marginal.glm.surrogate import ENDLESS, known_variance_marginal, plausible_etas
+from bayesift.marginal.glm.surrogate import ENDLESS, WorkingMarginal, plausible_etas
 from bayesift.marginal.global_g import GlobalG
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.marginal.slab import Slab
@@ -195,6 +196,9 @@ class LaplaceMarginal(MarginalLikelihood):
     def approximation(self) -> LeastSquaresProblem:
         return self._least_squares(self.fitter.pilot_eta[None], self.base.n).approximation()
 
+    def linearisation(self) -> Linearisation:
+        return Linearisation(self.fitter.pilot_eta, partial(self.base.working_design, g=np.inf))
+
     def surrogate(self, models: Models) -> MarginalLikelihood:
         [(_, columns)] = self.by_width(models, padded=True)
         fits = self.fitter.fit(columns, self.nodes(columns.shape[1]), TOLERANCE, keep_modes=True)
@@ -205,7 +209,7 @@ class LaplaceMarginal(MarginalLikelihood):
     def _least_squares(self, etas: Floats, g: float) -> MarginalLikelihood:
         prior = self.prior if isinstance(self.prior, ZellnerPrior) else ZellnerSiow()
         working = self.base.working_design(etas, g)
-        return known_variance_marginal(working, self.layout, prior, self.dimensions)
+        return WorkingMarginal(working, self.layout, prior, self.dimensions)
 
     def seconds_per_model(self, k: float) -> float:
         size = k + len(self.layout.base)

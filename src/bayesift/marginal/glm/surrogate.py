@@ -3,7 +3,7 @@
 It is a Newton step from likely models, with the prior's curvature added to each row's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import PartialledDesign
 from bayesift.kernels.laplace import Modes
+from bayesift.marginal.base import MixtureBlock
+from bayesift.marginal.curves import CurveBuilder
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.glm.likelihood import Likelihood
 from bayesift.priors.base import Dimensions
@@ -33,15 +35,35 @@ class _KnownVariance(ZellnerPrior):
     def gain(self, dimensions: Dimensions, x: Floats) -> Floats:
         return self.total * x / (1 + x) / 2
 
+    def noise_df(self, dimensions: Dimensions, k: int) -> float:
+        return ENDLESS
+
     def shrinkage(self, dimensions: Dimensions, k: int, x: Floats) -> Shrinkage:
         return self.prior.shrinkage(self.dimensions, k, 2 * self.gain(dimensions, x) / ENDLESS)
 
 
-def known_variance_marginal(
-    working: PartialledDesign, layout: TermLayout, prior: ZellnerPrior, dimensions: Dimensions
-) -> GPriorMarginal:
-    known = _KnownVariance(prior, dimensions, working.rss)
-    return GPriorMarginal(layout, working, known, len(layout.columns))
+class WorkingMarginal(GPriorMarginal):
+    """Of a working response, whose noise has the variance 1."""
+
+    def __init__(
+        self,
+        working: PartialledDesign,
+        layout: TermLayout,
+        prior: ZellnerPrior,
+        dimensions: Dimensions,
+        intercept_variance: float = 0.0,
+    ) -> None:
+        known = _KnownVariance(prior, dimensions, working.rss)
+        super().__init__(layout, working, known, len(layout.columns))
+        self.intercept_variance = intercept_variance
+
+    def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
+        block = super().block(columns, weights, atoms)
+        block = block._replace(noise=np.ones(len(block.fit)), df=np.inf)
+        return block.with_wider_intercept(self.intercept_variance)
+
+    def tabulator(self, least_r: float) -> CurveBuilder:
+        return replace(super().tabulator(least_r), known_noise=1 / self.partialled.rss)
 
 
 def plausible_etas(likelihood: Likelihood, columns: Ints, modes: Modes) -> Floats:

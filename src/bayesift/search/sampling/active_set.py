@@ -5,7 +5,7 @@ import numpy as np
 from bayesift.arrays import Floats, Ints
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
-from bayesift.kernels.lanes import scratch, whole_lanes
+from bayesift.kernels.lanes import padded
 from bayesift.kernels.overlap import new_basis
 from bayesift.kernels.sweep import Sweep
 from bayesift.marginal.least_squares import LeastSquaresProblem
@@ -17,12 +17,6 @@ ALL_ACTIVE_UP_TO = 150  # terms
 
 class TablesTooSmall(Exception):
     """A model has reached the largest size that the tables cover."""
-
-
-def padded(*shape: int) -> Floats:
-    """Zeros whose rows fill whole lanes."""
-    zeros = scratch(*shape[:-1], whole_lanes(shape[-1]))
-    return zeros.reshape(*shape[:-1], np.prod(zeros.shape[-2:]))
 
 
 class ActiveSetGram:
@@ -42,7 +36,8 @@ class ActiveSetGram:
         matrix = problem.matrix(self.terms)
         size = matrix.shape[1]
         self.gram = padded(size, size)
-        self.gram[:, :size] = np.roll(matrix.T @ matrix, -1, axis=(0, 1))
+        matrix = np.roll(matrix, -1, axis=1)
+        self.gram[:, :size] = matrix.T @ matrix
         self.diagonal = padded(size) + 1
         self.diagonal[:size] = np.diag(self.gram)
         self.place = {term: place for place, term in enumerate(self.terms.tolist())}
@@ -63,11 +58,13 @@ class ActiveSetGram:
         included[[self.place[term] for term in model]] = 1
         log_factor[:count] = self.problem.log_factor[self.terms] + offsets
         log_odds[:count] = prior.log_odds[self.terms]
+        widest = int(np.diff(self.edges).max())
         can_grow = most < min(self.problem.most_columns, len(space.layout.columns))
         target = chain.Target(
             self.terms,
             self.edges,
             self.simple,
+            widest,
             overlap,
             self.shared_place,
             self.shared,
@@ -78,7 +75,7 @@ class ActiveSetGram:
             can_grow,
         )
         rows = padded(most, len(self.gram))
-        flips = np.zeros(np.diff(self.edges).max() + 2 * overlap.vectors.shape[1], dtype=np.int64)
+        flips = np.zeros(widest + 2 * overlap.vectors.shape[1], dtype=np.int64)
         gathered = padded(len(flips), most + 1)
         inside, pivots, effects = padded(3, len(self.gram))
         spare, block = np.zeros(most), np.zeros((len(flips) + 2, len(flips)))

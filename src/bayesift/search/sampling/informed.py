@@ -9,11 +9,11 @@ from bayesift.arrays import Floats, Ints
 from bayesift.kernels import informed, laplace, neighbours
 from bayesift.kernels.chain import Trace
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.lanes import whole_lanes
+from bayesift.kernels.lanes import padded, whole_lanes
 from bayesift.kernels.overlap import new_basis
 from bayesift.marginal.base import as_models, stack_models
 from bayesift.marginal.glm.laplace import LaplaceMarginal
-from bayesift.search.sampling.active_set import ALL_ACTIVE_UP_TO, TablesTooSmall, padded
+from bayesift.search.sampling.active_set import ALL_ACTIVE_UP_TO, TablesTooSmall
 from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
 from bayesift.search.space import ModelSpace
 

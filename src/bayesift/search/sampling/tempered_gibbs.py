@@ -1,5 +1,6 @@
-"""The sampler for least-squares problems: drives `kernels.chain`."""
+"""The sampler for least-squares problems: drives `kernels.chain` and `kernels.scan`."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,19 +8,22 @@ import numpy as np
 from bayesift.arrays import Floats
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
+from bayesift.kernels.lanes import padded
+from bayesift.kernels.scan import scan
 from bayesift.marginal.base import as_models, stack_models
 from bayesift.marginal.least_squares import LeastSquaresProblem
-from bayesift.search.sampling.active_set import ActiveSetGram, model_of, padded
+from bayesift.search.sampling.active_set import ActiveSetGram, model_of
 from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
 from bayesift.search.space import ModelSpace
 
 _ITERATION_TIME = 32.0  # on the chain's own clock
-_STEPS_AT_ONCE = 2048
+_STEPS_AT_ONCE, _SCANS_AT_ONCE = 2048, 32
+_CHEAP_SECONDS = 0.003  # for the steps of one iteration, below which there are no scans
 
 
 @dataclass
 class TemperedGibbsSampler:
-    """Weighs every flip at each step.
+    """Weighs every flip at each step, and where that is costly also scans the terms in turn.
 
     Without `whole`, each iteration makes only some terms active: the model's own, and each other
     with its scan probability. Dividing the terms' odds by that keeps the posterior exact.
@@ -41,22 +45,41 @@ class TemperedGibbsSampler:
         return float(steps * (2e-7 + columns * (size + 12) * 3e-10 + size**2 * 1e-9))
 
     def iteration_seconds(self, plan: Tuning, size: int) -> float:
-        seconds = _ITERATION_TIME * self.seconds_per_time(plan, size)
+        seconds = sum(time * cost for time, cost in self._schedule(plan))
         if self.whole is None:
             columns = float(plan.scan_probability @ self.space.layout.widths) + size
             seconds += 1e-3 + len(self.problem.partialled.y) * columns * (2e-9 + 3e-11 * columns)
         return float(seconds)
 
+    def _schedule(self, tuning: Tuning) -> tuple[tuple[float, float], tuple[int, float]]:
+        """An iteration's time in tempered steps and in scans, each with the seconds of one unit.
+
+        Only steps replace a vital term by its stand-in. So they keep at least half of the work.
+        """
+        inclusion, widths = tuning.inclusion, self.space.layout.widths
+        size, columns = float(inclusion @ widths), tuning.scan_probability @ widths
+        blocks = tuning.scan_probability @ np.where(widths > 1, widths, 0) * (size + 100) * 1e-9
+        steps = self.seconds_per_time(tuning, size) * (inclusion.sum() + 1) / (size + 1)
+        steps += 2 * inclusion.sum() * blocks
+        flips = 2 * np.minimum(inclusion, 1 - inclusion) @ widths
+        one_scan = blocks + 1e-8 * columns + flips * (2e-7 + columns * (size + 4) * 3e-10)
+        time = max(_CHEAP_SECONDS, _ITERATION_TIME * one_scan) / steps
+        scans = int(max(_ITERATION_TIME - time, 0))
+        return (_ITERATION_TIME - scans, steps), (scans, one_scan)
+
     def advance(self, task: SegmentTask[Tuning]) -> ChainSegment:
         model, rng, tuning = task.start, task.rng, task.plan
-        pieces = 1 if self.whole else task.iterations
-        duration, count = _ITERATION_TIME * task.iterations / pieces, -(-task.draws // pieces)
-        times = np.minimum((np.arange(count + 1) + 0.5) * duration / count, duration)
-        segment = self.run(self.active_set(model, tuning, rng), model, tuning, times, rng)
-        for _ in range(pieces - 1):
-            gram = self.active_set(segment.last, tuning, rng)
-            segment += self.run(gram, segment.last, tuning, times, rng)
-        return segment
+        pieces, segments = 1 if self.whole else task.iterations, []
+        (time, _), (scans, _) = self._schedule(tuning)
+        for _ in range(pieces):
+            gram = self.active_set(model, tuning, rng)
+            for own, is_scan in (time, False), (scans, True):
+                if duration := own * task.iterations / pieces:
+                    count = math.ceil(task.draws / pieces * own / _ITERATION_TIME)
+                    times = np.minimum((np.arange(count + 1) + 0.5) * duration / count, duration)
+                    segments.append(self.run(gram, model, tuning, times, rng, is_scan=is_scan))
+                    model = segments[-1].last
+        return sum(segments[1:], segments[0])
 
     def active_set(self, model: Model, tuning: Tuning, rng: np.random.Generator) -> ActiveSetGram:
         if self.whole is not None:
@@ -73,6 +96,7 @@ class TemperedGibbsSampler:
         times: Floats,
         rng: np.random.Generator,
         log_factors: Floats | None = None,
+        is_scan: bool = False,
     ) -> ChainSegment:
         """Draw at each of `times` but the last, which is the end. `log_factors` go by term."""
         p, terms, scanned, jumps = (
@@ -87,11 +111,16 @@ class TemperedGibbsSampler:
         most_terms = max(1, len(state.sweep.rows) + len(target.overlap.heredity))
         drawn = np.full((len(times) - 1, most_terms), p)  # p is no term
         trace = chain.Trace(own_in, own_out, np.zeros(p + 1), times, drawn, np.zeros(len(drawn)))
-        flips = as_models([gram.place[term] for term in jump] for jump in jumps)
-        # A jump rebuilds the model, which costs about as much as one step for each term.
-        rate = min(3.0, len(jumps) / 4 + 0.1, 60 / (tuning.inclusion.sum() + 1))
-        while not chain.run(target, state, flips, rate, rng.random((_STEPS_AT_ONCE, 3)), trace):
-            pass
+        if is_scan:
+            shape = min(math.ceil(times[-1]), _SCANS_AT_ONCE), len(terms)
+            while not scan(target, state, rng.standard_exponential(shape), trace):
+                pass
+        else:
+            flips = as_models([gram.place[term] for term in jump] for jump in jumps)
+            # A jump rebuilds the model, which costs about as much as one step for each term.
+            rate = min(3.0, len(jumps) / 4 + 0.1, 60 / (tuning.inclusion.sum() + 1))
+            while not chain.run(target, state, flips, rate, rng.random((_STEPS_AT_ONCE, 3)), trace):
+                pass
         mass_in, mass_out = np.zeros((2, p))
         mass_in[terms], mass_out[terms] = (
             own_in[: len(terms)],

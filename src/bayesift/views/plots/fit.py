@@ -12,6 +12,7 @@ from bayesift.design.rows import Rows
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, listing
 from bayesift.fitting.records import FitRecord
+from bayesift.posterior.effects import whole_coefficients
 from bayesift.priors import EmpiricalBayes, Normal, NormalInverseGamma
 from bayesift.priors.base import spread_over
 from bayesift.summaries.coefficients import coefficient_table
@@ -78,17 +79,16 @@ class FitPlots(Generic[F]):
     def posterior(self, name: str | None = None, *, ax: Axes | None = None) -> Axes:
         """One coefficient's posterior with its spike at zero, under its prior if that is proper.
 
-        By default it is the likeliest coefficient other than the intercept.
+        By default it is the likeliest coefficient other than the intercept. A background leaves
+        no spike.
         """
         fit, column = self._fit, self._column(name)
         mixture, encoding = fit.posterior, fit.data.encoding
-        x = (mixture.used == column).astype(float)
-        if encoding.intercept and column == 0:
-            x -= mixture.centre[mixture.used]
-        slab, grid, density = mixture.linear(x[None], probabilities=ENDS), *np.empty((2, 0))
+        [x], [shift], noise = whole_coefficients(mixture, encoding.intercept, np.array([column]))
+        slab, grid, density = mixture.linear(x[None], noise, ENDS), *np.empty((2, 0))
         if slab.mass[0] > 0:
             grid = np.linspace(slab.quantiles[0, 0], slab.quantiles[0, 1], POINTS)
-            density = mixture.density(x, grid)
+            density = mixture.density(x, grid, noise[0])
             density /= density.max()
         # Local empirical Bayes also sets to zero the coefficients of terms that are in.
         local = fit.prior == EmpiricalBayes("local")
@@ -96,7 +96,7 @@ class FitPlots(Generic[F]):
         before, prior = self._prior_mass(column), self._slab(column)
         # Even a mass that rounds to 1 keeps its spike, to show that there could have been one.
         mass = min(mass, 1 - 1e-12) if before < 1 else round(mass, 12)
-        posterior = Ridge(grid + mixture.origin[column], density, mass)
+        posterior = Ridge(grid + shift, density, 1.0 if noise[0] else mass)
         above = None if prior is None else Ridge.of(prior, before, posterior)
         return draw_ridges(ax, encoding.coefficients[column], posterior, above)
 

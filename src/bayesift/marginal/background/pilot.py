@@ -1,0 +1,102 @@
+"""Learn the size of the background and of the effects, by a short run of a cheaper model.
+
+Each standardised column has a coefficient that is 0 or normal. The rows are rotated to the
+background's eigenvectors, where its variance only reweighs them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.collinearity import forward_path
+from bayesift.design.partialling import project_out
+from bayesift.kernels.lanes import padded
+from bayesift.kernels.spike_and_slab import Regression, draw_coefficients
+from bayesift.marginal.background.columns import BackgroundColumns, Spectrum
+from bayesift.priors.wide import background_prior, size_prior, slab_prior
+
+_SCANS, _BURN_IN = 1000, 150
+_CELLS = 500_000  # that one scan may read
+_LEAST_COLUMNS = 500
+
+
+class Sizes(NamedTuple):
+    """Variances are those of a standardised column's coefficient, in units of the noise."""
+
+    ratio: float  # of the background's variance to the noise's, in the average row
+    variance: float  # that this gives each column
+    g: float
+    size: float  # how many columns have an effect of their own
+    own_variances: Floats  # by column: the slab's, times the probability of being in it
+
+
+def learn_sizes(
+    columns: BackgroundColumns,
+    spectrum: Spectrum,
+    df: int,
+    effective_n: float,
+    n: float,
+    wideness: float,
+) -> Sizes:
+    """The ratio is the posterior median, so it is exactly 0 unless a background is likely.
+
+    `effective_n` is the model prior's count of the rows, and `n` the g-prior's.
+    """
+    values, vectors = spectrum
+    p, height = len(columns.among), len(values)
+    ratios, log_ratio_prior = background_prior(wideness)
+    gs, log_g_prior = slab_prior(wideness, n)
+    variances = ratios * df / values.sum()
+    places = _shortlist(columns)
+    Z, precisions = padded(len(places), height), padded(len(ratios), height) + 1
+    Z[:, :height] = columns.block(places).T @ vectors
+    precisions[:, :height] = 1 / (1 + np.outer(variances, values))
+    squares = precisions @ (Z**2).T
+    # g is measured against what the whitening leaves of the average column.
+    ridges = (precisions[:, :height] @ values / values.sum())[:, None] / gs
+    log_prior = (log_ratio_prior + np.log(precisions).sum(axis=1) / 2)[:, None] + log_g_prior
+    log_odds = np.diff(size_prior(wideness, p, effective_n, len(places)))
+
+    rng, beta, residuals = np.random.default_rng(0), np.zeros(len(places)), padded(height)
+    residuals[:height] = columns.partialled.y @ vectors / np.sqrt(columns.partialled.rss)
+    masses, own_variances, log_ridges = np.zeros(ridges.shape), np.zeros(p), np.log(ridges)
+    sizes = []
+    for step in range(_SCANS):
+        size = np.count_nonzero(beta)
+        misfits = (precisions @ residuals**2)[:, None] + ridges * (beta @ beta)
+        logs = log_prior + (size * log_ridges - (df + size) * np.log(misfits)) / 2
+        posterior = np.exp(logs - logs.max())
+        posterior /= posterior.sum()
+        drawn = np.searchsorted(np.cumsum(posterior), rng.random() * (1 - 1e-9))
+        i, j = divmod(int(drawn), len(gs))
+        if step >= _BURN_IN:
+            masses += posterior
+            sizes.append(size)
+            own_variances[places] += (beta != 0) / ridges[i, j] / (_SCANS - _BURN_IN)
+        noise = misfits[i, j] / rng.chisquare(df + size)
+        problem = Regression(Z, precisions[i], squares[i], noise, ridges[i, j], log_odds)
+        residuals *= precisions[i]
+        draw_coefficients(
+            problem, beta, residuals, rng.logistic(size=len(Z)), rng.standard_normal(len(Z))
+        )
+        residuals /= precisions[i]
+    i, j = _median(masses.sum(axis=1)), _median(masses.sum(axis=0))
+    return Sizes(ratios[i], variances[i], gs[j], float(np.mean(sizes)), own_variances)
+
+
+def _median(masses: Floats) -> int:
+    return int(np.searchsorted(np.cumsum(masses), masses.sum() / 2))
+
+
+def _shortlist(columns: BackgroundColumns) -> Ints:
+    """Among very many, the columns that do best alone, or beside a few strong ones."""
+    partialled, p = columns.partialled, len(columns.among)
+    if p <= (most := max(_LEAST_COLUMNS, _CELLS // len(partialled.y))):
+        return np.arange(p)
+    path, _ = forward_path(partialled, columns.among, min(10, partialled.df // 4))
+    outcomes = np.column_stack([partialled.y, partialled.y])
+    outcomes[:, 1] = project_out(np.linalg.qr(partialled[path])[0], partialled.y)
+    scores = np.abs(columns.inner(outcomes / np.linalg.norm(outcomes, axis=0))).max(axis=0)
+    scores[np.isin(columns.among, path)] = np.inf
+    return np.sort(np.argsort(-scores, kind="stable")[:most])
