@@ -5,7 +5,7 @@ package <- arguments[1]
 job <- arguments[2]
 if (!requireNamespace(package, quietly = TRUE)) quit(status = 3)
 suppressMessages(library(package, character.only = TRUE))
-data <- read.csv(arguments[3], header = FALSE)
+data <- read.csv(arguments[3], header = FALSE, na.strings = "nan")
 names(data)[1] <- "y"
 data[-1] <- scale(data[-1])
 n <- nrow(data)
@@ -26,6 +26,14 @@ runs <- list(
       sample = bas.lm(y ~ ., data, prior = "g-prior", alpha = n, modelprior = uniform(),
                       method = "MCMC", MCMC.iterations = 2e5, renormalize = FALSE))
     fit$probne0[-1]
+  },
+  mice = function() {
+    # The quickest of its methods, and then BAS's sampler on each imputation.
+    imputed <- mice(data, m = 20, method = "norm", printFlag = FALSE)
+    rowMeans(sapply(1:20, function(i) {
+      BAS::bas.lm(y ~ ., complete(imputed, i), prior = "g-prior", alpha = n, modelprior = uniform(),
+                  method = "MCMC", MCMC.iterations = 2e5, renormalize = FALSE)$probne0[-1]
+    }))
   },
   BayesVarSel = function() {
     search <- if (exact) Bvs else function(...) GibbsBvs(..., n.iter = 5000, seed = runif(1, 0, 1e7))

@@ -296,3 +296,17 @@ def test_a_group_without_events_stays_lowest_when_two_weights_dominate(verb):
     weights = [0.37, 0.97, 0.47, 14.15, 1.21, 0.37, 1.04, 3.0, 1.59, 0.12, 13.38, 1.78]
     a, b, c = verb("y ~ g", table, family="poisson", weights=weights).predict({"g": list("abc")})
     assert b < c < a
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x + g + (1 | school)"])
+@pytest.mark.parametrize("label", ["a", "z"])  # The first is the reference level.
+def test_a_level_of_one_row_is_no_evidence_for_its_factor(label, formula):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=400), "g": rng.choice(list("bcd"), 400)})
+    table["y"] = table["x"] + rng.standard_t(3, 400)
+    table["school"] = rng.integers(20, size=400)
+    table["y"] += table["school"] / 5 * ("school" in formula)
+    table.loc[0, ["g", "y"]], table.loc[1, "g"] = (label, 30), "m"
+    fit = bs.select(formula, table, errors="robust")
+    assert fit.inclusion["g"] < 0.1
+    assert fit.summary().loc["x", "sd"] < 0.12

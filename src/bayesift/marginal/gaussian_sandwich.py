@@ -76,6 +76,32 @@ class GaussianSandwich(Sandwich):
         vars(fit)["basis"] = design @ (unit * np.sqrt(variance))  # The sums spare it a QR factor.
         return fit
 
+    def floor_and_scores(self) -> tuple[Floats, Floats]:
+        """A row that has a coefficient to itself, as a rare level's may, leaves no residual.
+
+        Its noise could be all of that coefficient, so it is judged as if that were average.
+        """
+        (floor, scores), fit = super().floor_and_scores(), self.reference
+        if not (moves := self._moves_of_lone_rows()).size:
+            return floor, scores
+        triangle = fit.coordinates(fit.design)
+        beta = np.linalg.solve(triangle, fit.coordinates(fit.eta))
+        lengths = np.linalg.norm(triangle, axis=0) * (fit.columns >= self.columns.intercept)
+        residuals = np.linalg.lstsq(moves * lengths[:, None], beta * lengths)[0]
+        return floor, np.vstack([scores, (triangle @ moves * residuals).T])
+
+    def _moves_of_lone_rows(self) -> Floats:
+        """How the coefficients follow each one's outcome. Whitening by levels would blur that."""
+        fit, observed = self.reference, self.data.original or self.data
+        rows = np.flatnonzero((fit.leverage > 0.5) & (self.frequencies == 1))
+        if not len(rows):
+            return np.empty((len(fit.columns), 0))
+        columns, own = observed.partialled.columns, observed.require_rows()[rows]
+        inverse = inverse_of(triangular_factor(columns[fit.columns]))
+        unit = inverse.T @ columns.of_rows(own.X, fit.columns)
+        is_lone = own.weights * (unit**2).sum(axis=0) > 1 - 1e-6
+        return np.asarray((inverse @ unit * own.weights)[:, is_lone])
+
     def floor(self, fit: ReferenceFit) -> Floats:
         """Equal noise: without sampling weights, the classical covariance."""
         shape = self.sampling_weights * fit.information
