@@ -95,6 +95,15 @@ def test_wild_outcomes_hide_neither_the_correlation_nor_the_effect():
     assert fit.notes[-1].endswith("2 rows whose 'y' is far out: '50' and '120'.")
 
 
+@pytest.mark.parametrize("function", [bs.select, bs.regress])
+def test_a_drifting_series_keeps_its_level_when_rows_are_discounted(function):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(150, 1)), np.cumsum(1 + 0.1 * rng.standard_t(2, 150))
+    fit = function(X, y, time=np.arange(150))
+    assert fit.errors == "student-t"
+    assert fit.predict(X).mean() == pytest.approx(y.mean(), rel=0.05)
+
+
 def test_prediction_intervals_hold_long_after_the_series():
     inside = []
     for seed in range(10):

@@ -12,6 +12,7 @@ from bayesift.errors import BayesiftError, count
 from bayesift.families import Family
 from bayesift.marginal.autoregression import Correlation, Timeline
 from bayesift.marginal.residuals.checks import residual_df
+from bayesift.marginal.residuals.discount import Discount
 from bayesift.priors import Prior
 
 _FEW_CLUSTERS = 10
@@ -84,6 +85,19 @@ class Whitening:
                 break
         return cls(whitened, timeline, correlation)
 
+    def anchored(self, discount: Discount, before: ModelData) -> Discount:
+        """With an intercept that fits the mean of the tame rows, as they were `before` whitening.
+
+        Under a strong correlation it rests on a series' first row, which a discount may take away.
+        """
+        if (average := average_row(before, discount.tame)) is None:
+            return discount
+        sandwich = discount.sandwich(self.data)
+        fit, centred = sandwich.reference, sandwich.columns
+        coefficients = np.linalg.lstsq(fit.design, fit.eta)[0]
+        fitted = coefficients @ centred.of_rows(average[None, 1:-1], fit.columns) + centred.y_centre
+        return replace(discount, y=discount.y + average[-1] - fitted)
+
     def without_echoes(self, far: Floats) -> Floats:
         """Whitening leaves -ρ times a wild outcome in the next row, which is not wild itself."""
         far, timeline = far.copy(), self.timeline
@@ -114,6 +128,15 @@ class Whitening:
             f"Their correlation is {estimate:.3f} (95% interval {lower:.3f} to {upper:.3f}) "
             f"between rows {step} apart."
         )
+
+
+def average_row(data: ModelData, tame: Floats | float) -> Floats | None:
+    """As an `Adjustment` has it, but with the mean outcome in place of a model's η."""
+    if not data.encoding.intercept:
+        return None
+    rows = data.require_rows()
+    shares = rows.weights * tame / (rows.weights * tame).sum()
+    return np.asarray(np.r_[1, shares @ rows.X, shares @ (rows.y - rows.offset)])
 
 
 def _correlation(data: ModelData, rows: Rows, timeline: Timeline, columns: Ints) -> Correlation:

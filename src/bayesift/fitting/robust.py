@@ -12,7 +12,7 @@ from bayesift.design.levels.effects import RowErrors
 from bayesift.design.rows import RowStream
 from bayesift.errors import BayesiftError, NeedsRows, choose
 from bayesift.families import Family
-from bayesift.fitting.dependence import Whitening, check_dependence, cluster_note
+from bayesift.fitting.dependence import Whitening, average_row, check_dependence, cluster_note
 from bayesift.fitting.unnamed_dependence import find_dependence
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.choice import find_discount
@@ -87,8 +87,10 @@ class ErrorChoice(NamedTuple):
             adjustment = self.sandwich.adjustment(self.strength)
             if self.whitening is None:
                 plain = self.sandwich if self.discount is None else self.discount.plain
-                average_row = self.sandwich.average_row(plain.rows.weights * self.tame)
-                adjustment = replace(adjustment, average_row=average_row)
+                average = self.sandwich.average_row(plain.rows.weights * self.tame)
+            else:
+                average = average_row(data, self.tame)
+            adjustment = replace(adjustment, average_row=average)
             if self.discount is not None:
                 adjustment = replace(adjustment, discount=self.discount.strength)
             if self.misfit and self.whitening is None:  # New rows are not whitened.
@@ -145,6 +147,8 @@ def _choose_in_time(
     notes = choice.notes
     if (discount := choice.discount) is not None:
         notes = (*notes[:-1], replace(discount, far=whitening.without_echoes(discount.far)).note)
+        discount = whitening.anchored(discount, data)
+        choice = choice._replace(sandwich=discount.sandwich(whitening.data), discount=discount)
     return choice._replace(notes=(whitening.note, *notes), whitening=whitening)
 
 
