@@ -237,6 +237,13 @@ class TestPrediction:
         assert got["mean"] == pytest.approx(1.5 * 0.75 - 1, abs=0.06)
         assert got["sd"] == pytest.approx(np.sqrt(1.5**2 * 5 / 8 + 0.25), rel=0.03)
 
+    def test_a_row_unlike_all_others_is_not_extrapolated_from(self):
+        table = self.table[:200].assign(x3=lambda t: t["x2"] + 1e-3 * t["x0"] + 1e-3 * t["x3"])
+        fit = bs.select("y ~ x0 + x1 + x2 + x3", table, max_size=2)
+        got = fit.predict_interval({"x0": None, "x1": 0, "x2": 0, "x3": 1}).iloc[0]
+        assert abs(got["mean"] - table["y"].mean()) < 0.5
+        assert got["sd"] > 1.5
+
     def test_chances_are_averaged_and_not_plugged_in(self):
         table = self.table.assign(y=self.chance < expit(2 * self.eta))
         new = table[2000:].assign(x0=np.nan)

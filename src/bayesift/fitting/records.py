@@ -75,7 +75,8 @@ class FitRecord(ABC):
                 "This fit was stored without what it takes to predict rows that have gaps. Leave "
                 "those rows out, or fit the table again."
             )
-        return NewGaps(blocks, self.columns, self.posterior, self.data.encoding.intercept)
+        intercept, n = self.data.encoding.intercept, self.data.n_rows
+        return NewGaps(blocks, self.columns, self.posterior, intercept, n)
 
     def centred(self, rows: Rows) -> Rows:
         """As a `Predictive` takes them."""

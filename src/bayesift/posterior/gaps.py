@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.gaps.columns import Block, BlockValues
+from bayesift.design.gaps.conditional import JointCells
 from bayesift.design.rows import Rows
 from bayesift.design.source import dense, put
 from bayesift.posterior.mixture import Mixture
@@ -16,11 +17,11 @@ _DRAWS = 1_000
 
 class NewGaps:
     def __init__(
-        self, blocks: tuple[Block, ...], columns: Ints, mixture: Mixture, intercept: bool
+        self, blocks: tuple[Block, ...], columns: Ints, mixture: Mixture, intercept: bool, n: int
     ) -> None:
         """`columns` are the coefficients that new rows must have; the others tell nothing."""
         self.blocks = [block.among(columns - intercept) for block in blocks]
-        self.mixture, self.intercept = mixture, intercept
+        self.mixture, self.intercept, self.n = mixture, intercept, n
         self._used = mixture.used if mixture.background is None else np.arange(len(mixture.centre))
 
     def filled(self, rows: Rows, lacking: Ints) -> Rows:
@@ -32,9 +33,16 @@ class NewGaps:
             if not np.isin(block.columns, lacking).any():
                 continue
             values = BlockValues(dense(X[:, block.columns]))
-            cells = values.given(block)
-            put(X, block.columns, values.missing, block.mean + cells.means)
-            doubt += cells.variance(self._draws_of(block.columns + self.intercept))
+            cells, draws = values.given(block), self._draws_of(block.columns + self.intercept)
+            means, variance = cells.means, cells.variance(draws)
+            if isinstance(cells, JointCells):
+                # No fitted row is as far out as n. Beyond that, the other cells tell ever less.
+                trust = self.n / np.maximum(cells.distances(), self.n)
+                alone = values.given(block._replace(covariance=block.variances))
+                means = means * trust[:, None]
+                variance += (1 - trust) * alone.variance(draws)
+            put(X, block.columns, values.missing, block.mean + means)
+            doubt += variance
         return replace(rows, X=X, doubt=rows.doubt + doubt)
 
     def _draws_of(self, coefficients: Ints) -> Floats:

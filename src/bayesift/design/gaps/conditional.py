@@ -49,11 +49,15 @@ class JointCells:
         """`centred` holds 0 in the missing cells, and gets their conditional means."""
         sd = np.sqrt(np.diag(covariance))
         precision = inverse_of(covariance / np.outer(sd, sd)) / np.outer(sd, sd)
-        self.means, self.groups = centred, groups
+        self.means, self.groups, self.precision = centred, groups, precision
         self.covariances = [inverse_of(precision[group.pairs]) for group in groups]
         for group, S in zip(groups, self.covariances, strict=True):
             pull = np.take_along_axis(centred[group.rows[:, 0]] @ precision, group.places, axis=1)
             centred[group.rows, group.places] = -group.times(S, pull)
+
+    def distances(self) -> Floats:
+        """The squared Mahalanobis distance of each row's known cells."""
+        return np.asarray(np.einsum("ij,ij->i", self.means @ self.precision, self.means))
 
     def times(self, beta: Floats) -> Floats:
         """S β, by row."""
