@@ -16,6 +16,7 @@ from bayesift.design.row_counts import RowCounts
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, refuse
 from bayesift.design.spec import COMPANIONS, ModelSpec
+from bayesift.design.suspects import find_suspects
 from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level, factor_variable
 from bayesift.errors import BayesiftError, notes_on
 from bayesift.io.rules import sort_levels
@@ -41,8 +42,11 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
     asked = formula.columns
     formula, notes = profile.without_identifiers(formula, [*roles.always, *roles.grouped])
     design = encode(spec, formula, source, centring, profile.empty, roles)
+    y = np.full(len(design.kept), np.nan)
+    y[design.kept] = design.rows.y
+    profile = replace(profile, suspects=find_suspects([source], formula, design.outcome, y))
     notes += (
-        profile.notes(formula.columns)
+        profile.notes(formula.columns, design.outcome.columns("y"))
         + design.counts.notes(spec.incomplete == "impute")
         + list(design.notes)
     )

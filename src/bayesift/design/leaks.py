@@ -10,7 +10,6 @@ from bayesift.design.data import ModelData
 from bayesift.design.partialling import PartialledDesign
 from bayesift.errors import BayesiftError, Noiseless, listing
 
-_SUSPICIOUS = 1e-3
 _LONGEST_LEAK = 30  # columns, where the full model cannot be fitted
 
 
@@ -43,16 +42,23 @@ def check_varies_within_levels(data: ModelData) -> None:
 
 def check_leaks(data: ModelData, among: Ints) -> list[str]:
     """Refuse an outcome that some of these columns give away, and note one that nearly does."""
-    partialled = data.partialled
-    if len(leak := _find_leak(partialled, among)):
+    if len(leak := _find_leak(data.partialled, among)):
         raise _leaked(data, leak)
+    return near_leak_notes(data, among)
+
+
+def near_leak_notes(data: ModelData, among: Ints) -> list[str]:
+    """A close fit is less odd in a small table, or of the one column that it was made for."""
+    partialled = data.partialled
+    among = among[partialled.squares[among] > 0]
     alone = partialled.inner(partialled.y[:, None])[0, among] ** 2 / partialled.squares[among]
-    close = among[alone > (1 - _SUSPICIOUS) * partialled.rss]
+    bar = 0.99 if partialled.df >= 25 and len(among) > 1 else 0.999
+    close = among[alone > bar * partialled.rss]
     if not len(close) or partialled.df <= 4:
         return []
     return [
-        f"{listing(data.encoding.coefficients[c] for c in close)} alone explains over 99.9% of "
-        f"{data.outcome.name!r}. Check that it is not the outcome in disguise."
+        f"{listing(data.encoding.coefficients[c] for c in close)} alone explains over "
+        f"{100 * bar:g}% of {data.outcome.name!r}. If it is the outcome in disguise, drop it."
     ]
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesift.arrays import Bools, Floats
 from bayesift.design.formula import Formula
 from bayesift.design.source import Source
+from bayesift.design.suspects import Suspect, suspect_notes
 from bayesift.errors import notes_on
 
 
@@ -24,6 +25,7 @@ class ColumnProfile:
     filled: Counter[str] = field(default_factory=Counter)  # cells of each text column
     levels: dict[str, Any] = field(default_factory=dict)  # the distinct ones among those
     counters: dict[str, Any] = field(default_factory=dict)  # the ends of columns that rise by 1
+    suspects: tuple[Suspect, ...] = ()  # from a sample of the rows
 
     @classmethod
     def of(cls, source: Source, names: list[str]) -> "ColumnProfile":
@@ -61,7 +63,8 @@ class ColumnProfile:
         }
         empty, dates = self.empty & later.empty, self.dates | later.dates
         rows, filled = self.rows + later.rows, self.filled + later.filled
-        return ColumnProfile(rows, empty, dates, filled, levels, counters)
+        suspects = tuple(dict.fromkeys(self.suspects + later.suspects))
+        return ColumnProfile(rows, empty, dates, filled, levels, counters, suspects)
 
     def without_identifiers(
         self, formula: Formula, keep: Collection[str]
@@ -75,13 +78,17 @@ class ColumnProfile:
         note = "Left out as an identifier, since nearly every value differs: {}."
         return formula.without(found), notes_on(note, found)
 
-    def notes(self, names: list[str]) -> list[str]:
+    def notes(self, names: list[str], outcome: Collection[str]) -> list[str]:
+        """On the columns of the terms, and those of the outcome."""
         dates = [name for name in names if name in self.dates and name not in self.empty]
         counters = [name for name in names if name in self.counters and self.rows >= 10]
+        used = {*names, *outcome}.difference(counters) if self.suspects else set()
+        suspects = [suspect for suspect in self.suspects if suspect.column in used]
         return [
             *notes_on("Left out as empty: {}.", sorted(self.empty.intersection(names))),
             *notes_on("Dates count as days since 1970-01-01: {}.", dates),
             *notes_on("Kept, but looks like a row counter (drop it if it is one): {}.", counters),
+            *suspect_notes(suspects),
         ]
 
 

@@ -5,6 +5,7 @@ from pkgutil import iter_modules
 
 from bayesift.arrays import Floats
 from bayesift.design.outcome import Outcome
+from bayesift.design.suspects import outcome_notes
 from bayesift.errors import BayesiftError, choose, listing
 from bayesift.families.base import FAMILIES, Family
 from bayesift.families.binomial import Binomial
@@ -31,4 +32,4 @@ def implied_family(outcome: Outcome, y: Floats) -> tuple[Family, list[str]]:
     for family in FAMILIES.values():
         if (notes := family.implied_by(outcome, y)) is not None:
             return family(), notes
-    return Gaussian(), []
+    return Gaussian(), outcome_notes(outcome.name, y)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.data import ModelData
+from bayesift.design.leaks import near_leak_notes
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
 from bayesift.design.separation import separation_notes
@@ -113,7 +114,8 @@ class GLM(RowDistribution, Family):
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         rows = data.require_rows()
         edge = self.edge(rows.y, rows.trials)
-        return separation_notes(data.observed, np.r_[data.layout.base, columns], edge)
+        notes = separation_notes(data.observed, np.r_[data.layout.base, columns], edge)
+        return notes or near_leak_notes(data.observed, columns)
 
     def predictive(self, posterior: Mixture) -> Predictive:
         return GLMPredictive(posterior, self)

@@ -187,7 +187,7 @@ class Moments:
         held = self._held
         left_out = held.counts.notes()
         assert held.products is not None
-        family = self._served(family)
+        family, choice = self._served(family)
         # Moments that were added up may each have had too few rows to show an identifier.
         formula, notes = held.profile.without_identifiers(
             self._formula_for(spec), held.formula.named
@@ -199,7 +199,8 @@ class Moments:
         terms = code_terms(formula, variables, centring)
         encoding = replace(held.encoding, terms=terms, intercept=formula.intercept)
         products = recoded(held.products, held.encoding, encoding)
-        notes = [*held.notes, *notes, *held.profile.notes(formula.columns), *left_out]
+        odd = held.profile.notes(formula.columns, held.outcome.columns("y"))
+        notes = [*held.notes, *notes, *odd, *left_out, *choice]
         if spec.incomplete == "impute" and self.n_incomplete > _FEW_LOST * held.counts.total:
             notes.append(_LOST)
             warn(f"{left_out[0]} {_LOST}")
@@ -212,12 +213,14 @@ class Moments:
         """The rows once more, coded for a fit, if their source allows that."""
         return SecondPass(self._sources, self._held, encoding) if self._sources else None
 
-    def _served(self, family: Family | None) -> Family:
+    def _served(self, family: Family | None) -> tuple[Family, list[str]]:
         """This family, or else the one that the outcome implies, unless it needs the rows."""
-        family = family or implied_family(self._held.outcome, self._held.outcome_values)[0]
+        notes: list[str] = []
+        if family is None:
+            family, notes = implied_family(self._held.outcome, self._held.outcome_values)
         if family.needs_rows:
             raise NeedsRows(ONLY_GAUSSIAN)
-        return family
+        return family, notes
 
     def _formula_for(self, spec: ModelSpec) -> Formula:
         held, outcome = self._held.formula, self._held.outcome

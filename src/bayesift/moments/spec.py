@@ -20,6 +20,7 @@ from bayesift.design.profile import ColumnProfile
 from bayesift.design.row_counts import RowCounts
 from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec
+from bayesift.design.suspects import Suspect, find_suspects
 from bayesift.errors import BayesiftError, NeedsRows
 from bayesift.io import find_column
 from bayesift.io.rules import na_is_a_code
@@ -45,6 +46,7 @@ class StreamingSpec:
     maybe_empty: frozenset[str]  # without a value in the first rows
     match_case: bool
     notes: list[str]
+    suspects: tuple[Suspect, ...]  # in the first rows
     template: PartialMoments | None = None
 
     @classmethod
@@ -62,7 +64,7 @@ class StreamingSpec:
         columns = formula.columns + outcome.columns()
         for source in first:
             _check_columns(source, columns)
-        counted = (with_frequencies(model, source) for source in first)
+        counted = [with_frequencies(model, source) for source in first]
         profile = reduce(add, (ColumnProfile.of(source, columns) for source in counted))
         formula, notes = profile.without_identifiers(formula, keep)
         formula = replace(formula, named=formula.named.union(keep))
@@ -73,7 +75,8 @@ class StreamingSpec:
         odd = profile.empty.union(profile.dates, profile.levels, profile.counters)
         watched = [name for name in formula.columns if name in odd]
         empty = profile.empty.intersection(watched)
-        spec = cls(model, formula, columns, factors, watched, empty, match_case, notes)
+        suspects = find_suspects(counted, formula, outcome)
+        spec = cls(model, formula, columns, factors, watched, empty, match_case, notes, suspects)
 
         filled = [name for name in columns if name not in empty]
         quickest_first = [first[0].slice(0, 100), *first]
@@ -106,7 +109,7 @@ class StreamingSpec:
     def moments(self, piece: Source) -> PartialMoments:
         piece = with_frequencies(self.model, piece)
         profile = ColumnProfile.of(piece, self.watched)
-        profile = replace(profile, empty=profile.empty & self.maybe_empty)
+        profile = replace(profile, empty=profile.empty & self.maybe_empty, suspects=self.suspects)
         moments = self._uncoded(piece) or self._coded(piece, profile)
         return replace(moments, profile=profile, notes=piece.table.notes)
 
