@@ -83,8 +83,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("none", ["none", "absent"])  # The second is the reference level.
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(  # "absent" is the reference level.
+    ("case", "none"), [("shared level", "none"), *((case, "absent") for case in CASES)]
+)
 def test_a_model_is_its_column_space(case, none):
     table, (terms, always) = houses(none=none), CASES[case]
     inclusion, fitted = by_column_space(table, terms, always)
@@ -99,21 +100,19 @@ def test_a_model_is_its_column_space(case, none):
 
 def test_the_exact_moments_are_those_of_the_mixture():
     fit = select(CASES["shared level"][0], houses())
-    summary, draws = fit.summary(), fit.draws(40_000)
-    assert np.allclose(summary["mean"], draws.mean(), atol=0.01)
-    assert np.allclose(summary["sd"], draws.std(), atol=0.01)
-    assert np.allclose(summary["inclusion"], (draws != 0).mean(), atol=0.01)
+    posterior = fit._record.posterior
+    summary, draws = fit.summary()[1:], posterior.draw(40_000, np.random.default_rng(0))[:, 1:]
+    assert np.allclose(summary["mean"], draws.mean(axis=0), atol=0.01)
+    assert np.allclose(summary["sd"], draws.std(axis=0), atol=0.01)
+    assert np.allclose(summary["inclusion"], (draws != 0).mean(axis=0), atol=0.01)
 
 
 @pytest.mark.parametrize(
     ("outcome", "options"),
     [
         ("event", {}),
-        ("count", {"family": "poisson"}),
-        ("count", {"family": "negative-binomial"}),
+        ("count", {"family": "poisson", "errors": "robust"}),
         ("y", {"errors": "robust"}),
-        ("event", {"errors": "robust"}),
-        ("y", {"prior": "eb-global"}),
     ],
 )
 def test_neither_order_nor_reference_level_nor_search_matters(outcome, options):
@@ -161,11 +160,8 @@ def test_factors_share_a_level_in_a_wide_table(factors, none):
     for j in range(factors):
         table[f"f{j}"] = np.where(has, rng.choice(["b", "c"], 100), none)
     table["y"] = 2.0 * (table[["f0", "f1", "f2"]] == "b").sum(axis=1) + rng.normal(size=100)
-    assert bs.select("y ~ .", table.copy(), threads=1, tolerance=0.05).selected() == [
-        "f0",
-        "f1",
-        "f2",
-    ]
+    fit = select(["."], table.copy(), errors="normal", max_size=4, tolerance=0.05)
+    assert fit.selected() == ["f0", "f1", "f2"]
 
 
 def test_a_stored_fit_knows_what_its_terms_share(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 from bayesift.arrays import Floats
 from bayesift.design.adjustment import Adjustment
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts, cross_products
+from bayesift.design.dependences import NO_DEPENDENCES, Dependences
 from bayesift.design.encoding import Encoding
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.gaps.columns import Block, blocks_of
@@ -39,6 +40,7 @@ class ModelData:
     checks: Mapping[str, str] = field(default_factory=dict)  # what each found; "" if it passed
     column_blocks: tuple[Block, ...] | None = None  # unless the `products` can give them later
     imputed: int = 0  # rows that had gaps
+    dependences: Dependences = NO_DEPENDENCES
     rows: Rows | None = None  # never stored, and nor is any of the next
     original: "ModelData | None" = None  # before whitening
     pilot: Pilot | None = None  # if that rests on variances that were learned

@@ -180,6 +180,16 @@ class Encoding:
         """The factors that have no columns, by their terms' names."""
         return {t.name: t.variables[0] for t in self.terms if not t.plain and t.is_by_level}
 
+    @cached_property
+    def of_one_level(self) -> list[int]:
+        """The terms that are factors of one level, and so have no columns."""
+        narrow = np.flatnonzero(np.diff(self.edges) == 0).tolist()
+        return [t for t in narrow if [len(v.levels or ()) for v in self.terms[t].variables] == [1]]
+
+    def owners(self, coefficients: Ints) -> Ints:
+        """The term of each. The intercept has none."""
+        return np.searchsorted(self.edges, coefficients - self.intercept, side="right") - 1
+
     def span(self, t: int) -> slice:
         return slice(self.edges[t], self.edges[t + 1])
 
@@ -256,6 +266,12 @@ def _codes_with_warning(variable: Variable, value: Floats | Factor) -> Ints:
     if unseen and variable.coding != "random":
         warn(f"{name!r} holds {listing(unseen)}, predicted as a new level.")
     return codes
+
+
+def unseen_codes(variable: Variable, value: Floats | Factor) -> Ints:
+    """0 for a row with a known level or with none, and else a number that stands for its label."""
+    codes, _ = _codes(variable.levels or (), value)
+    return np.where(codes < -2, codes, 0)
 
 
 def level_codes(name: str, levels: tuple[str, ...], value: Floats | Factor) -> Ints:

@@ -87,7 +87,7 @@ def encode_new(
     levels = encoding.level_matrix(usable, skip)
     rows = Rows.of(encoding.matrix(usable, skip), index[complete], 0, levels=levels, **roles)
     refuse(rows.weights <= 0, "weights", rows.weights, rows.index, "above 0")
-    return NewRows(rows, complete, index)
+    return NewRows(replace(rows, source=usable), complete, index)
 
 
 def _outcome(fitted: Outcome, source: Source, given: Mapping[str, Any]) -> Outcome:

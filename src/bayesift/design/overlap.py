@@ -14,8 +14,8 @@ from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.partialling import COLLINEAR, PartialledDesign, independent, project_out
 from bayesift.kernels.overlap import OverlapTable
 
-_NO_PART = 1e-6  # of a dependence among columns of length 1
-_MOST_COLUMNS = 2_000  # of a wide table, that are worth a QR factor
+NO_PART = 1e-6  # of a dependence among columns of length 1
+MOST_COLUMNS = 2_000  # of a wide table, that are worth a QR factor
 
 
 class Overlap(NamedTuple):
@@ -37,7 +37,7 @@ def find_overlap(partialled: PartialledDesign, terms: list[list[int]]) -> Overla
         return _among_all(partialled, terms)
     if len(factors) < 2:
         return NO_OVERLAP
-    if sum(map(len, factors)) < min(partialled.df, _MOST_COLUMNS):
+    if sum(map(len, factors)) < min(partialled.df, MOST_COLUMNS):
         return _among_all(partialled, factors)
     return _among_levels(partialled, factors)
 
@@ -53,7 +53,7 @@ def null_vectors(matrix: Floats) -> Floats:
     rank = int((np.diag(pivoted) ** 2 > COLLINEAR).sum())
     slopes = solve_triangular(pivoted[:rank, :rank], pivoted[:rank, rank:])
     vectors = np.vstack([-slopes, np.eye(width - rank)])[np.argsort(order)]
-    return np.where(np.abs(vectors) > _NO_PART, vectors, 0)
+    return np.where(np.abs(vectors) > NO_PART, vectors, 0)
 
 
 def _among_all(partialled: PartialledDesign, terms: list[list[int]]) -> Overlap:
@@ -62,7 +62,7 @@ def _among_all(partialled: PartialledDesign, terms: list[list[int]]) -> Overlap:
     if not null.size:
         return NO_OVERLAP
     places = np.split(np.arange(len(columns)), np.cumsum([len(own) for own in terms])[:-1])
-    shared = np.concatenate([own[_last_independent(null[own])] for own in places])
+    shared = np.concatenate([own[last_independent(null[own])] for own in places])
     return Overlap(columns[shared], null_vectors(np.linalg.qr(null[shared])[0].T))
 
 
@@ -86,7 +86,7 @@ def _among_levels(partialled: PartialledDesign, factors: list[list[int]]) -> Ove
             found = found[np.argsort(level[places[found]], kind="stable")]
             contrasts = levels[len(own)][:, found] / scales[places[found]]
             distinct = independent(contrasts, (contrasts**2).sum(axis=0))
-            shared = _last_independent(contrasts[:, distinct])
+            shared = last_independent(contrasts[:, distinct])
             is_direction = level[places[found[distinct]], None] == directions
             columns.append(np.array(own)[shared])
             vectors.append(np.linalg.solve(contrasts[np.ix_(shared, distinct)].T, is_direction))
@@ -98,7 +98,7 @@ def _level_contrasts(width: int) -> Floats:
     return np.hstack([np.eye(width), np.ones((width, 1)), np.eye(width) - 1 / (width + 1)])
 
 
-def _last_independent(rows: Floats) -> Ints:
+def last_independent(rows: Floats) -> Ints:
     """The places of the rows that add something to the ones after them."""
     squares = (rows**2).sum(axis=1)[::-1]
     return np.asarray(len(rows) - 1 - independent(rows[::-1].T, 1e4 * squares)[::-1])

@@ -31,7 +31,7 @@ class Rows:
     serial: Matrix = None  # for `LevelDesign` alone: the inverse of the errors' correlations
     doubt: Floats | float = 0.0  # that levels and gaps add to η's variance, in units of the noise
     certainty: Floats | float = 1.0  # the factor in the weights that is due to imputed cells
-    source: Source | None = None  # their table, until the residuals have been checked against it
+    source: Source | None = None  # their table; if fitted, until the residuals have been checked
 
     @classmethod
     def of(cls, X: Matrix, index: pd.Index, gaps: int = 0, **given: Any) -> "Rows":

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bayesift.design.build import build
 from bayesift.design.collinearity import prune
 from bayesift.design.cross_products import CrossProducts
 from bayesift.design.data import ModelData, products_of
+from bayesift.design.dependences import NO_DEPENDENCES, find_dependences
 from bayesift.design.encoding import Encoding
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.layout import term_hierarchy
@@ -88,6 +90,11 @@ def prepare(
         within = products_of(demeaned, outcome.weight_type)
     columns = CentredDesign(within, encoding.intercept)
     layout, pruned = prune(hierarchy, encoding, columns, absorbed)
+    dependences = NO_DEPENDENCES
+    if not singly:
+        whole = CentredDesign(products, encoding.intercept) if absorbed else columns
+        spread = partial(_spread, family, rows, products)
+        dependences = find_dependences(encoding, layout, whole, columns, spread)
     variables = (variable for term in encoding.terms for variable in term.variables)
     if any(variable.coding == "centred" or variable.centre for variable in variables):
         notes.append(_CENTRED)
@@ -105,10 +112,19 @@ def prepare(
         absorbed=absorbed,
         column_blocks=blocks,
         imputed=imputed,
+        dependences=dependences,
         rows=rows,
         stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )
     return data, family
+
+
+def _spread(family: Family, rows: Rows | None, products: CrossProducts) -> float:
+    """The outcome's sd on the scale of η."""
+    if rows is None:
+        return float(np.sqrt(products.squares[-1] / products.weight))
+    y, _ = family.working_response(rows, None)
+    return float(np.sqrt(np.cov(y, aweights=rows.weights, ddof=0)))
 
 
 def _columns_of(names: list[str], encoding: Encoding) -> Ints:

@@ -16,6 +16,7 @@ from bayesift.posterior.effects import tails
 from bayesift.summaries.coefficients import coefficient_draws, level_table
 from bayesift.summaries.contrast import contrast
 from bayesift.summaries.prediction import in_blocks
+from bayesift.summaries.undetermined import widened
 from bayesift.views.repr_mixin import ReprMixin
 
 
@@ -54,7 +55,10 @@ class Fit(ReprMixin):
         return list(self._record.notes)
 
     def draws(self, n: int = 4000, seed: int = 0) -> pd.DataFrame:
-        """Posterior draws of the coefficients. A coefficient whose term is out is exactly 0."""
+        """Posterior draws of the coefficients. A coefficient whose term is out is exactly 0.
+
+        Those that the data cannot determine are wide, with a warning.
+        """
         return coefficient_draws(self._record, n, seed)
 
     def predict(self, new: Any, *, offset: Any = None, trials: Any = None) -> pd.Series:
@@ -63,6 +67,7 @@ class Fit(ReprMixin):
         An offset and trials come from the same columns as in the fit, unless they are given.
         """
         new = self._encode(new, offset=offset, trials=trials)
+        widened(self._record, new.rows)  # for its warning
         means = in_blocks(self._record, new.rows, self._record.predictive.mean)
         return pd.Series(new.among_all(means), index=new.index, name=self.outcome)
 
@@ -87,7 +92,10 @@ class Fit(ReprMixin):
         interval = partial(self._record.predictive.interval, tails=tails(level), noisy=noisy)
         given = {"weights": weights} if noisy else {}
         new = self._encode(new, offset=offset, trials=trials, **given)
-        table = new.among_all(in_blocks(self._record, new.rows, interval).reshape(-1, 4))
+        table = in_blocks(self._record, rows := widened(self._record, new.rows), interval)
+        if rows is not new.rows:  # A wide prior on a log rate would inflate its mean.
+            table[:, 0] = in_blocks(self._record, new.rows, self._record.predictive.mean)
+        table = new.among_all(table.reshape(-1, 4))
         return pd.DataFrame(table, index=new.index, columns=["mean", "sd", "lower", "upper"])
 
     def log_score(
@@ -102,7 +110,8 @@ class Fit(ReprMixin):
         """The log predictive density of each row's outcome, which is in `new` or else is `y`."""
         new = self._encode(new, y=y, weights=weights, offset=offset, trials=trials)
         self.family.check_response(self._record.data.outcome, new.rows)
-        scores = in_blocks(self._record, new.rows, self._record.predictive.log_score)
+        rows = widened(self._record, new.rows)
+        scores = in_blocks(self._record, rows, self._record.predictive.log_score)
         return pd.Series(new.among_all(scores), index=new.index, name="log_score")
 
     def contrast(self, a: Any, b: Any, ratio: bool = False, level: float = 0.95) -> pd.Series:

@@ -22,7 +22,10 @@ def _from_format_1(content: Any) -> Any:
     data["adjustment"] = None
     data |= {"absorbed": 0, "levels": None, "column_blocks": None, "imputed": 0}
     data["checks"] = []
-    data["layout"]["overlap"] = {"columns": np.empty(0, np.int64), "vectors": np.empty((0, 0))}
+    none, no_rows = np.empty(0, np.int64), np.empty((0, 0))
+    data["layout"]["overlap"] = {"columns": none, "vectors": no_rows}
+    data["dependences"] = dict.fromkeys(["constants", "values", "columns", "centre", "step"], none)
+    data["dependences"] |= {"null": no_rows, "spread": 0.0}
     new = {"data": data, "family": family, "estimates": [], "notes": fit["_notes"]}
     if kind == "Regression":
         new |= {key: fit[key] for key in ("prior", "r2", "g")}

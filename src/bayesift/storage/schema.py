@@ -11,6 +11,7 @@ from bayesift.archive import PLAIN, Codec, mapping, optional, plain, record, seq
 from bayesift.design.adjustment import Adjustment, Overdispersion
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.data import ModelData
+from bayesift.design.dependences import Dependences
 from bayesift.design.encoding import Encoding, Term, Variable
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.gaps.columns import Block
@@ -111,6 +112,9 @@ _LEVELS = record(
     | {"covariance": _COVARIANCE, **plain("intercept_variance", "log_factor")},
 )
 _COLUMN_BLOCK = record(Block, plain("columns", "mean", "covariance"))
+_DEPENDENCES = record(
+    Dependences, plain("constants", "values", "columns", "centre", "step", "null", "spread")
+)
 _DATA = record(
     ModelData,
     {"encoding": _ENCODING, "outcome": _OUTCOME, "layout": _LAYOUT}
@@ -118,7 +122,8 @@ _DATA = record(
     | {"fingerprint": record(Fingerprint, plain("rows", "weights", "outcome", "shape", "order"))}
     | {"products": optional(_PRODUCTS), "standardised": PLAIN, "adjustment": optional(_ADJUSTMENT)}
     | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()}
-    | {"column_blocks": optional(sequence(_COLUMN_BLOCK)), "imputed": PLAIN},
+    | {"column_blocks": optional(sequence(_COLUMN_BLOCK)), "imputed": PLAIN}
+    | {"dependences": _DEPENDENCES},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))

@@ -9,6 +9,7 @@ from bayesift.fitting.records import FitRecord
 from bayesift.io.limits import check_fits
 from bayesift.marginal.background.columns import in_chunks
 from bayesift.posterior.effects import describe_coefficients, describe_effects, exponentiated, tails
+from bayesift.summaries.undetermined import widen_draws
 
 _LEVELS_AT_ONCE = 4096
 
@@ -58,6 +59,7 @@ def coefficient_draws(fit: FitRecord, n: int, seed: int) -> pd.DataFrame:
     if encoding.intercept:
         draws[:, 0] -= draws[:, used] @ posterior.centre[used]
     draws += posterior.origin
+    widen_draws(fit, draws, rng)
     if (background := posterior.background) is not None:
         for some in in_chunks(*draws.shape):
             draws[some] += background.draw(w[some], posterior.noise, rng)

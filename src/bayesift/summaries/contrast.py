@@ -14,6 +14,7 @@ from bayesift.io import find_column
 from bayesift.io.table import matching_columns
 from bayesift.posterior.effects import describe_effects, exponentiated
 from bayesift.summaries.coefficients import check_ratios
+from bayesift.summaries.undetermined import doubt_of_pair
 
 _DRAWS = 40_000
 
@@ -38,7 +39,9 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
         raise BayesiftError("A row of the contrast has a missing value or an unseen level.")
     a, b = map(fit.centred, pair)
     doubt = fit.doubt_between(*pair)
+    unseen = doubt_of_pair(fit, pair[0], pair[1], on_link_scale)
     if on_link_scale:
+        doubt = doubt + unseen
         noise = max(doubt.trace() - 2 * doubt[0, 1], 0)
         table = describe_effects(posterior, a.X - b.X, a.offset - b.offset, ends, noise=noise)
         row = (exponentiated(table) if ratio else table).drop(columns="inclusion").iloc[0]
@@ -46,12 +49,18 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
     rng = np.random.default_rng(0)
     draws = posterior.draw(min(_DRAWS, 2**25 // (a.X.size + 1)), rng)
     noises = rng.multivariate_normal(np.zeros(2), doubt, len(draws)).T
-    first, second = (
-        fit.predictive.mean_given(row.offset + row.X @ draws.T + noise, row)[0]
-        for row, noise in zip((a, b), noises, strict=True)
-    )
-    gaps = first - second
-    values = gaps.mean(), gaps.std(), *np.quantile(gaps, ends), (gaps > 0).mean()
+
+    def gaps_under(noises: Floats) -> Floats:
+        first, second = (
+            fit.predictive.mean_given(row.offset + row.X @ draws.T + noise, row)[0]
+            for row, noise in zip((a, b), noises, strict=True)
+        )
+        return np.asarray(first - second)
+
+    mean = (gaps := gaps_under(noises)).mean()
+    if unseen.any():
+        gaps = gaps_under(noises + rng.multivariate_normal(np.zeros(2), unseen, len(draws)).T)
+    values = mean, gaps.std(), *np.quantile(gaps, ends), (gaps > 0).mean()
     return pd.Series(values, ["mean", "sd", "lower", "upper", "p_positive"], name="difference")
 
 

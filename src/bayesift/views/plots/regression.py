@@ -180,7 +180,8 @@ class RegressionPlots(FitPlots[RegressionRecord]):
     def _own_columns(self) -> Ints:
         if not len(self._fit.terms):
             raise BayesiftError("This is the base model: it has no slopes with a prior.")
-        return self._fit.data.layout.columns_of(self._fit.terms)
+        columns = self._fit.data.layout.columns_of(self._fit.terms)
+        return columns[np.isin(columns, self._fit.columns)]  # Some may be aliased.
 
     def _moving_with(self, column: int) -> Ints:
         """The columns of X that are made from the same variable as this one, such as its square."""
