@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
 import bayesift as bs
-from bayesift.fitting import robust
+from bayesift.fitting import stream_errors
 
 NOISES = {
     "clean": lambda rng, t: rng.normal(size=len(t)),
@@ -163,8 +163,8 @@ def test_codes_for_a_missing_outcome_are_found_among_many_zeros(codes):
 
 @pytest.mark.parametrize("way", ["table", "levels", "time", "stream"])
 def test_many_codes_near_a_long_tail_are_as_good_as_left_out(way, monkeypatch):
-    monkeypatch.setattr(robust, "_FEW_CELLS", 0)
-    monkeypatch.setattr(robust, "MOST_CELLS", 0)
+    monkeypatch.setattr(stream_errors, "_FEW_CELLS", 0)
+    monkeypatch.setattr(stream_errors, "MOST_CELLS", 0)
     rng = np.random.default_rng(0)
     table = draw("clean", n=600).assign(t=range(600), h=rng.integers(12, size=600))
     table["y"] = 40 * AMOUNTS["censored"](rng, table.a)
@@ -291,9 +291,9 @@ def stream(tmp_path):
 
 @pytest.mark.parametrize("kind", ["clean", "wild"])
 def test_a_stream_gets_the_fit_of_its_table(stream, kind, monkeypatch):
-    monkeypatch.setattr(robust, "_FEW_CELLS", 0)
+    monkeypatch.setattr(stream_errors, "_FEW_CELLS", 0)
     table, moments = stream(kind)
-    truth = bs.regress(table, "y", weights="w")
+    truth = bs.regress(table, "y", weights="w", incomplete="drop")
     in_parts = bs.Moments.from_table(dd.from_pandas(table, 2), "y", weights="w")
     for fit in bs.regress(moments), bs.regress(in_parts):
         assert (fit.errors, fit.notes) == (truth.errors, truth.notes)
@@ -302,10 +302,10 @@ def test_a_stream_gets_the_fit_of_its_table(stream, kind, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "tolerance"), [("noisy group", 1e-6), ("wild", 0.01)])
 def test_a_stream_too_long_to_hold_is_protected_too(stream, kind, tolerance, monkeypatch):
-    monkeypatch.setattr(robust, "_FEW_CELLS", 0)
-    monkeypatch.setattr(robust, "MOST_CELLS", 0)
+    monkeypatch.setattr(stream_errors, "_FEW_CELLS", 0)
+    monkeypatch.setattr(stream_errors, "MOST_CELLS", 0)
     table, moments = stream(kind)
-    sound = table.drop(7) if kind == "wild" else table
+    sound = (table.drop(7) if kind == "wild" else table).dropna()
     fit, truth = bs.regress(moments), bs.regress(sound, "y", weights="w", errors="robust")
     assert_allclose(fit.summary(), truth.summary(), tolerance, tolerance / 3)
     assert ("far out: '7'" in fit.notes[-1]) == (kind == "wild")

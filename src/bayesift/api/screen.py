@@ -13,11 +13,11 @@ from bayesift.design.spec import ModelSpec
 from bayesift.errors import check_number, warn
 from bayesift.families import Family
 from bayesift.fitting.adapt import adapt
+from bayesift.fitting.error_choice import ErrorChoice
 from bayesift.fitting.levels.corrections import factor_alone
 from bayesift.fitting.options import ScreenOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.records import Priors
-from bayesift.fitting.robust import ErrorChoice
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.g_priors import GPriorMarginal

@@ -6,8 +6,9 @@ from bayesift.arrays import Ints
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.families import Family
+from bayesift.fitting.error_choice import ErrorChoice
 from bayesift.fitting.levels.whitening import with_levels
-from bayesift.fitting.robust import ErrorChoice, choose_errors
+from bayesift.fitting.robust import choose_errors
 from bayesift.priors import Prior
 
 _MOST_ROUNDS = 8

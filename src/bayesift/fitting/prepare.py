@@ -27,7 +27,8 @@ from bayesift.errors import BayesiftError, NeedsRows, notes_on, warn
 from bayesift.families import Family, as_family, implied_family
 from bayesift.fitting.gaps.impute import impute, impute_from_base
 from bayesift.fitting.options import ModelOptions
-from bayesift.fitting.robust import MOST_CELLS, check_errors
+from bayesift.fitting.robust import check_errors
+from bayesift.fitting.stream_errors import MOST_CELLS
 from bayesift.marginal.residuals.streamed import gathered
 from bayesift.moments import Coded, Moments
 
