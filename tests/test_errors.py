@@ -65,7 +65,8 @@ def test_one_miscoded_cell_costs_no_effect(function, column):
     fit = function("y ~ .", table)
     assert fit.inclusion["a"] > 0.99 > 0.5 > fit.inclusion.drop("a").max()
     notes = fit.attrs["notes"] if function is bs.screen else fit.notes
-    assert notes == ["Student-t errors discount 1 row whose 'y' is far out: 'row 7'."]
+    assert notes[0].startswith(f"-999 lies apart from the other values of {column!r}")
+    assert notes[1:] == ["Student-t errors discount 1 row whose 'y' is far out: 'row 7'."]
 
 
 @pytest.mark.parametrize("share", [0.05, 0.25])
