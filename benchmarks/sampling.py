@@ -1,7 +1,8 @@
 """Sampling: its cost at equal accuracy beside other tools, its honesty, and its reach.
 
     python benchmarks/sampling.py [--ozone ozone35.csv] [--yardstick FOLDER]
-                                  [--millipede PYTHON] [--only cost,wide,scale,honesty,hard,noise]
+                                  [--millipede PYTHON]
+                                  [--only cost,wide,scale,honesty,hard,hidden,noise]
 
 The yardstick folder has `tempered_gibbs.py`, a single chain for a fixed g and nothing else.
 PYTHON is an interpreter that has millipede-regression.
@@ -158,6 +159,46 @@ def hard(options):
     )
 
 
+def hidden(options):
+    """Wide tables with shuffled columns, under the default prior."""
+
+    def pair(X, correlation):
+        change = X[:, 1].copy()
+        X[:, 1] = correlation * X[:, 0] + np.sqrt(1 - correlation**2) * change
+        return (X[:, 1] - X[:, 0]) / np.sqrt(2 - 2 * correlation), 2
+
+    def total(X):
+        rest = X[:, 2].copy()
+        X[:, 2] = X[:, 0] + X[:, 1] + 0.1 * rest
+        return rest, 3
+
+    def row(name, plant, n, p, tables=8):
+        found = 0
+        for seed in range(tables):
+            rng = np.random.default_rng(1000 + seed)
+            X, order = rng.standard_normal((n, p)), rng.permutation(p)
+            signal, size = plant(X)
+            fit = bs.select(
+                X[:, order], signal + rng.standard_normal(n), tolerance=0.1, max_time=10
+            )
+            found += fit.inclusion.to_numpy()[order < size].min() > 0.5
+        return name, f"{n} × {p:,}", f"{found} of {tables}"
+
+    cases = [
+        (name, plant, 200, p)
+        for name, plant in [
+            ("A pair correlated at 0.95", lambda X: pair(X, 0.95)),
+            ("A total and its two parts", total),
+        ]
+        for p in (2000, 20_000)
+    ]
+    cases += [
+        (f"{k} strong effects", lambda X, k=k: (2 * X[:, :k].sum(axis=1), k), n, p)
+        for k, n, p in [(15, 100, 1000), (20, 100, 1000), (30, 200, 2000)]
+    ]
+    print_table(["Planted", "Table", "All selected"], (row(*case) for case in cases))
+
+
 def noise(options):
     def row(family, n, p, events=None):
         rng = np.random.default_rng(n + p)
@@ -186,7 +227,7 @@ def main():
     parser.add_argument("--ozone", type=pd.read_csv)
     parser.add_argument("--yardstick")
     parser.add_argument("--millipede")
-    parser.add_argument("--only", default="scale,cost,wide,honesty,hard,noise")
+    parser.add_argument("--only", default="scale,cost,wide,honesty,hard,hidden,noise")
     options = parser.parse_args()
     sys.path += [options.yardstick] * bool(options.yardstick)
     warnings.simplefilter("ignore", bs.BayesiftWarning)

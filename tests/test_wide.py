@@ -35,7 +35,7 @@ def learned(fit):
 def known_sizes(monkeypatch):
     """In place of the pilot: each column's background has the variance 1.5, and g is n / 4."""
 
-    def sizes(columns, spectrum, df, effective_n, n, wideness):
+    def sizes(columns, spectrum, df, effective_n, n, wideness, mode):
         return Sizes(1.0, 1.5, n / 4, 1.0, np.zeros(len(columns.among)))
 
     monkeypatch.setattr(background, "learn_sizes", sizes)

@@ -1,5 +1,6 @@
 """Suit the default prior to a wide table: how many effects, how large, and over what background."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from bayesift.marginal.background.pilot import Sizes, learn_sizes
 from bayesift.marginal.base import Linearisation, MarginalLikelihood
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.glm.surrogate import WorkingMarginal
+from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.posterior.background import Background, with_intercept
 from bayesift.priors import Adaptive, Tapered
 from bayesift.priors.wide import LearnedSize, wideness
@@ -39,6 +41,7 @@ class Suited(NamedTuple):
     space: ModelSpace
     notes: list[str]
     background: tuple[BackgroundColumns, Spectrum] | None = None
+    starts: Sequence[frozenset[int]] = ()  # for the search
 
 
 def suit_to_width(
@@ -48,19 +51,22 @@ def suit_to_width(
     p, effective_n = len(layout.columns), min(marginal.effective_n, df + 1)
     if not isinstance(prior, Adaptive) or df < 4 or not (width := wideness(p, effective_n)):
         return Suited(marginal, marginal, space, [])
-    working = marginal.approximation().partialled
+    problem = marginal.approximation()
+    working = problem.partialled
     if (height := len(working.y)) > _MOST_HEIGHT or height**2 * p > _MOST_OPERATIONS:
         return Suited(marginal, marginal, space, [_TOO_LARGE])
     columns, n = BackgroundColumns.standardised(working, layout), marginal.dimensions.n
     spectrum = columns.spectrum()
-    sizes = learn_sizes(columns, spectrum, df, effective_n, n, width)
+    starts = _starts(problem, space)
+    mode = np.flatnonzero(np.isin(layout.owner, list(starts[0])))
+    sizes = learn_sizes(columns, spectrum, df, effective_n, n, width, mode)
     scale = float(f"{min(1, np.sqrt(sizes.g / n)):.2g}")
     prior = replace(prior, scale=max(scale * prior.scale, 1e-6))
     if space.prior == Tapered():
         space = replace(space, prior=LearnedSize(round(sizes.size * len(layout) / p, 1)))
     notes, plain = [_note(p, data.n_rows, scale, sizes)], family.marginal(data, prior)
     if not sizes.ratio:
-        return Suited(plain, plain, space, notes)
+        return Suited(plain, plain, space, notes, starts=starts)
     if (linear := plain.linearisation()) is None:
         columns, spectrum = columns.scaled(sizes.variance), spectrum.scaled(sizes.variance)
         marginal = GPriorMarginal(layout, columns.whitened(spectrum), prior, p)
@@ -72,7 +78,13 @@ def suit_to_width(
         marginal = WorkingMarginal(
             columns.whitened(spectrum), layout, prior, plain.dimensions, variance
         )
-    return Suited(plain, marginal, space, notes, (columns, spectrum))
+    return Suited(plain, marginal, space, notes, (columns, spectrum), starts)
+
+
+def _starts(problem: LeastSquaresProblem, space: ModelSpace) -> list[frozenset[int]]:
+    from bayesift.search.sampling.modes import ModeFinder  # It would slow an exact run's start.
+
+    return ModeFinder(problem, space.searched()).explore()[1]
 
 
 def _expansion(linear: Linearisation, X: Matrix, columns: BackgroundColumns) -> PartialledDesign:

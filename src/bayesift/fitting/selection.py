@@ -35,7 +35,7 @@ def fit_selection(
     space = _model_space(marginal, priors, data.layout)
     suited = suit_to_width(marginal, space, searched, family)
     space, notes = suited.space, notes + suited.notes
-    marginal, result = search(suited.marginal, space.searched(), options, context)
+    marginal, result = search(suited.marginal, space.searched(), options, context, suited.starts)
     plain = marginal if suited.background is None else suited.plain
     warnings = list(marginal.warnings)
     if not result.converged:

@@ -1,5 +1,6 @@
 """Choose a search by operation counts, never by the clock, and run it."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -18,17 +19,28 @@ _WORTH_WAITING = 8.0  # seconds of one core, for an exact answer in place of a s
 
 
 def search(
-    marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
+    marginal: MarginalLikelihood,
+    space: ModelSpace,
+    options: SearchOptions,
+    context: Context,
+    starts: Sequence[frozenset[int]] = (),
 ) -> tuple[MarginalLikelihood, SearchResult]:
-    """Also returns the marginal likelihood: the conditional one, if a parameter was maximised."""
-    run = partial(_search, space=space, options=options, context=context)
+    """Also returns the marginal likelihood: the conditional one, if a parameter was maximised.
+
+    `starts` spare a sampler the search for modes, if that was made before.
+    """
+    run = partial(_search, space=space, options=options, context=context, starts=starts)
     if marginal.hyperparameter and not marginal.hyperparameter.integrated and len(space):
         return search_at_maximum(marginal, run)
     return marginal, run(marginal)
 
 
 def _search(
-    marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions, context: Context
+    marginal: MarginalLikelihood,
+    space: ModelSpace,
+    options: SearchOptions,
+    context: Context,
+    starts: Sequence[frozenset[int]],
 ) -> SearchResult:
     max_time = options.max_time or np.inf
     can_move = min(len(space), space.max_size, marginal.most_columns) > 0
@@ -38,7 +50,7 @@ def _search(
         from bayesift.search.sampling.mcmc import McmcSearch  # It would slow an exact run's start.
 
         context.checkpoint.before_sampling()
-        return McmcSearch(marginal, space, options).run(context)
+        return McmcSearch(marginal, space, options, starts).run(context)
     if exact.seconds > min(max_time * context.workers.count, 1e15):
         raise BayesiftError(
             f"Summing over the models of {len(space):,} terms would take about "

@@ -95,9 +95,14 @@ def _orthonormalising(block: Floats, width: int) -> Floats:
     before, own = block[:, :-width], block[:, -width:]
     combinations = np.vstack([-np.linalg.lstsq(before, own)[0], np.eye(width)])
     rest = block @ combinations
-    values, vectors = np.linalg.eigh(rest.T @ rest)
+    return combinations @ inverse_root(rest.T @ rest)
+
+
+def inverse_root(gram: Floats) -> Floats:
+    """The symmetric one, of columns that have about unit length and may be dependent."""
+    values, vectors = np.linalg.eigh(gram)
     kept = values > 100 * COLLINEAR
-    return np.asarray(combinations @ (vectors[:, kept] / np.sqrt(values[kept])) @ vectors.T[kept])
+    return np.asarray((vectors[:, kept] / np.sqrt(values[kept])) @ vectors.T[kept])
 
 
 class WhitenedDesign(CentredDesign):

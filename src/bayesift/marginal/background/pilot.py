@@ -13,7 +13,7 @@ from bayesift.design.collinearity import forward_path
 from bayesift.design.partialling import project_out
 from bayesift.kernels.lanes import padded
 from bayesift.kernels.spike_and_slab import Regression, draw_coefficients
-from bayesift.marginal.background.columns import BackgroundColumns, Spectrum
+from bayesift.marginal.background.columns import BackgroundColumns, Spectrum, inverse_root
 from bayesift.priors.wide import background_prior, size_prior, slab_prior
 
 _SCANS, _BURN_IN = 1000, 150
@@ -38,19 +38,25 @@ def learn_sizes(
     effective_n: float,
     n: float,
     wideness: float,
+    mode: Ints,
 ) -> Sizes:
     """The ratio is the posterior median, so it is exactly 0 unless a background is likely.
 
-    `effective_n` is the model prior's count of the rows, and `n` the g-prior's.
+    `effective_n` is the model prior's count of the rows, and `n` the g-prior's. The run starts
+    from the columns of the `mode`. They are made orthonormal, as a g-prior sees them, or else
+    those that hide one another would need huge coefficients.
     """
     values, vectors = spectrum
     p, height = len(columns.among), len(values)
     ratios, log_ratio_prior = background_prior(wideness)
     gs, log_g_prior = slab_prior(wideness, n)
     variances = ratios * df / values.sum()
-    places = _shortlist(columns)
+    places = np.union1d(_shortlist(columns), mode)
     Z, precisions = padded(len(places), height), padded(len(ratios), height) + 1
     Z[:, :height] = columns.block(places).T @ vectors
+    held = np.searchsorted(places, mode)
+    mixing = inverse_root(Z[held] @ Z[held].T)
+    Z[held] = mixing @ Z[held]
     precisions[:, :height] = 1 / (1 + np.outer(variances, values))
     squares = precisions @ (Z**2).T
     # g is measured against what the whitening leaves of the average column.
@@ -60,6 +66,8 @@ def learn_sizes(
 
     rng, beta, residuals = np.random.default_rng(0), np.zeros(len(places)), padded(height)
     residuals[:height] = columns.partialled.y @ vectors / np.sqrt(columns.partialled.rss)
+    beta[held] = Z[held] @ residuals
+    residuals -= beta[held] @ Z[held]
     masses, own_variances, log_ridges = np.zeros(ridges.shape), np.zeros(p), np.log(ridges)
     sizes = []
     for step in range(_SCANS):
@@ -81,6 +89,7 @@ def learn_sizes(
             problem, beta, residuals, rng.logistic(size=len(Z)), rng.standard_normal(len(Z))
         )
         residuals /= precisions[i]
+    own_variances[mode] = mixing**2 @ own_variances[mode]
     i, j = _median(masses.sum(axis=1)), _median(masses.sum(axis=0))
     return Sizes(ratios[i], variances[i], gs[j], float(np.mean(sizes)), own_variances)
 

@@ -8,6 +8,11 @@ from bayesift.marginal.base import as_models, stack_models
 from bayesift.search.result import SearchOptions, SearchResult
 from bayesift.search.sampling.protocol import ChainSegment, Model
 
+_NEGLECTED = (
+    "Sampling did not converge: the chains agree, but they kept away from a model that is known "
+    "to be likely. Treat these probabilities as rough, and see the top models."
+)
+
 
 class Estimate:
     """Ratio estimates from batches, and their standard errors."""
@@ -50,6 +55,12 @@ class Estimate:
         size = np.sum([segment.size for segment in whole], axis=0)
         floor = 1e-200 * self.masses.sum(axis=0)
         log_in, log_out = np.log(np.maximum(self.masses, floor))
+        visits = np.bincount(chains.ravel(), minlength=len(sample)) / chains.size
+        log_total = max(float(logsumexp(logs[found]) - np.log(share)), float(logsumexp(logs)))
+        notes: tuple[str, ...] = () if converged else (self._warning(options),)
+        known = row[-len(modes) :]
+        if converged and _neglected(np.exp(logs[known] - log_total), visits[known]):
+            notes = (_NEGLECTED,)
         return SearchResult(
             "mcmc",
             self.inclusion,
@@ -58,12 +69,12 @@ class Estimate:
             self.error,
             size / np.sum(size),
             sample,
-            np.bincount(chains.ravel(), minlength=len(sample)) / chains.size,
+            visits,
             np.argsort(-logs, kind="stable"),
-            max(float(logsumexp(logs[found]) - np.log(share)), float(logsumexp(logs))),
-            converged=converged,
+            log_total,
+            converged=not notes,
             chains=chains,
-            notes=() if converged else (self._warning(options),),
+            notes=notes,
         )
 
     def _warning(self, options: SearchOptions) -> str:
@@ -75,3 +86,8 @@ class Estimate:
             f"Sampling reached max_time ({options.max_time:g} s) before it converged: {why}. Treat "
             "these probabilities as rough. Raise max_time, or drop terms."
         )
+
+
+def _neglected(probabilities: Floats, visits: Floats) -> bool:
+    """Did modes that hold a twentieth of the posterior get under a fifth of their due?"""
+    return bool(probabilities[visits < probabilities / 5].sum() > 0.05)

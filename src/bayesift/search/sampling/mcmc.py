@@ -1,6 +1,7 @@
 """Sample models until every inclusion probability is known well enough."""
 
 import time
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -30,7 +31,11 @@ _NEAR = 15.0  # a mode this close to the best, in log weight, may hold real mass
 
 class McmcSearch:
     def __init__(
-        self, marginal: MarginalLikelihood, space: ModelSpace, options: SearchOptions
+        self,
+        marginal: MarginalLikelihood,
+        space: ModelSpace,
+        options: SearchOptions,
+        starts: Sequence[Model] = (),
     ) -> None:
         if space.has_gaps:
             raise BayesiftError(
@@ -40,7 +45,7 @@ class McmcSearch:
         self.marginal, self.space, self.options = marginal, space, options
         self.finder = ModeFinder(marginal.approximation(), space)
         self.modes: dict[Model, float] = {}
-        self._add_modes(self.finder.modes())
+        self._add_modes(self.finder.modes(starts))
         self.guess = self._guess()
         widest = space.layout.widths_of(as_models(self._near_modes())).max()
         if 2 * widest > len(self.finder.curves.by_size):

@@ -2,26 +2,32 @@
 
 Single flips cannot find terms that matter only together, nor a rival set that explains the same
 signal. Elimination from a large model finds the first, and banning each chosen term the second.
+Where no model can hold all the columns, elimination also starts from promising sets of them.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from bayesift.arrays import Floats, Ints, inverse_of
+from bayesift.design.partialling import project_out
 from bayesift.kernels import chain
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.marginal.curves import read_curve
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.search.sampling.active_set import ActiveSetGram, TablesTooSmall, model_of
+from bayesift.search.sampling.neighbours import Neighbourhoods
 from bayesift.search.sampling.protocol import Model
+from bayesift.search.sampling.relevance import relevant
 from bayesift.search.space import ModelSpace
 
 _SHORTLIST = 64
 _SURVIVORS = 24
 _MOST_BANS = 32
 _LARGEST_START = 3000  # columns
+_NEIGHBOURHOODS = 24  # that are tried beside each best model
+_BETTER = 2.0  # in log weight: enough to look again beside the new best model
 
 
 class ModeFinder:
@@ -36,15 +42,32 @@ class ModeFinder:
     def grow(self) -> None:
         self.curves = self.problem.curves(min(self.largest, 2 * len(self.curves.by_size)))
 
-    def modes(self) -> list[Model]:
-        """Local peaks, with and without bans: the best first."""
+    def explore(self) -> tuple[dict[Model, float], list[Model]]:
+        """Peaks with their log weights, and starts that would lead to them under a like prior.
+
+        The first start is the best peak.
+        """
         nothing: Model = frozenset()
         strongest = np.argsort(-self.entry_log_odds(nothing, alone=True), kind="stable")[:10]
         starts = [nothing, self._allowed(strongest), self._eliminate(None)]
         found = dict(self.climb(start) for start in starts)
+        leads: list[Model] = []
+        if not self._fits_all:
+            neighbourhoods = Neighbourhoods(self.problem.partialled, self.layout.columns)
+            before = BLOCKED / 2
+            while max(found.values()) > before + _BETTER:
+                before = max(found.values())
+                leads = self._leads(_best(found), neighbourhoods)
+                self._follow(leads, found)
+        return found, [_best(found), *found, *leads]
+
+    def modes(self, starts: Sequence[Model] = ()) -> list[Model]:
+        """Local peaks, with and without bans: the best first. `starts` are from `explore`."""
+        found = dict([self.climb(starts[0])]) if starts else self.explore()[0]
+        self._follow(starts[1:], found)
         tried: set[int] = set()
         while len(tried) < _MOST_BANS:
-            best = max(found, key=found.__getitem__)
+            best = _best(found)
             if not (untried := best - tried):
                 break
             tried.add(ban := min(untried))
@@ -61,17 +84,41 @@ class ModeFinder:
         for _ in range(100):
             start = model
             gram = self.whole or self._shortlist(model)
-            offsets = np.where(np.isin(gram.terms, list(banned)), BLOCKED, 0)
-            target, state = gram.start(self.curves, model, offsets)
-            log_weight = chain.climb(target, state)
-            try:
-                model = model_of(state)
-            except TablesTooSmall:
-                self.grow()
-                continue
+            model, log_weight = self._climb_within(gram, model, banned)
             if model == start or gram is self.whole:
                 break
         return model, log_weight
+
+    def _climb_within(
+        self, gram: ActiveSetGram, model: Model, banned: Collection[int] = ()
+    ) -> tuple[Model, float]:
+        offsets = np.where(np.isin(gram.terms, list(banned)), BLOCKED, 0)
+        while True:
+            target, state = gram.start(self.curves, model, offsets)
+            log_weight = chain.climb(target, state)
+            try:
+                return model_of(state), log_weight
+            except TablesTooSmall:
+                self.grow()
+
+    def _leads(self, best: Model, neighbourhoods: Neighbourhoods) -> list[Model]:
+        """Models that are too large, but may hold terms which no climb from the best would add."""
+        partialled, columns, owner = self.problem.partialled, self.layout.columns, self.layout.owner
+        held = np.flatnonzero(np.isin(owner, list(best)))
+        residuals = project_out(np.linalg.qr(partialled[columns[held]])[0], partialled.y)
+        sets = [np.r_[held, near] for near in neighbourhoods.best(residuals, _NEIGHBOURHOODS)]
+        sets.append(relevant(partialled, columns, held, residuals))
+        return [self._allowed(owner[places]) for places in sets]
+
+    def _follow(self, leads: Sequence[Model], found: dict[Model, float]) -> None:
+        """Prune each, which takes no pass over the data, and climb on if it is still news."""
+        seen = set(found)
+        for lead in filter(None, dict.fromkeys(leads)):
+            gram = ActiveSetGram(self.problem, self.space, np.array(sorted(lead)))
+            pruned, _ = self._climb_within(gram, lead)
+            if pruned not in seen and len(pruned ^ _best(found)) > 1:
+                found.update([self.climb(pruned)])
+            seen.add(pruned)
 
     def _shortlist(self, model: Model) -> ActiveSetGram:
         more = min(_SHORTLIST + len(model) // 2, len(self.space) - 1)
@@ -124,6 +171,10 @@ class ModeFinder:
             self.rows.update(zip(new, rows * self.scale, strict=True))
         return np.array([self.rows[place] for place in places.tolist()]).reshape(-1, len(columns))
 
+    @property
+    def _fits_all(self) -> bool:
+        return len(self.layout.columns) <= min(0.9 * self.problem.partialled.df, _LARGEST_START)
+
     @cached_property
     def _large_model(self) -> tuple[Ints, Floats, Floats, Floats]:
         """All columns if they can be fitted, or else the best alone: places, X'X, X'y, inverse."""
@@ -132,7 +183,7 @@ class ModeFinder:
         y_length = np.sqrt(partialled.rss or 1) / self.problem.y_scale
         correlation = self._with_y / self.scale / lengths / y_length
         places = np.arange(len(columns))
-        if len(columns) > min(0.9 * partialled.df, _LARGEST_START):
+        if not self._fits_all:
             most = np.clip(partialled.df // 2, 1, 300)
             places = np.argsort(-np.abs(correlation), kind="stable")[:most]
         unit = partialled[columns[places]] / lengths[places]
@@ -170,3 +221,7 @@ class ModeFinder:
             if len(larger) <= self.space.max_size and columns <= most:
                 model = larger
         return frozenset(model)
+
+
+def _best(found: dict[Model, float]) -> Model:
+    return max(found, key=found.__getitem__)
