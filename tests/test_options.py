@@ -30,7 +30,7 @@ FORMULA = "y ~ x0 * x1 + x2 + f0"
     ("function", "own"),
     [
         (bs.regress, {"prior": None}),
-        (bs.screen, {"prior": "adaptive", "prior_inclusion": 0.5}),
+        (bs.screen, {"prior": "adaptive", "prior_inclusion": None}),
         (
             bs.select,
             {"prior": "adaptive", "model_prior": "tapered", "heredity": True, "method": "auto"}

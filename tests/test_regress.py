@@ -1,5 +1,6 @@
 """Single models, spike and slab, and screening, against published figures and plain algebra."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -326,6 +327,31 @@ def test_screen_is_each_regression_alone(birthwt):
         assert row["inclusion"] == approx(1 / (1 + 4 * np.exp(-alone.log_bayes_factor)))
     anova = stats.f_oneway(*(rows["bwt"] for _, rows in birthwt.groupby("race")))
     assert_allclose(bs.screen(birthwt, "bwt").loc["race", ["f", "p_value"]], anova)
+
+
+def test_screen_learns_the_share_of_real_terms(birthwt):
+    alone = bs.screen("bwt ~ lwt", birthwt)
+    assert_allclose(alone, bs.screen("bwt ~ lwt", birthwt, prior_inclusion=0.5), 1e-6)
+    table = bs.screen("bwt ~ . - low", birthwt)
+    p, factors = len(table), np.exp(table["log_bayes_factor"].to_numpy())
+    subsets, shape = np.arange(2**p)[:, None] >> np.arange(p) & 1, 1 / np.log1p(p / 10)
+    sizes = subsets.sum(axis=1)
+    weights = stats.betabinom.pmf(sizes, p, shape, shape) / [math.comb(p, k) for k in sizes]
+    weights *= (factors**subsets).prod(axis=1)
+    expected = np.minimum(weights @ subsets / weights.sum(), factors / (1 + factors))
+    assert_allclose(table["inclusion"], expected, atol=0.002)
+
+
+def test_screen_keeps_noise_out_of_a_wide_table_and_gains_from_many_effects():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 3000))
+    passed = [(bs.screen(X, y)["inclusion"] > 0.5).sum() for y in rng.standard_normal((12, 100))]
+    assert sum(passed) <= 1
+    y = rng.standard_normal(100)
+    X[:, :300] += 0.4 * y[:, None]
+    passed = bs.screen(X, y)["inclusion"].to_numpy() > 0.5
+    assert passed[:300].mean() > 0.75
+    assert passed[300:].sum() < 0.1 * passed.sum()
 
 
 def test_screen_ranks_by_f_and_by_inclusion_alike():

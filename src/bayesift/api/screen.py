@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import betainc, expit, logit
 
 from bayesift.api.arguments import takes
 from bayesift.arrays import Floats
@@ -24,6 +24,8 @@ from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.priors import Prior, Uniform, as_prior
 
 _LOG_SPACING = 0.4
+_FEW_TERMS = 10
+_SHARE_EDGES = expit(np.r_[-np.inf, np.linspace(-20, 20, 401), np.inf])
 
 
 @takes(ScreenOptions)
@@ -32,9 +34,11 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
 
     Returns, by term: `r2`, `f`, `p_value`, `log_bayes_factor` and `inclusion`, with the notes in
     `.attrs["notes"]`. For binary and counts, `f` is the likelihood ratio statistic per column.
+    Unless `prior_inclusion` is given, `inclusion` allows for the number of terms.
     """
     prior = Priors(as_prior(options.prior), Uniform()).prior
-    prior_log_odds = logit(check_number("prior_inclusion", options.prior_inclusion, 0, 1))
+    if (share := options.prior_inclusion) is not None:
+        check_number("prior_inclusion", share, 0, 1)
     data, family = prepare(spec, options, prior.centring(True, False), heredity=False, singly=True)
     whitened, choice = adapt(data, family, prior, options.errors, prior.adapts, np.empty(0, int))
     factors = {
@@ -56,13 +60,34 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
     table = pd.DataFrame(scores.T, pd.Index(layout.names, name="term"), columns)
     for name, values in factors.items():
         table.loc[name] = values
-    table["inclusion"] = expit(table["log_bayes_factor"] + prior_log_odds)
+    evidence = table["log_bayes_factor"].to_numpy()
+    prior_log_odds = _learned_log_odds(evidence) if share is None else logit(share)
+    table["inclusion"] = expit(evidence + prior_log_odds)
     if len(layout) + len(layout.always) < len(layout.reported):
         table = table.reindex([name for name in layout.reported if name not in layout.always])
         table = table.fillna({"inclusion": 0})
     notes = [*data.notes, *choice.notes, *marginal.notes, *warnings]
     table.attrs = {"notes": notes, "n_rows": data.n_rows}
     return table
+
+
+def _learned_log_odds(log_bayes_factors: Floats) -> Floats:
+    """Each term's prior log odds, from what the others say about the share of real terms.
+
+    The share has a symmetric beta prior. That is narrow for a few terms, and for many it keeps
+    enough mass on there being none. The odds are at most even, since correlated terms repeat
+    one another's evidence.
+    """
+    shape = 1 / np.log1p(max(len(log_bayes_factors), 1) / _FEW_TERMS)
+    masses = np.diff(betainc(shape, shape, _SHARE_EDGES))
+    shares = (_SHARE_EDGES[1:] + _SHARE_EDGES[:-1]) / 2
+    rounded = np.nan_to_num(log_bayes_factors).clip(-30, 30).round(2)
+    values, place, counts = np.unique(rounded, return_inverse=True, return_counts=True)
+    each = np.log1p(np.outer(np.expm1(values), shares))
+    others = counts @ each - each + np.log(masses.clip(min=1e-300))
+    weights = np.exp(others - others.max(axis=1, keepdims=True))
+    odds = (weights @ shares) / (weights @ (1 - shares))
+    return np.asarray(np.log(odds).clip(max=0)[place])
 
 
 def _scores(marginal: MarginalLikelihood) -> Floats:

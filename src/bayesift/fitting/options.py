@@ -114,4 +114,7 @@ class RegressOptions(ModelOptions):
 
 @dataclass(kw_only=True)
 class ScreenOptions(ModelOptions):
-    prior_inclusion: Annotated[float, "Each term's probability before the data."] = 0.5
+    prior_inclusion: Annotated[
+        float | None,
+        "Each term's probability before the data. By default it is learned from the other terms.",
+    ] = None
