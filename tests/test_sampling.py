@@ -14,7 +14,7 @@ from bayesift.marginal.hyperparameter import Hyperparameter, JointDensity
 from bayesift.search.context import Context
 from bayesift.search.dispatch import search
 from bayesift.search.result import SearchOptions
-from bayesift.search.sampling import active_set, mcmc, tempered_gibbs
+from bayesift.search.sampling import active_set, tempered_gibbs
 
 
 def both(*data, **options):
@@ -95,7 +95,7 @@ def test_putting_few_terms_in_play_keeps_the_posterior(monkeypatch):
     options = {"model_prior": bs.Bernoulli(0.03)}
     exact = bs.select("y ~ . - w", table, **options)
     monkeypatch.setattr(active_set, "ALL_ACTIVE_UP_TO", 3)
-    monkeypatch.setattr(mcmc, "_SCANNED", 2)
+    monkeypatch.setattr(active_set, "_SCANNED", (2, 2))
     sampled = bs.select("y ~ . - w", table, method="mcmc", **options)
     assert_allclose(sampled.inclusion, exact.inclusion, 0.2, 0.002)
     assert_allclose(sampled.size_posterior, exact.size_posterior, 0, 0.02)

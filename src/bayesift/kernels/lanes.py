@@ -4,6 +4,7 @@ With it a kernel reads like scalar code and is vectorised by construction, on an
 `strip(array)` views contiguous float64 memory as a sequence of `Lanes`.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +45,7 @@ STRIP = _declare("StripType", _DOUBLE.as_pointer())
 
 def scratch(*shape: int) -> Floats:
     """Zeros of shape (*shape, LANES) that start on a cache line."""
-    size = int(np.prod(shape)) * LANES
+    size = math.prod(shape) * LANES
     memory = np.zeros(size + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + size].reshape(*shape, LANES)
@@ -58,7 +59,7 @@ def whole_lanes(size: int) -> int:
 def padded(*shape: int) -> Floats:
     """Zeros whose rows fill whole lanes."""
     zeros = scratch(*shape[:-1], whole_lanes(shape[-1]))
-    return zeros.reshape(*shape[:-1], np.prod(zeros.shape[-2:]))
+    return zeros.reshape(*shape[:-1], math.prod(zeros.shape[-2:]))
 
 
 def _indices(values: Any) -> Any:

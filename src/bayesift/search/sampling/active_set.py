@@ -13,6 +13,11 @@ from bayesift.search.sampling.protocol import Model
 from bayesift.search.space import ModelSpace
 
 ALL_ACTIVE_UP_TO = 150  # terms
+_SCANNED = 32, 100  # the least and the most unlikely terms in each iteration, when there are more
+
+
+def least_scan_probability(terms: int) -> float:
+    return 1.0 if terms <= ALL_ACTIVE_UP_TO else float(np.clip(terms / 50, *_SCANNED) / terms)
 
 
 class TablesTooSmall(Exception):
@@ -40,7 +45,8 @@ class ActiveSetGram:
         self.gram[:, :size] = matrix.T @ matrix
         self.diagonal = padded(size) + 1
         self.diagonal[:size] = np.diag(self.gram)
-        self.place = {term: place for place, term in enumerate(self.terms.tolist())}
+        self.place = np.full(len(space) + 1, -1)  # by term, and -1 for the -1s that pad a model
+        self.place[self.terms] = np.arange(len(terms))
 
     @classmethod
     def of_all(cls, problem: LeastSquaresProblem, space: ModelSpace) -> "ActiveSetGram | None":
@@ -55,7 +61,7 @@ class ActiveSetGram:
         overlap = self.problem.layout.overlap_table
         count, most = len(self.terms), len(curves.by_size) - 2
         included, flip_odds, rates, log_factor, log_odds = padded(5, count)
-        included[[self.place[term] for term in model]] = 1
+        included[self.place[list(model)]] = 1
         log_factor[:count] = self.problem.log_factor[self.terms] + offsets
         log_odds[:count] = prior.log_odds[self.terms]
         widest = int(np.diff(self.edges).max())

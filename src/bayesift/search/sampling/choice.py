@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Generic
 
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models
-from bayesift.search.sampling.active_set import ActiveSetGram
+from bayesift.search.sampling.active_set import ALL_ACTIVE_UP_TO, ActiveSetGram
 from bayesift.search.sampling.informed import InformedSampler
 from bayesift.search.sampling.metropolis import MetropolisSampler
 from bayesift.search.sampling.modes import ModeFinder
@@ -15,13 +15,17 @@ from bayesift.search.sampling.surrogate import SurrogateSampler
 from bayesift.search.sampling.tempered_gibbs import TemperedGibbsSampler
 from bayesift.search.space import ModelSpace
 
+_FEW_ACTIVE_SETS = 5_000  # terms
+
 
 def choose_sampler(marginal: MarginalLikelihood, finder: ModeFinder, modes: Models) -> Sampler[Any]:
     space, problem = finder.space, finder.problem
     columns = len(finder.curves.by_size) - 2
     given = partial(_tempered_gibbs, space, columns)
     if marginal.least_squares() and problem.suits_gram_matrix:
-        return TemperedGibbsSampler(space, problem, finder.curves, finder.whole)
+        # An active set is costly to set up, so it is kept for longer if few will cover the terms.
+        iterations = 2 if ALL_ACTIVE_UP_TO < len(space) <= _FEW_ACTIVE_SETS else 4
+        return TemperedGibbsSampler(space, problem, finder.curves, finder.whole, iterations)
     if marginal.is_least_squares_given_hyperparameter and problem.suits_gram_matrix:
         typical = TemperedGibbsSampler(space, problem, finder.curves, None)
         return HyperparameterGibbs(marginal, space, given, typical)

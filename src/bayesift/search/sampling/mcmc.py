@@ -18,6 +18,7 @@ from bayesift.search.sampling import active_set
 from bayesift.search.sampling.chains import CHAINS, Batch, Chains, joined
 from bayesift.search.sampling.choice import choose_sampler
 from bayesift.search.sampling.estimate import Estimate
+from bayesift.search.sampling.landmarks import Landmarks
 from bayesift.search.sampling.modes import ModeFinder
 from bayesift.search.sampling.protocol import Model, Sampler, Tuning, as_sets
 from bayesift.search.space import ModelSpace
@@ -25,7 +26,6 @@ from bayesift.search.space import ModelSpace
 _BATCHES = 8  # of each chain; they merge in pairs as the run doubles
 _CHECKS = (6, 8)  # the numbers of batches that end a round
 _BURN_IN = 2  # batches
-_SCANNED = 100  # unlikely terms in each iteration, when there are many
 _NEAR = 15.0  # a mode this close to the best, in log weight, may hold real mass
 
 
@@ -47,6 +47,7 @@ class McmcSearch:
         self.modes: dict[Model, float] = {}
         self._add_modes(self.finder.modes(starts))
         self.guess = self._guess()
+        self.landmarks = Landmarks()
         widest = space.layout.widths_of(as_models(self._near_modes())).max()
         if 2 * widest > len(self.finder.curves.by_size):
             self.finder.grow()  # To outgrow the tables later would start the chains over.
@@ -83,6 +84,7 @@ class McmcSearch:
             estimate = Estimate(batches, self.guess)
             worst = max(estimate.error.max(), 1e-300)
             draws = stack_models(segment.draws for segment in batches[-1])
+            self.landmarks.update(self.modes, [segment for batch in batches for segment in batch])
             if self._found_better(batches) or burning_in:
                 batches, burning_in, passed = [], False, 0
             else:
@@ -122,8 +124,8 @@ class McmcSearch:
         best, *others = list(self.modes)[:40]
         rivals = [a ^ b for a, b in combinations(self._near_modes()[:6], 2)]
         jumps = [j for j in [best ^ other for other in others] + 3 * rivals if len(j) > 1]
-        p = len(self.space)
-        least = 1.0 if p <= active_set.ALL_ACTIVE_UP_TO else _SCANNED / p
+        jumps += self.landmarks.jumps()
+        least = active_set.least_scan_probability(len(self.space))
         scan_probability = np.clip(50 * inclusion, least, 1)
         scan_probability[list(self.space.layout.with_parents(best.union(*jumps)))] = 1
         return Tuning(inclusion, scan_probability, jumps, draws)

@@ -1,6 +1,7 @@
 """What every sampler is given for one segment of a chain, and what it gives back."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -20,7 +21,8 @@ def as_sets(models: Models) -> list[Model]:
     return [frozenset(row[:size]) for row, size in zip(models.tolist(), sizes, strict=True)]
 
 
-class Tuning(NamedTuple):
+@dataclass(frozen=True)
+class Tuning:
     """Where to spend the effort. It may change between segments, and never biases them."""
 
     inclusion: Floats  # as estimated so far
@@ -28,7 +30,11 @@ class Tuning(NamedTuple):
     jumps: list[Model]  # sets of terms to flip at once
     draws: Models  # the latest, or at first the modes
 
-    @property
+    @cached_property
+    def listed_jumps(self) -> Models:
+        return as_models(self.jumps)
+
+    @cached_property
     def uncertainty(self) -> Floats:
         """By term: from 0 (surely in or out) to 1."""
         return np.clip(20 * self.inclusion * (1 - self.inclusion), 0, 1)

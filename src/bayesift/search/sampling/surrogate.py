@@ -144,7 +144,7 @@ class SurrogateSampler(Generic[Plan]):
     def _log_factors(self, tuning: Tuning, drawn: list[Model]) -> Floats:
         """Regress the surrogate's error on the terms, in drawn models and their neighbours."""
         terms = np.argsort(-tuning.inclusion, kind="stable")[:_TRAINED_TERMS]
-        moves = [frozenset([term]) for term in terms.tolist()] + tuning.jumps
+        moves = [frozenset([term]) for term in terms.tolist()] + [*dict.fromkeys(tuning.jumps)]
         models = drawn + [drawn[i % len(drawn)] ^ move for i, move in enumerate(moves)]
         listed, logs = as_models(models), self.exact.log_weights(models)
         guessed = self.space.log_weights(self.surrogate, listed)

@@ -10,15 +10,15 @@ from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.lanes import padded
 from bayesift.kernels.scan import scan
-from bayesift.marginal.base import as_models, stack_models
+from bayesift.marginal.base import stack_models
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.search.sampling.active_set import ActiveSetGram, model_of
 from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
 from bayesift.search.space import ModelSpace
 
-_ITERATION_TIME = 32.0  # on the chain's own clock
+_BATCH_TIME = 128.0  # on the chain's own clock
 _STEPS_AT_ONCE, _SCANS_AT_ONCE = 2048, 32
-_CHEAP_SECONDS = 0.003  # for the steps of one iteration, below which there are no scans
+_CHEAP_SECONDS = 0.02  # for the steps of that time, below which there are no scans
 
 
 @dataclass
@@ -33,7 +33,7 @@ class TemperedGibbsSampler:
     problem: LeastSquaresProblem
     curves: BayesFactorCurves
     whole: ActiveSetGram | None
-    least_iterations = 4
+    least_iterations: int = 4  # which share the least time of a batch
 
     def plan(self, tuning: Tuning) -> Tuning:
         return tuning
@@ -63,9 +63,9 @@ class TemperedGibbsSampler:
         steps += 2 * inclusion.sum() * blocks
         flips = 2 * np.minimum(inclusion, 1 - inclusion) @ widths
         one_scan = blocks + 1e-8 * columns + flips * (2e-7 + columns * (size + 4) * 3e-10)
-        time = max(_CHEAP_SECONDS, _ITERATION_TIME * one_scan) / steps
-        scans = int(max(_ITERATION_TIME - time, 0))
-        return (_ITERATION_TIME - scans, steps), (scans, one_scan)
+        time = max(_CHEAP_SECONDS, _BATCH_TIME * one_scan) / steps
+        scans = int(max(_BATCH_TIME - time, 0) / self.least_iterations)
+        return (_BATCH_TIME / self.least_iterations - scans, steps), (scans, one_scan)
 
     def advance(self, task: SegmentTask[Tuning]) -> ChainSegment:
         model, rng, tuning = task.start, task.rng, task.plan
@@ -75,7 +75,7 @@ class TemperedGibbsSampler:
             gram = self.active_set(model, tuning, rng)
             for own, is_scan in (time, False), (scans, True):
                 if duration := own * task.iterations / pieces:
-                    count = math.ceil(task.draws / pieces * own / _ITERATION_TIME)
+                    count = math.ceil(task.draws / pieces * own / (time + scans))
                     times = np.minimum((np.arange(count + 1) + 0.5) * duration / count, duration)
                     segments.append(self.run(gram, model, tuning, times, rng, is_scan=is_scan))
                     model = segments[-1].last
@@ -116,7 +116,7 @@ class TemperedGibbsSampler:
             while not scan(target, state, rng.standard_exponential(shape), trace):
                 pass
         else:
-            flips = as_models([gram.place[term] for term in jump] for jump in jumps)
+            flips = gram.place[tuning.listed_jumps]
             # A jump rebuilds the model, which costs about as much as one step for each term.
             rate = min(3.0, len(jumps) / 4 + 0.1, 60 / (tuning.inclusion.sum() + 1))
             while not chain.run(target, state, flips, rate, rng.random((_STEPS_AT_ONCE, 3)), trace):
