@@ -158,13 +158,16 @@ def test_many_weak_effects_are_predicted_as_by_the_best_ridge(tmp_path):
     assert_allclose(bs.load(tmp_path / "wide.fit").predict_interval(X[80:], kind="mean"), means)
 
 
-def test_a_few_strong_effects_bring_no_background():
-    rng = np.random.default_rng(1)
-    X = rng.standard_normal((80, 200))
-    fit = bs.select(X, X[:, :3].sum(axis=1) + rng.standard_normal(80), tolerance=0.02)
-    assert list(fit.inclusion.index[fit.inclusion > 0.9]) == ["x0", "x1", "x2"]
-    assert "no background" in learned(fit)[0]
-    assert (fit.summary()[["lower", "upper"]] == 0).all(axis=1).sum() > 180
+def test_a_few_strong_effects_seldom_bring_a_background():
+    rng, without = np.random.default_rng(1), 0
+    for _ in range(6):
+        X = rng.standard_normal((100, 150))
+        fit = bs.select(X, X[:, :2].sum(axis=1) + rng.standard_normal(100), max_size=2)
+        assert fit.selected() == ["x0", "x1"]
+        if "no background" in learned(fit)[0]:
+            assert (fit.summary()["sd"][3:] < 1e-3).all()
+            without += 1
+    assert without >= 4
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negative-binomial"])

@@ -19,6 +19,10 @@ from bayesift.priors.wide import background_prior, size_prior, slab_prior
 _SCANS, _BURN_IN = 1000, 150
 _CELLS = 500_000  # that one scan may read
 _LEAST_COLUMNS = 500
+_G_QUANTILE = 0.9  # The search's prior on g falls steeply below this, and slowly above.
+_SIZE_QUANTILE = 0.7  # To expect too few effects costs more than to expect too many.
+_LEAST_SHARE = 0.04  # that is worth the loss of exact zeros
+_FADING = 0.3, 0.5  # the probabilities of a background at which it sets in, and is in full
 
 
 class Sizes(NamedTuple):
@@ -40,7 +44,7 @@ def learn_sizes(
     wideness: float,
     mode: Ints,
 ) -> Sizes:
-    """The ratio is the posterior median, so it is exactly 0 unless a background is likely.
+    """The background's share is its posterior mean, fading to 0 as the data speak against one.
 
     `effective_n` is the model prior's count of the rows, and `n` the g-prior's. The run starts
     from the columns of the `mode`. They are made orthonormal, as a g-prior sees them, or else
@@ -48,21 +52,22 @@ def learn_sizes(
     """
     values, vectors = spectrum
     p, height = len(columns.among), len(values)
-    ratios, log_ratio_prior = background_prior(wideness)
+    unevenness = max(df * (values @ values) / values.sum() ** 2 - 1, 0)
+    ratios, log_ratio_prior = background_prior(wideness, unevenness)
     gs, log_g_prior = slab_prior(wideness, n)
-    variances = ratios * df / values.sum()
     places = np.union1d(_shortlist(columns), mode)
     Z, precisions = padded(len(places), height), padded(len(ratios), height) + 1
     Z[:, :height] = columns.block(places).T @ vectors
     held = np.searchsorted(places, mode)
     mixing = inverse_root(Z[held] @ Z[held].T)
     Z[held] = mixing @ Z[held]
-    precisions[:, :height] = 1 / (1 + np.outer(variances, values))
+    precisions[:, :height] = 1 / (1 + np.outer(ratios * df / values.sum(), values))
     squares = precisions @ (Z**2).T
     # g is measured against what the whitening leaves of the average column.
     ridges = (precisions[:, :height] @ values / values.sum())[:, None] / gs
     log_prior = (log_ratio_prior + np.log(precisions).sum(axis=1) / 2)[:, None] + log_g_prior
-    log_odds = np.diff(size_prior(wideness, p, effective_n, len(places)))
+    # Among correlated columns many effects mimic a background, which is then the simpler account.
+    log_odds = np.diff(size_prior(wideness / (1 + unevenness), p, effective_n, len(places)))
 
     rng, beta, residuals = np.random.default_rng(0), np.zeros(len(places)), padded(height)
     residuals[:height] = columns.partialled.y @ vectors / np.sqrt(columns.partialled.rss)
@@ -90,12 +95,12 @@ def learn_sizes(
         )
         residuals /= precisions[i]
     own_variances[mode] = mixing**2 @ own_variances[mode]
-    i, j = _median(masses.sum(axis=1)), _median(masses.sum(axis=0))
-    return Sizes(ratios[i], variances[i], gs[j], float(np.mean(sizes)), own_variances)
-
-
-def _median(masses: Floats) -> int:
-    return int(np.searchsorted(np.cumsum(masses), masses.sum() / 2))
+    by_ratio, by_g = (masses.sum(axis=axis) / masses.sum() for axis in (1, 0))
+    share = by_ratio @ (ratios / (1 + ratios)) * np.interp(1 - by_ratio[0], _FADING, [0, 1])
+    ratio = round(share / (1 - share), 2) if share > _LEAST_SHARE else 0.0
+    g = gs[np.searchsorted(np.cumsum(by_g), _G_QUANTILE)]
+    effects = float(np.quantile(sizes, _SIZE_QUANTILE))
+    return Sizes(ratio, ratio * df / values.sum(), g, effects, own_variances)
 
 
 def _shortlist(columns: BackgroundColumns) -> Ints:
