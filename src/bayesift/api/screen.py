@@ -86,8 +86,8 @@ def _learned_log_odds(log_bayes_factors: Floats) -> Floats:
     each = np.log1p(np.outer(np.expm1(values), shares))
     others = counts @ each - each + np.log(masses.clip(min=1e-300))
     weights = np.exp(others - others.max(axis=1, keepdims=True))
-    odds = (weights @ shares) / (weights @ (1 - shares))
-    return np.asarray(np.log(odds).clip(max=0)[place])
+    odds = np.asarray((weights @ shares) / (weights @ (1 - shares)))
+    return np.asarray(np.log(odds[place].clip(max=1)))
 
 
 def _scores(marginal: MarginalLikelihood) -> Floats:
