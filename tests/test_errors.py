@@ -182,6 +182,37 @@ def test_many_codes_near_a_long_tail_are_as_good_as_left_out(way, monkeypatch):
     assert f"discount {coded.sum()} rows" in " ".join(found.notes)
 
 
+@pytest.mark.parametrize("codes", [6, 12])
+def test_codes_in_a_small_table_are_set_aside_and_named(codes):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(32, 10))
+        y = 20 + 4 * X[:, 0] + rng.normal(size=32)
+        fit = bs.regress(X, np.r_[[-999] * codes, y[codes:]])
+        assert np.abs(fit.predict(X) - y).max() < 6
+        assert f"{codes} rows equal -999, which was taken for a code" in fit.notes[-1]
+
+
+@pytest.mark.parametrize("levels", ["C(h)", "(1 | h)"])
+def test_codes_do_not_spread_through_their_levels(levels):
+    rng, table = np.random.default_rng(1), draw("clean", n=900).assign(h=np.arange(900) // 6)
+    table["y"] += rng.normal(size=150)[table.h]
+    coded = (rng.random(900) < 0.1) | (table.h == 0)
+    options = {"always": [levels] * (levels == "C(h)")}
+    found, truth = (
+        bs.select(f"y ~ a + {levels}", rows, **options)
+        for rows in (table.assign(y=table.y.mask(coded, -999)), table[~coded])
+    )
+    assert_allclose(found.predict(table[~coded]), truth.predict(table[~coded]), 0, 0.1)
+    assert np.abs(found.predict(table[:6])).max() < 3
+
+
+def test_a_giant_in_a_level_of_its_own_is_no_evidence_for_a_large_factor():
+    table = draw("clean").assign(h=[f"level {i % 25}" for i in range(200)])
+    table.loc[7, ["y", "h"]] = 15, "lone"
+    assert bs.select("y ~ a + h", table).inclusion["h"] < 0.5
+
+
 SPIKES = {
     "0 or 1": lambda u, g, amount: 1.0 * (u < 0.1 + 0.8 * g),
     "zeros far below": lambda u, g, amount: (u > 0.1) * (200 + amount),

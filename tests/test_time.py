@@ -99,9 +99,34 @@ def test_wild_outcomes_hide_neither_the_correlation_nor_the_effect():
 def test_a_drifting_series_keeps_its_level_when_rows_are_discounted(function):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(150, 1)), np.cumsum(1 + 0.1 * rng.standard_t(2, 150))
-    fit = function(X, y, time=np.arange(150))
-    assert fit.errors == "student-t"
+    fit = function(X, y, time=np.arange(150), errors="student-t")
     assert fit.predict(X).mean() == pytest.approx(y.mean(), rel=0.05)
+
+
+def growing():
+    """Its steps grow too, as those of prices do."""
+    rng, t = np.random.default_rng(0), np.arange(200)
+    steps = (0.1 + t / 50) * (1 + 0.3 * rng.standard_t(3, 200))
+    return pd.DataFrame({"y": 70 + np.cumsum(steps), "t": t, "x": rng.normal(size=200)})
+
+
+@pytest.mark.parametrize("errors", [None, "robust", "student-t"])
+@pytest.mark.parametrize("formula", ["y ~ t + x", "y ~ x"])
+def test_a_first_row_is_not_far_out_for_its_level(formula, errors):
+    table = growing()
+    fit, textbook = (bs.regress(formula, table, time="t", errors=e) for e in (errors, "normal"))
+    assert_allclose(*(f.predict_interval(table)["sd"] for f in (fit, textbook)), 0.3)
+    assert np.ptp(fit.predict(table) - textbook.predict(table)) < 0.15 * np.ptp(table.y)
+
+
+@pytest.mark.parametrize(("row", "value"), [(0, -999), (0, 200), (1, 1e5)])
+def test_a_wild_start_is_caught(row, value):
+    table = growing()
+    truth = bs.regress("y ~ t + x", table.drop(row), time="t").summary()["mean"]["t"]
+    table.loc[row, "y"] = value
+    fit = bs.regress("y ~ t + x", table, time="t")
+    assert fit.summary()["mean"]["t"] == pytest.approx(truth, rel=0.1)
+    assert re.search(f"far out: '{row}'", fit.notes[-1])
 
 
 def test_prediction_intervals_hold_long_after_the_series():

@@ -9,6 +9,7 @@ from bayesift.families import Family
 from bayesift.fitting.error_choice import ErrorChoice
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import choose_errors
+from bayesift.marginal.residuals.tally import NO_WEIGHT, plainly_coded
 from bayesift.priors import Prior
 
 _MOST_ROUNDS = 8
@@ -25,14 +26,25 @@ def adapt(
     pilot: Pilot | None = None,
 ) -> tuple[ModelData, ErrorChoice]:
     """The levels' means depend on the rows' weights and correlation, so the two go in turn."""
-    assumed = RowErrors()
+    may_discount = family.adds_noise and (errors == "student-t" or (adapts and errors is None))
+    assumed = start = _without_codes(data, family) if may_discount else RowErrors()
     for _ in range(_MOST_ROUNDS):
         whitened = with_levels(data, family, prior, terms, assumed, pilot)
         choice = choose_errors(whitened, family, prior, errors, adapts)
         if whitened is data or _agree(found := choice.row_errors, assumed):
             break
-        assumed = found
+        assumed = found._replace(shift=found.shift + start.shift)
     return whitened, choice
+
+
+def _without_codes(data: ModelData, family: Family) -> RowErrors:
+    """A code would spread through its level's mean. A level that has only codes gets the median."""
+    if not data.encoding.by_level:
+        return RowErrors()
+    y = data.require_rows().y
+    if not (coded := plainly_coded(y, family.sandwich(data).frequencies)).any():
+        return RowErrors()
+    return RowErrors(np.where(coded, NO_WEIGHT, 1), coded * (np.median(y[~coded]) - y))
 
 
 def _agree(found: RowErrors, assumed: RowErrors) -> bool:

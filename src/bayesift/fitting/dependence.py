@@ -61,17 +61,17 @@ class Whitening:
     correlation: Correlation
 
     @classmethod
-    def of(cls, data: ModelData, family: Family, kept: Bools, coded: Bools) -> "Whitening":
+    def of(cls, data: ModelData, family: Family, kept: Bools, skipped: Bools) -> "Whitening":
         """The correlation is learned from the rows that are `kept`, and a model that fits well.
 
-        Those that are `coded` are passed over, or whitening would carry each into the next row.
+        Whitening carries each row into the next, but for those that are `skipped`.
         """
         rows = data.require_rows()
         timeline = Timeline.of(rows)
         some = rows if kept.all() else rows[np.flatnonzero(kept)]
         learned = timeline if kept.all() else Timeline.of(some, timeline.step)
-        if coded.any():
-            timeline = Timeline.of(rows, timeline.step, coded)
+        if skipped.any():
+            timeline = Timeline.of(rows, timeline.step, skipped)
         sandwich = family.sandwich(data)
         columns = sandwich.reference.columns if sandwich.has_full_model else data.layout.base
         for _ in range(3):
@@ -88,7 +88,7 @@ class Whitening:
     def anchored(self, discount: Discount, before: ModelData) -> Discount:
         """With an intercept that fits the mean of the tame rows, as they were `before` whitening.
 
-        Under a strong correlation it rests on a series' first row, which a discount may take away.
+        Under a strong correlation it rests on a series' first row, whatever the others' level.
         """
         if (average := average_row(before, discount.tame)) is None:
             return discount

@@ -11,6 +11,7 @@ from bayesift.fitting.dependence import Whitening, check_dependence, cluster_not
 from bayesift.fitting.error_choice import ALLOWED, ErrorChoice, only_told
 from bayesift.fitting.stream_errors import choose_for_stream
 from bayesift.fitting.unnamed_dependence import find_dependence
+from bayesift.marginal.autoregression import NO_STARTS, Starts
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.choice import find_discount
 from bayesift.marginal.residuals.tally import Tally
@@ -18,6 +19,7 @@ from bayesift.priors import Prior, Reference
 
 ROBUST = "robust", "student-t"
 _FAR_WEIGHT = 0.15
+_MOST_ROUNDS = 5
 _SAMPLING = (
     "The weights are taken as sampling weights: their scale does not matter, and the errors are "
     "robust."
@@ -40,7 +42,7 @@ def choose_errors(
     check_dependence(data, family, prior, errors)
     if data.outcome.has("time"):
         return _choose_in_time(data, family, prior, errors, adapts)
-    choice = _choose(data, family, prior, errors, adapts)
+    choice = _choose(data, family, prior, errors, adapts, NO_STARTS)
     if data.is_clustered or errors == "normal":
         return choice
     if dependence := find_dependence(data, family, choice.tame):
@@ -51,22 +53,28 @@ def choose_errors(
 def _choose_in_time(
     data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool
 ) -> ErrorChoice:
-    """A wild outcome hides the correlation, so that is learned again without it."""
+    """A wild outcome hides the correlation, so that is learned again without it.
+
+    A first row that is far out is passed over, so that the next one gives the series its level.
+    """
     y = data.observed.require_rows().y
     coded = np.isin(y, Tally.of(y, np.ones(len(y))).codes)
-    kept = ~coded
-    for _ in range(3 + coded.any()):
-        whitening = Whitening.of(data, family, kept, coded)
-        choice = _choose(whitening.data, family, prior, errors, adapts)
+    kept, false_starts = ~coded, np.zeros(len(y), dtype=bool)
+    for _ in range(_MOST_ROUNDS):
+        whitening = Whitening.of(data, family, kept, coded | false_starts)
+        starts = whitening.timeline.starts(data.require_rows(), whitening.correlation.estimate)
+        choice = _choose(whitening.data, family, prior, errors, adapts, starts)
         if (is_real := coded & (choice.tame > 0.5)).any():
             coded, kept = coded & ~is_real, kept | is_real
             continue
         if choice.discount is None:
             break
         far = choice.discount.factors < _FAR_WEIGHT * np.median(choice.discount.factors)
-        if not (far & kept).any():
+        far_starts = np.intersect1d(starts.first.earlier, np.flatnonzero(choice.discount.far))
+        if not (far & kept).any() and not len(far_starts):
             break
         kept &= ~far
+        false_starts[far_starts] = True
     notes = choice.notes
     if (discount := choice.discount) is not None:
         notes = (*notes[:-1], replace(discount, far=whitening.without_echoes(discount.far)).note)
@@ -76,7 +84,7 @@ def _choose_in_time(
 
 
 def _choose(
-    data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool
+    data: ModelData, family: Family, prior: Prior, errors: str | None, adapts: bool, starts: Starts
 ) -> ErrorChoice:
     sampled = data.outcome.weight_type == "sampling"
     if sampled and errors == "normal":
@@ -94,7 +102,7 @@ def _choose(
         prior.check_takes_robust_errors()
         notes = [_SAMPLING] * sampled + ([cluster_note(data)] if clustered else [])
         choice = ErrorChoice(family.sandwich(data), 1, tuple(notes))
-        return _with_noise(choice, errors, adapts) if family.adds_noise else choice
+        return _with_noise(choice, errors, adapts, starts) if family.adds_noise else choice
     if errors == "normal" or prior.has_proper_noise or not family.checks_variance(data):
         return ErrorChoice()
     sandwich = family.sandwich(data)
@@ -104,24 +112,26 @@ def _choose(
         return only_told(misfit, family)
     choice = ErrorChoice(sandwich, misfit.strength, finding=misfit.finding)
     if family.adds_noise:
-        choice = _discounted(choice._replace(misfit=misfit.strength), asked=False)
+        choice = _discounted(choice._replace(misfit=misfit.strength), starts, asked=False)
     return choice._replace(notes=choice.notes or (f"{misfit.finding} {ALLOWED}",))
 
 
-def _with_noise(choice: ErrorChoice, errors: str | None, adapts: bool) -> ErrorChoice:
+def _with_noise(
+    choice: ErrorChoice, errors: str | None, adapts: bool, starts: Starts
+) -> ErrorChoice:
     """The errors are robust already, and the residuals say what more is needed."""
     assert choice.sandwich is not None
     if errors == "student-t":
-        return _discounted(choice._replace(misfit=1), asked=True)
+        return _discounted(choice._replace(misfit=1), starts, asked=True)
     if (misfit := choice.sandwich.misfit()) is None:
         return choice
     choice = choice._replace(misfit=misfit.strength, finding=misfit.finding)
-    return _discounted(choice, asked=False) if adapts and errors is None else choice
+    return _discounted(choice, starts, asked=False) if adapts and errors is None else choice
 
 
-def _discounted(choice: ErrorChoice, asked: bool) -> ErrorChoice:
+def _discounted(choice: ErrorChoice, starts: Starts, asked: bool) -> ErrorChoice:
     assert choice.sandwich is not None
-    if (discount := find_discount(choice.sandwich, choice.misfit, asked)) is None:
+    if (discount := find_discount(choice.sandwich, choice.misfit, asked, starts)) is None:
         return choice
     sandwich, notes = discount.sandwich(choice.sandwich.data), (*choice.notes, discount.note)
     return choice._replace(sandwich=sandwich, notes=notes, discount=discount)

@@ -25,6 +25,42 @@ class Correlation(NamedTuple):
     upper: float
 
 
+class Pairs(NamedTuple):
+    earlier: Ints
+    later: Ints
+    across: Floats  # their correlation
+
+
+_NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+class Starts(NamedTuple):
+    """The rows that follow no other. Their residual is the level of their series.
+
+    Under a strong correlation no other row holds that, and a fit that discounted it could trade
+    the level for any trend. So they are as far out as they are from the row after them.
+    """
+
+    first: Pairs = _NO_PAIRS  # with the second row of its series
+    skipped: Pairs = _NO_PAIRS  # with the first row, which it comes before
+
+    @property
+    def rows(self) -> Ints:
+        return np.asarray(np.r_[self.first.earlier, self.skipped.earlier])
+
+    def judged(self, z: Floats) -> Floats:
+        """For the standardised residuals of the whitened rows."""
+        judged, (first, second, across) = z.copy(), self.first
+        size = np.hypot(np.sqrt(1 - across**2) * z[first], across * z[second])
+        judged[first] = np.copysign(size, z[first])
+        skipped, first, across = self.skipped
+        judged[skipped] = (z[skipped] - across * z[first]) / np.sqrt(1 - across**2)
+        return judged
+
+
+NO_STARTS = Starts()
+
+
 @dataclass(frozen=True)
 class Timeline:
     """Which rows follow which, within each cluster."""
@@ -71,6 +107,23 @@ class Timeline:
         angles, weights = posterior_grid(log_likelihood, -_WIDEST_ANGLE, _WIDEST_ANGLE)
         ends = np.interp([0.025, 0.975], np.cumsum(weights) - weights / 2, angles)
         return Correlation(*np.sin([weights @ angles, *ends]).tolist())
+
+    def starts(self, rows: Rows, correlation: float) -> Starts:
+        assert rows.time is not None
+        # Skipped rows follow the first one too. The last that does so is the second.
+        pairs = np.flatnonzero(~np.isin(self.earlier, self.later))[::-1]
+        pairs = pairs[np.unique(self.earlier[pairs], return_index=True)[1]]
+        first = Pairs(
+            self.earlier[pairs], self.later[pairs], _across(correlation, self.gaps[pairs])
+        )
+        cluster = np.zeros(len(rows), int) if rows.cluster is None else rows.cluster
+        first_of = np.full(cluster.max() + 1, -1)
+        first_of[cluster[first.earlier]] = first.earlier
+        is_skipped = first_of[cluster] >= 0
+        is_skipped[self.earlier] = is_skipped[self.later] = False
+        skipped, later = np.flatnonzero(is_skipped), first_of[cluster[is_skipped]]
+        gaps = np.maximum((rows.time[later] - rows.time[skipped]) / self.step, _LEAST_GAP)
+        return Starts(first, Pairs(skipped, later, _across(correlation, gaps)))
 
     def precision(self, correlation: float, rows: int) -> Matrix:
         """The inverse of the errors' correlation matrix."""

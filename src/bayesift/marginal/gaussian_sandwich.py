@@ -18,8 +18,10 @@ from bayesift.marginal.residuals.checks import (
     ResidualSums,
     blocks_of,
     checked_columns,
+    far_out,
     residual_df,
 )
+from bayesift.marginal.residuals.tally import plainly_coded
 from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
 
 
@@ -54,6 +56,8 @@ class GaussianSandwich(Sandwich):
     def misfit(self) -> Misfit | None:
         if (fit := self._checked) is None:
             return None
+        if plainly_coded(self.data.observed.require_rows().y, self.frequencies).any():
+            return far_out(self.data, 1)  # In a small table they hide one another from the checks.
         ones = np.ones(len(self.rows))
         no_model = ReferenceFit(fit.columns[:0], np.empty((len(ones), 0)), ones, ones, ones)
         by_row = self.frequencies, self.sampling_weights, self.leverage(no_model)

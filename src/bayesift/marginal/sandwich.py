@@ -170,7 +170,12 @@ class Sandwich(ABC):
 
     def meat(self, fit: ReferenceFit) -> Floats:
         used = (len(fit.columns) + self.data.absorbed) / self.data.n_rows
-        return hc3(fit.score, self.leverage(fit), used) / self.frequencies
+        leverage = self.leverage(fit)
+        if self.data.outcome.has("time"):
+            # A series' first row holds its level, whose residual is no noise to be scaled up.
+            shares = fit.information / fit.information.sum()
+            leverage = (leverage - (shares - shares.mean()).clip(0)).clip(0)
+        return hc3(fit.score, leverage, used) / self.frequencies
 
     def covariance(self, power: float) -> Floats:
         """In the reference's basis. It is at least the floor's in every direction."""

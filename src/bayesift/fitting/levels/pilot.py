@@ -24,6 +24,7 @@ from bayesift.priors.models import log_choose
 
 _PRIORS: dict[str, VariancePrior] = {"shrunk": inverse_gamma, "random": half_cauchy}
 _MOST_PILOT_COLUMNS = 100
+_LONE_REACH = 2.0  # in standard deviations of the other rows' residuals
 _PLAUSIBLE = 20.0  # in log units below the best pilot model
 
 
@@ -40,6 +41,7 @@ def run_pilot(data: ModelData, family: Family, terms: Ints | None, errors: RowEr
     wanted = layout.names if terms is None else [layout.names[t] for t in terms]
     left_out = [j for j, name in enumerate(names) if name not in (*wanted, *layout.always)]
     rows = errors.applied_to(_pilot_rows(data, len(np.setdiff1d(optional, left_out)) > 0))
+    rows = rows.times(_lone_row_factors(data, family))
     priors, none = variance_priors(data, rows), np.empty((1, 0), dtype=np.int64)
     likelihood = family.level_likelihood(data, rows, none[0], none[0])
     _check_size(likelihood.sizes, names)
@@ -96,6 +98,24 @@ def _pilot_rows(data: ModelData, tests_factors: bool) -> Rows:
     if clusters is not None and not any(is_same(codes, clusters) for codes in levels.T):
         rows = replace(rows, levels=np.column_stack([levels, clusters]))
     return rows
+
+
+def _lone_row_factors(data: ModelData, family: Family) -> Floats | float:
+    """A level of one row cannot be told from a wild row, so it counts as only a little way out."""
+    levels, factors = data.require_rows().levels, data.encoding.by_level.values()
+    assert levels is not None
+    if not family.adds_noise:
+        return 1.0
+    sandwich = family.sandwich(data)
+    counts, is_lone = sandwich.frequencies, np.zeros(len(levels), dtype=bool)
+    for factor, codes in zip(factors, levels.T, strict=True):
+        if factor.coding == "shrunk":
+            is_lone |= np.bincount(codes, counts)[codes] == 1
+    if not is_lone.any() or is_lone.all():
+        return 1.0
+    squares = sandwich.reference.score**2 / sandwich.reference.information
+    most = _LONE_REACH**2 * squares[~is_lone].sum() / counts[~is_lone].sum()
+    return np.where(is_lone, most / np.maximum(squares, most), 1)
 
 
 def _check_size(sizes: Ints, names: list[str]) -> None:

@@ -156,9 +156,7 @@ class ResidualSums:
             return None
         strength, outcome = min(-np.log(least) / np.log(_ONSET), 1), repr(data.outcome.name)
         if tails <= max(spread.min(), 1e-300):
-            finding = f"Some rows of {outcome} lie further out than equal, normal noise allows."
-            remedy = "Use errors='student-t' to discount them, or errors='robust' to keep them."
-            return Misfit(float(strength), finding, remedy)
+            return far_out(data, float(strength))
         follows = [*names, "the fitted value"][int(spread.argmin())]
         finding = f"The noise in {outcome} is unequal: its size changes with {follows}."
         return Misfit(float(strength), finding, "Use errors='robust'.")
@@ -199,6 +197,12 @@ class ResidualSums:
         n, total, *_ = self.moments
         share = min(self.largest / max(total / n, 1) / df, 1)
         return float(n * betainc((df - 1) / 2, 0.5, 1 - share))
+
+
+def far_out(data: ModelData, strength: float) -> Misfit:
+    finding = f"Some rows of {data.outcome.name!r} lie further out than equal, normal noise allows."
+    remedy = "Use errors='student-t' to discount them, or errors='robust' to keep them."
+    return Misfit(strength, finding, remedy)
 
 
 def _power_sums(values: Floats, u: Floats, counts: Floats, factors: Floats | float = 1) -> Floats:

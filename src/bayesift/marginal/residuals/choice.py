@@ -8,6 +8,7 @@ from scipy.special import chdtrc, ndtri
 
 from bayesift.arrays import inverse_of
 from bayesift.errors import BayesiftError
+from bayesift.marginal.autoregression import Starts
 from bayesift.marginal.residuals.discount import Discount, Shares
 from bayesift.marginal.residuals.fits import StudentFits
 from bayesift.marginal.residuals.ramp import ramp
@@ -66,8 +67,9 @@ class _Candidate:
     @cached_property
     def promise(self) -> float:
         """Judged before any fit, which spares most tables one. Many wild rows show as skewness."""
-        fits = self.fits
-        start = fits.start
+        if self.fits.is_aside.any():
+            return 1
+        start = self.fits.start
         centred = start.z - start.mean(start.z)
         skewness = abs(start.mean(centred**2 * centred)) / start.variance(centred) ** 1.5
         return max(ramp(start.gain, _FIRST_GAIN), ramp(skewness, _FIRST_SKEWNESS))
@@ -77,9 +79,8 @@ class _Candidate:
         """How far the rows call for each part, from 0 to 1."""
         fits = self.fits
         plain = fits.plain
-        wild = ramp(
-            plain.variance(plain.z) / (plain.variance(plain.z * fits.tame) + 1e-300), WILD_GAIN
-        )
+        gain = plain.variance(plain.z) / (plain.variance(plain.z * fits.tame) + 1e-300)
+        wild = 1 if fits.is_aside.any() else ramp(gain, WILD_GAIN)
         if not (untied := ramp(fits.tally.ties, TIES)) or not fits.has_noise:
             return Shares(wild, 0, 0)
         if heavy := ramp(self.student.gain, _GAIN) * self.symmetry:
@@ -90,7 +91,7 @@ class _Candidate:
     def _agreement(self, student: StudentFit, power: float) -> float:
         """If least squares on the tame rows has other slopes or fits far better, it is wanted."""
         fits = self.fits
-        basis, weights, z = fits.basis, fits.rows.weights, student.z * fits.tame
+        basis, weights, z = fits.basis, fits.weights, student.z * fits.tame
         variances, t_share = fits.variances(student) ** power, self.symmetry
         kept = weights * fits.tame
         left, least = (
@@ -122,9 +123,11 @@ class _Candidate:
         return Discount.of(self.fits, student, shares)
 
 
-def find_discount(sandwich: Sandwich, strength: float, asked: bool) -> Discount | None:
+def find_discount(
+    sandwich: Sandwich, strength: float, asked: bool, starts: Starts
+) -> Discount | None:
     """In full if it is `asked` for, and otherwise as far as the rows call for it."""
-    candidate = _Candidate(StudentFits(Residuals(sandwich, sandwich.reference)))
+    candidate = _Candidate(StudentFits(Residuals(sandwich, sandwich.reference), starts))
     if not asked and not candidate.promise:
         return None
     # Wild rows hide effects from a forward selection, so that is done again without them.
@@ -138,7 +141,7 @@ def find_discount(sandwich: Sandwich, strength: float, asked: bool) -> Discount 
         )
         if set(columns) == set(candidate.fits.residuals.fit.columns):
             break
-        candidate = _Candidate(StudentFits(Residuals(sandwich, sandwich.fit(columns))))
+        candidate = _Candidate(StudentFits(Residuals(sandwich, sandwich.fit(columns)), starts))
     if asked and not candidate.fits.has_noise:
         raise BayesiftError(
             f"Most rows of {sandwich.data.outcome.name!r} can be fitted exactly, so "

@@ -4,7 +4,7 @@ The t fit's weights act as sampling weights. They depend on the residuals, which
 know, so each residual is stretched by the factor that this costs (Huber's pseudo-observations).
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -45,6 +45,7 @@ class Discount:
     doubts: Floats  # (rows, 2): errors in the fitted values, from that step and from the wild rows
     far: Floats  # the standardised residuals of the rows that the note names, and 0 for the others
     shares: Shares
+    codes: Mapping[float, float]  # those that are set aside, and how many rows hold each
 
     @classmethod
     def of(cls, fits: StudentFits, student: StudentFit, shares: Shares) -> "Discount":
@@ -69,9 +70,12 @@ class Discount:
         if shares.tails:
             is_far |= np.abs(student.z) > max(_FAR, -1.2 * ndtri(0.025 / fits.data.n_rows))
         doubts = np.column_stack([doubt, _pull_if_real(fits, tame) / 2])
-        return cls(
-            fits.residuals.sandwich, factors, y, tame, shift, doubts, is_far * student.z, shares
-        )
+        plain, is_wild = fits.residuals.sandwich, fits.tame < 0.5
+        codes = {
+            code: float(plain.frequencies @ (is_wild & (fits.observed_y == code)))
+            for code in fits.observed_tally.codes
+        }
+        return cls(plain, factors, y, tame, shift, doubts, is_far * student.z, shares, codes)
 
     @property
     def strength(self) -> float:
@@ -83,7 +87,8 @@ class Discount:
         plain, shares, far = self.plain, self.shares, np.flatnonzero(self.far)
         labels = plain.rows.index[far[np.argsort(-np.abs(self.far[far]), kind="stable")]]
         rows = round(plain.frequencies[far].sum())
-        return discount_note(plain.data.outcome.name, shares.wild, rows, labels, shares.spread > 0)
+        name = plain.data.outcome.name
+        return discount_note(name, shares.wild, rows, labels, self.codes, shares.spread > 0)
 
     def sandwich(self, data: ModelData) -> Sandwich:
         kind = _ClusteredDiscountedSandwich if data.is_clustered else _DiscountedSandwich
@@ -121,7 +126,12 @@ def _pull_if_real(fits: StudentFits, tame: Floats) -> Floats:
 
 
 def discount_note(
-    outcome: str, strength: float, rows: int, furthest: Iterable[object], noisy: bool = False
+    outcome: str,
+    strength: float,
+    rows: int,
+    furthest: Iterable[object],
+    codes: Mapping[float, float],
+    noisy: bool = False,
 ) -> str:
     whom = [f"the rows where {outcome!r} is noisy"] if noisy else []
     if rows:
@@ -129,4 +139,11 @@ def discount_note(
         among = ", such as" if rows > _NAMED else ":"
         whom.append(f"{count(rows, 'row')} whose {outcome!r} is far out{among} {listing(labels)}")
     errors = "Student-t errors" + (" partly" if strength < 1 else "")
-    return f"{errors} discount {', and '.join(whom) or f'the tails of {outcome!r}'}."
+    note = f"{errors} discount {', and '.join(whom) or f'the tails of {outcome!r}'}."
+    if (coded := round(sum(codes.values()))) > 1:
+        values = " or ".join(f"{code:.10g}" for code in codes if codes[code])
+        note += (
+            f" {count(coded, 'row')} equal {values}, which was taken for a code. If they are real, "
+            "use errors='robust'."
+        )
+    return note

@@ -6,27 +6,36 @@ import numpy as np
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.noise import spread_of
+from bayesift.marginal.autoregression import Starts
 from bayesift.marginal.residuals.checks import LEAST_ROOM
 from bayesift.marginal.residuals.gaps import tame_by_gaps
 from bayesift.marginal.residuals.spread import Residuals
-from bayesift.marginal.residuals.student import StudentFit, tameness
-from bayesift.marginal.residuals.tally import TIES, Tally
+from bayesift.marginal.residuals.student import StudentFit, left_by, tameness
+from bayesift.marginal.residuals.tally import NO_WEIGHT, TIES, Tally, plainly_coded
 
 _SPARED = 2  # the furthest rows, which have no say in the spread
 
 
 class StudentFits:
-    def __init__(self, residuals: Residuals) -> None:
+    def __init__(self, residuals: Residuals, starts: Starts) -> None:
         self.residuals, self.rows, self.data = residuals, residuals.rows, residuals.data
-        self.basis = residuals.fit.basis
+        self.basis, self.starts = residuals.fit.basis, starts
         self.observed_y = self.data.observed.require_rows().y
+        # Rows that are plainly coded have no say in any of the fits.
+        frequencies = residuals.sandwich.frequencies
+        self.is_aside = aside = plainly_coded(self.observed_y, frequencies)
+        self.frequencies, self.counts = frequencies * ~aside, residuals.counts * ~aside
+        self.weights = self.rows.weights * np.where(aside, NO_WEIGHT, 1)
+        self.df = max(residuals.df - float(frequencies @ aside), 1)
 
     @cached_property
     def start(self) -> StudentFit:
         """Each row's residual from a fit without it, so that leverage cannot hide it."""
         own = self.residuals
         room = np.maximum(1 - own.sandwich.leverage(own.fit), LEAST_ROOM)
-        return StudentFit.at(own.values / room, own.spread, own.counts, own.df)
+        room[self.starts.rows] = 1  # Without them, a series may have no level.
+        left = left_by(self.basis, self.weights, own.values) if self.is_aside.any() else own.values
+        return self._at(left / room, own.spread)
 
     @cached_property
     def plain(self) -> StudentFit:
@@ -34,7 +43,7 @@ class StudentFits:
 
     @cached_property
     def tally(self) -> Tally:
-        return Tally.of(self.rows.y, self.residuals.counts)
+        return Tally.of(self.rows.y, self.counts)
 
     @cached_property
     def observed_tally(self) -> Tally:
@@ -47,10 +56,10 @@ class StudentFits:
 
     @cached_property
     def tame(self) -> Floats:
-        plain, counts = self.plain, self.residuals.sandwich.frequencies
-        sizes = self.observed_tally.distances(self.observed_y, plain.residuals)
-        sizes /= plain.spread * plain.scale
-        return tame_by_gaps(sizes, counts, self.tally.tied, counts * self.is_coded)
+        counts, noise = self.frequencies, self.plain.spread * self.plain.scale
+        sizes = self.observed_tally.distances(self.observed_y, self.plain.z * noise) / noise
+        tame = tame_by_gaps(sizes, counts, self.tally.tied, counts * self.is_coded)
+        return np.where(self.is_aside, NO_WEIGHT, tame)
 
     @cached_property
     def even(self) -> StudentFit:
@@ -58,12 +67,12 @@ class StudentFits:
         own, student = self.residuals, self.plain
         # A few wild rows must not pass for a noisy corner of the table.
         order = np.argsort(-np.abs(student.z))
-        frequencies = own.sandwich.frequencies.copy()
+        frequencies = self.frequencies.copy()
         frequencies[order] = np.clip(np.cumsum(frequencies[order]) - _SPARED, 0, frequencies[order])
         if not (effects := own.spread_effects(student.residuals, frequencies)):
             return student
         spread = own.spread * spread_of(effects, own.seen.X, own.fitted(student.residuals))
-        return self.refitted(StudentFit.at(student.residuals, spread, own.counts, own.df), 0)
+        return self.refitted(self._at(student.residuals, spread), 0)
 
     @property
     def has_noise(self) -> bool:
@@ -80,5 +89,8 @@ class StudentFits:
         return variances / student.mean(variances) + 0.01
 
     def refitted(self, start: StudentFit, power: float) -> StudentFit:
-        weights = self.rows.weights / self.variances(start) ** power
-        return start.refitted(self.basis, weights, self.residuals.values, self.residuals.df)
+        weights = self.weights / self.variances(start) ** power
+        return start.refitted(self.basis, weights, self.residuals.values, self.df)
+
+    def _at(self, residuals: Floats, spread: Floats) -> StudentFit:
+        return StudentFit.at(residuals, spread, self.counts, self.df, self.starts)

@@ -1,11 +1,12 @@
 """Regression with Student-t errors, by reweighted least squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesift.arrays import Floats
+from bayesift.marginal.autoregression import NO_STARTS, Starts
 
 DF = 4
 _MOST_STEPS = 200
@@ -50,10 +51,18 @@ class StudentFit:
     spread: Floats  # each row's, up to `scale`
     counts: Floats  # frequency or sampling weights
     scale: float
+    starts: Starts
 
     @classmethod
-    def at(cls, residuals: Floats, spread: Floats, counts: Floats, df: float) -> "StudentFit":
-        return cls(residuals, spread, counts, _scale(residuals / spread, counts, df))
+    def at(
+        cls,
+        residuals: Floats,
+        spread: Floats,
+        counts: Floats,
+        df: float,
+        starts: Starts = NO_STARTS,
+    ) -> "StudentFit":
+        return cls(residuals, spread, counts, _scale(residuals / spread, counts, df), starts)
 
     def refitted(self, basis: Floats, weights: Floats, y: Floats, df: float) -> "StudentFit":
         """From this start. The spread says which rows are far out, and only `weights` weigh."""
@@ -64,14 +73,14 @@ class StudentFit:
             residuals = left_by(basis, weights * fit.factors * tame, residuals)
             moved = (fit.counts * fit.factors) @ ((residuals - fit.residuals) / fit.spread) ** 2
             scale = _scale(residuals / fit.spread, fit.counts, df, fit.scale)
-            fit = StudentFit(residuals, fit.spread, fit.counts, scale)
+            fit = replace(fit, residuals=residuals, scale=scale)
             if np.sqrt(moved) < _TOLERANCE * scale:
                 break
         return fit
 
     @cached_property
     def z(self) -> Floats:
-        return self.residuals / self.spread / self.scale
+        return self.starts.judged(self.residuals / self.spread / self.scale)
 
     @cached_property
     def factors(self) -> Floats:

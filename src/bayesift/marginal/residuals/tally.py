@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Bools, Floats
 from bayesift.marginal.residuals.ramp import ramp
 
 TIES = 0.5, 0.3  # the share of the rows that have one same outcome
@@ -16,6 +16,8 @@ _APART = 3  # a code over the next value
 _DIGITS = 6  # of a code
 _USUAL_STARTS = "7.7", "8.8", "9.0", "9.7", "9.8", "9.9"  # as in 77, -9 and 999
 _USUAL, _SURE = 2, 16  # how much further out such a code counts, and one that is also negative
+_PLAIN = 24  # ranges of the other outcomes, from which such a code needs no residual to show it
+NO_WEIGHT = 1e-30  # of a row that is set aside
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,39 @@ class Tally:
 
     def distances(self, y: Floats, residuals: Floats) -> Floats:
         """How far out the rows with these outcomes count."""
-        others = np.setdiff1d(self.values, self.codes)
+        others = self._others
         # Most rows of a 0/1 outcome can be fitted exactly, and that makes none of the others wild.
         step = np.diff(others).min() if 1 < len(others) < _KEPT else 0
         distances = np.maximum(np.abs(residuals), step)
         for code in self.codes:
-            if _is_usual(code):
-                distances[y == code] *= _SURE if others[0] >= 0 > code + others[-1] else _USUAL
+            distances[y == code] *= self._emphasis(code)
         return np.asarray(distances)
+
+    @property
+    def plain_codes(self) -> list[float]:
+        """The usual codes that lie so far outside the other outcomes that no model is asked."""
+        low, high = self._others[[0, -1]]
+        return [
+            code
+            for code in filter(_is_usual, self.codes)
+            if self._emphasis(code) * max(low - code, code - high) > _PLAIN * (high - low)
+        ]
+
+    @cached_property
+    def _others(self) -> Floats:
+        return np.setdiff1d(self.values, self.codes)
+
+    def _emphasis(self, code: float) -> int:
+        if not _is_usual(code):
+            return 1
+        return _SURE if self._others[0] >= 0 > code + self._others[-1] else _USUAL
+
+
+def plainly_coded(y: Floats, counts: Floats) -> Bools:
+    """The rows whose outcome alone shows it to be a code, unless they are most of the rows."""
+    may_have = _is_usual(y.min()) or _is_usual(y.max())  # This spares most tables a sort.
+    coded = np.isin(y, Tally.of(y, counts).plain_codes if may_have else [])
+    return np.asarray(coded & (counts @ coded <= counts.sum() / 2))
 
 
 def _codes_at_start(values: Floats, counts: Floats, sign: int) -> int:

@@ -19,7 +19,7 @@ from bayesift.marginal.residuals.gaps import tame_by_gaps
 from bayesift.marginal.residuals.ramp import ramp
 from bayesift.marginal.residuals.streamed import StreamedFit
 from bayesift.marginal.residuals.student import t_scale, tameness
-from bayesift.marginal.residuals.tally import TIES, Tally
+from bayesift.marginal.residuals.tally import NO_WEIGHT, TIES, Tally
 
 _SIZES = np.geomspace(1e-12, 1e8, 2000)  # of a residual, over the standard deviation
 _HEAVY = 3  # the variance over the squared scale; normal noise has 1.4
@@ -111,7 +111,7 @@ def without_wild_rows(full: StreamedFit, stream: RowStream, asked: bool) -> Tame
     if not asked and not len(tally.codes) and sizes.scale**-2 < _HEAVY:
         return None
     # Wild rows draw least squares to them, so a first fit keeps only the rows that are near it.
-    first = _Taming(full, tally, tameness(_SIZES / sizes.scale, 1), tame_if_coded=1e-30)
+    first = _Taming(full, tally, tameness(_SIZES / sizes.scale, 1), tame_if_coded=NO_WEIGHT)
     if (near := _TamedStream(stream, first).fit()) is None:
         return None
     sizes = stream.total(partial(_Sizes.of, near, tally))
@@ -125,5 +125,8 @@ def without_wild_rows(full: StreamedFit, stream: RowStream, asked: bool) -> Tame
         return None
     wild = round(float(sizes.counts[tame < 0.5].sum()))
     largest = sorted(sizes.largest, key=lambda pair: -pair[0])[:wild]
-    note = discount_note(full.data.outcome.name, strength, wild, [label for _, label in largest])
+    labels, codes = [label for _, label in largest], {}
+    if sizes.coded[tame < 0.5].sum() == sizes.coded.sum():  # The histogram mixes the codes.
+        codes = {code: tally.counts[tally.values == code].sum() for code in tally.codes}
+    note = discount_note(full.data.outcome.name, strength, wild, labels, codes)
     return Tamed(fit, tamed, strength, note)
