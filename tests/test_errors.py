@@ -207,6 +207,12 @@ def test_codes_do_not_spread_through_their_levels(levels):
     assert np.abs(found.predict(table[:6])).max() < 3
 
 
+def test_a_group_that_has_only_codes_gets_ordinary_predictions():
+    table = draw("clean")
+    fit = bs.select("y ~ a + g", table.assign(y=table.y.mask(table.g > 0, -999)))
+    assert np.abs(fit.predict(table) - 0.6 * table.a).max() < 0.5
+
+
 def test_a_giant_in_a_level_of_its_own_is_no_evidence_for_a_large_factor():
     table = draw("clean").assign(h=[f"level {i % 25}" for i in range(200)])
     table.loc[7, ["y", "h"]] = 15, "lone"

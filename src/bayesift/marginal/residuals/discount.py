@@ -66,6 +66,8 @@ class Discount:
         variance = rows.weights @ (tame * (residuals - shift) ** 2)
         factors *= variance / (rows.weights @ (factors * stretched**2))
         y = rows.y - residuals + shift + stretched
+        # A coefficient that only coded rows determine would follow the code, whatever their weight.
+        y = np.where(fits.is_aside, rows.offset + student.mean(y - rows.offset), y)
         is_far = fits.tame < 0.5
         if shares.tails:
             is_far |= np.abs(student.z) > max(_FAR, -1.2 * ndtri(0.025 / fits.data.n_rows))
