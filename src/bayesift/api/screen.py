@@ -25,7 +25,6 @@ from bayesift.priors import Prior, Uniform, as_prior
 
 _LOG_SPACING = 0.4
 _FEW_TERMS = 10
-_SHARE_EDGES = expit(np.r_[-np.inf, np.linspace(-20, 20, 401), np.inf])
 
 
 @takes(ScreenOptions)
@@ -79,14 +78,14 @@ def _learned_log_odds(log_bayes_factors: Floats) -> Floats:
     one another's evidence.
     """
     shape = 1 / np.log1p(max(len(log_bayes_factors), 1) / _FEW_TERMS)
-    masses = np.diff(betainc(shape, shape, _SHARE_EDGES))
-    shares = (_SHARE_EDGES[1:] + _SHARE_EDGES[:-1]) / 2
+    edges = np.asarray(expit(np.r_[-np.inf, np.linspace(-20, 20, 401), np.inf]))
+    masses, shares = np.diff(betainc(shape, shape, edges)), (edges[1:] + edges[:-1]) / 2
     rounded = np.nan_to_num(log_bayes_factors).clip(-30, 30).round(2)
     values, place, counts = np.unique(rounded, return_inverse=True, return_counts=True)
     each = np.log1p(np.outer(np.expm1(values), shares))
     others = counts @ each - each + np.log(masses.clip(min=1e-300))
     weights = np.exp(others - others.max(axis=1, keepdims=True))
-    odds = np.asarray((weights @ shares) / (weights @ (1 - shares)))
+    odds: Floats = (weights @ shares) / (weights @ (1 - shares))
     return np.asarray(np.log(odds[place].clip(max=1)))
 
 

@@ -133,19 +133,29 @@ class Moments:
         means: Mapping[str, float] | Sequence[float] | None = None,
         sds: Mapping[str, float] | Sequence[float] | None = None,
         names: Sequence[str] | None = None,
+        n_reference: int | None = None,
+        keep: Names = (),
     ) -> "Moments":
         """From a published correlation matrix of n rows, which includes the outcome.
 
         One triangle may be missing. An array needs `names`. Without `means` and `sds`,
         coefficients are standardised and nothing can be predicted.
+
+        `n_reference` is the size of another sample that gave the correlations among the
+        predictors. Those that contradict the rest, as by a flipped sign, are then left out with a
+        warning, unless they are named in `keep`.
         """
-        names, products, rounding = read_correlations(correlation, n, target, means, sds, names)
+        names, products, rounding, notes = read_correlations(
+            correlation, n, target, means, sds, names, n_reference, as_names(keep)
+        )
         formula = Formula.of_columns(names[-1], names)
         outcome = Outcome(names[-1], None, {"y": (Expression.column(names[-1]),)})
         variables = {e: Variable(e, plain=True) for (e,) in formula.terms}
         encoding = Encoding(code_terms(formula, variables, Centring()), True, {})
         unseen = RowCounts(n), ColumnProfile(n), np.array([np.nan])
-        held = PartialMoments(formula, outcome, encoding, products, *unseen, rounding=rounding)
+        held = PartialMoments(
+            formula, outcome, encoding, products, *unseen, rounding=rounding, notes=notes
+        )
         return cls(held, standardised=sds is None)
 
     @property

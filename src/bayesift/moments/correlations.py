@@ -1,26 +1,47 @@
 """Cross-products from a published correlation matrix, and what its rounding leaves knowable."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Floats, Ints
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.errors import BayesiftError, check_count, listing, warn
 from bayesift.io import find_column
+from bayesift.moments.panel import Panel
 
 _EXACT = 2.2e-16
 _ZERO = 1e-14  # eigenvalue, for each column
 _NOTED_SLIP, _WORST_SLIP = 0.005, 0.7  # in standard errors; the worst adds half to a variance
 _WARNED_SWING = 1.5  # in a log Bayes factor: from 0.5 to 0.8 in a probability
+_ANOTHER_SAMPLE = " If the predictors' correlations come from another sample, give n_reference."
+_CONTRADICT = (
+    "Left out, since the correlation with the outcome contradicts those of the columns most like "
+    "it, as a flipped sign does: {}. Check how each is coded in the study and in the reference "
+    "sample. If it is right, name it in keep."
+)
+_WORTH = "The study's {0:,} rows count as {2:,}, since the reference sample has only {1:,}."
+
+
+class Published(NamedTuple):
+    names: list[str]  # with the target last
+    products: QRCrossProducts
+    rounding: float  # of the entries, unless n allows for it
+    notes: tuple[str, ...]
 
 
 def read_correlations(
-    given: Any, n: int, target: str, means: Any, sds: Any, names: Sequence[str] | None
-) -> tuple[list[str], QRCrossProducts, float]:
-    """Returns the names with the target last, the cross-products, and the entries' rounding."""
+    given: Any,
+    n: int,
+    target: str,
+    means: Any,
+    sds: Any,
+    names: Sequence[str] | None,
+    n_reference: int | None,
+    keep: Sequence[str],
+) -> Published:
     n = check_count("n", n, least=3)
     names, matrix = _matrix(given, names)
     order = np.argsort(np.array(names) == find_column(target, names), kind="stable")
@@ -30,24 +51,63 @@ def read_correlations(
     sd = np.ones(len(names)) if sds is None else _by_name("sds", sds, names)
     if len(lacking := np.array(names)[~(np.isfinite(mean) & np.isfinite(sd) & (sd > 0))]):
         raise BayesiftError(f"{listing(lacking)} needs a finite mean and a positive sd.")
+    keep = [find_column(name, names) for name in keep]
 
+    notes: tuple[str, ...] = ()
+    if n_reference is None:
+        root, rounding = _root(matrix, names, n)[:, order], _rounding(matrix)
+    else:
+        rows, ordered = check_count("n_reference", n_reference, least=4), [names[i] for i in order]
+        panel, kept = _consistent(matrix[np.ix_(order, order)], ordered, n, rows, keep)
+        if left_out := [ordered[i] for i in np.setdiff1d(np.arange(len(names) - 1), kept)]:
+            notes = (_CONTRADICT.format(listing(left_out)),)
+            warn(notes[0])
+        worth = panel.effective_n()
+        notes += (_WORTH.format(n, rows, worth),)
+        order, n, rounding = order[[*kept, -1]], worth, 0
+        root = _root(panel.joint(), names, np.inf)
+    root = root * sd[order] * np.sqrt(n - 1)
+    products = QRCrossProducts(n, float(n), 0.0, mean[order], root)
+    return Published([names[i] for i in order], products, rounding, notes)
+
+
+def _consistent(
+    matrix: Floats, names: list[str], n: int, rows: int, keep: list[str]
+) -> tuple[Panel, Ints]:
+    """The panel without the predictors that contradict the rest, and the places of the others."""
+    if len(names) < 2:
+        raise BayesiftError("With n_reference, the correlations need at least one predictor.")
+    among = matrix[:-1, :-1]
+    # Rounding, and pairs with gaps, may take the matrix this far from being semi-definite.
+    _spectrum(among, names, 2 * np.sqrt(len(among)) * (_rounding(among) + 0.5 / np.sqrt(rows)))
+    panel = Panel.of(matrix, n, rows, _rounding(matrix[-1]))
+    kept = panel.consistent(np.isin(names[:-1], keep))
+    return panel.only(kept), kept
+
+
+def _spectrum(
+    matrix: Floats, names: list[str], slack: float, advice: str = ""
+) -> tuple[Floats, Floats]:
     values, vectors = np.linalg.eigh(matrix)
-    if values[0] < -10 * _ZERO * len(names):
+    if values[0] < -slack:
         worst = listing(names[i] for i in np.argsort(-np.abs(vectors[:, 0]))[:3])
         raise BayesiftError(
             f"The correlation matrix is not positive semi-definite (it has the eigenvalue "
             f"{values[0]:.2g}), so no data could have it. Check the entries for {worst}; pairwise "
-            "deletion and rounding are the usual causes."
+            f"deletion and rounding are the usual causes.{advice}"
         )
+    return values, vectors
+
+
+def _root(matrix: Floats, names: list[str], n: float) -> Floats:
+    values, vectors = _spectrum(matrix, names, 10 * _ZERO * len(names), _ANOTHER_SAMPLE)
     kept = values > _ZERO * len(names)
     if kept.sum() >= n:
         raise BayesiftError(
             f"These correlations have rank {kept.sum():,}, which n = {n:,} rows cannot give. "
             "Check n, or give the correlations unrounded."
         )
-    root = (vectors[:, kept] * np.sqrt(values[kept])).T * sd * np.sqrt(n - 1)
-    products = QRCrossProducts(n, float(n), 0.0, mean[order], root[:, order])
-    return [names[i] for i in order], products, _rounding(matrix)
+    return np.asarray((vectors[:, kept] * np.sqrt(values[kept])).T)
 
 
 def _matrix(given: Any, names: Sequence[str] | None) -> tuple[list[str], Floats]:
