@@ -79,6 +79,46 @@ def test_noisier_incomplete_rows_do_not_inflate_an_effect():
     assert z_scores(bs.regress("y ~ .", table), {"x0": 1, "x1": 0}).max() < 3
 
 
+def test_a_nearly_separated_outcome_lets_no_noise_in():
+    worst = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        table = correlated(rng, 150, 5)
+        table["y"] = rng.random(150) < expit(8 * table["x0"] + 5 * table["x1"])
+        fit = bs.select("y ~ .", with_gaps(table, 0.1, seed))
+        assert fit.inclusion["x0"] > 0.99
+        worst.append(fit.inclusion[2:].max())
+    assert np.mean(np.array(worst) > 0.9) <= 0.1
+
+
+def test_a_column_that_only_the_cases_have_gets_a_wide_interval():
+    rng = np.random.default_rng(16)
+    table = correlated(rng, 1000, 2)
+    table["y"] = rng.random(1000) < expit(table["x0"])
+    whole = bs.regress("y ~ .", table).summary().loc["x1"]
+    cases = bs.regress("y ~ .", table.assign(x1=table["x1"].where(table["y"]))).summary().loc["x1"]
+    assert cases["lower"] < 0 < cases["upper"]
+    assert cases["sd"] > 4 * whole["sd"]
+
+
+def test_a_column_that_is_known_in_three_rows_decides_nothing():
+    inclusion = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        table = correlated(rng, 300)
+        table["y"] = table["x0"] + 0.5 * table["x1"] + rng.normal(size=300)
+        inclusion.append(bs.select("y ~ .", table.assign(x3=table["x3"][:3])).inclusion)
+    inclusion = pd.DataFrame(inclusion)
+    assert inclusion["x3"].max() < 0.9
+    assert inclusion["x1"].mean() > 0.9
+
+
+def test_a_leak_beside_gaps_is_named():
+    table = with_gaps(random_table(17, 100))
+    with pytest.raises(bs.BayesiftError, match="exact function of 'copy'"):
+        bs.select("y ~ .", table.assign(copy=table["y"] / 16))
+
+
 def test_transformations_interactions_and_factors_may_have_gaps():
     rng = np.random.default_rng(3)
     table = correlated(rng, 6000).assign(x0=lambda t: np.exp(t["x0"]))

@@ -22,7 +22,10 @@ from bayesift.errors import BayesiftError, notes_on
 from bayesift.io.rules import sort_levels
 
 NO_ROLES = Roles()
-_BLANK_LEVEL = f"A missing label is taken as an answer, with the level {BLANK}, in {{}}."
+_BLANK_LEVEL = (
+    f"A missing label is taken as an answer, with the level {BLANK}, in {{}}. Such a factor may "
+    "matter by its blanks alone."
+)
 
 
 class Design(NamedTuple):

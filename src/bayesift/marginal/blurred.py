@@ -15,7 +15,7 @@ _NEWTON_STEPS = 8
 
 
 class Blurred(NamedTuple):
-    """By row. An ordinary row with this shift and certainty has the right mean and quasi-score."""
+    """By row. An ordinary row with this shift and certainty has the right mean and information."""
 
     shift: Floats  # of η
     certainty: Floats  # the factor on its weight
@@ -43,7 +43,7 @@ def blurred_glm(
     information = family.derivatives(mean, trials, shifted, family.log_dispersion)[2]
     slope = (derivative / np.sqrt(information * at_mean)).clip(0.1, 1)
     spread = weights * ((means - mean[:, None]) ** 2 @ _WEIGHTS)
-    certainty = slope * at_mean / (family.variance(means, trials[:, None]) @ _WEIGHTS + spread)
+    certainty = slope**2 * at_mean / (family.variance(means, trials[:, None]) @ _WEIGHTS + spread)
     moved, left = _given_outcome(family, rows.times(1 / noise), eta, sd)
     return Blurred(shifted - eta, certainty, slope, moved / sd, (1 - left).clip(0) / sd**2)
 

@@ -12,7 +12,7 @@ from bayesift.design.gaps.baseline import Baseline
 from bayesift.design.gaps.columns import Block, most_relevant, related_columns, unrelated
 from bayesift.design.gaps.labels import dealt
 from bayesift.design.rows import Rows
-from bayesift.design.source import Matrix, columns_with_gaps, dense, put
+from bayesift.design.source import Matrix, columns_with_gaps, dense, is_sparse, put
 from bayesift.errors import notes_on
 from bayesift.families import Family
 from bayesift.fitting.gaps.joint import impute_jointly
@@ -22,9 +22,8 @@ _CELLS_AT_ONCE = 2**22
 _PROJECTIONS = 12
 _CLEARLY = 4.0  # a z score
 _FOLLOWS = (
-    "The outcome is unusually high or low where these are missing: {}. Imputation allows for gaps "
-    "that depend on the outcome, but not for a blank that stands for a value, such as 0 or none. "
-    "Fill in such cells."
+    "The outcome is unusually high or low where these are missing: {}. Their effects rest on the "
+    "rows that have them. If a blank stands for a value, such as 0 or none, fill it in."
 )
 
 
@@ -57,9 +56,12 @@ def impute(rows: Rows, encoding: Encoding, family: Family, weight_type: str) -> 
     related = related_columns(products_of(np.nan_to_num(values)))
     imputed = impute_jointly(values, expected, related, unrelated(related, len(core)), outcome)
     put(X, core, missing, imputed.values)
+    X = _with_columns(X, core[outcome.weakened], imputed.values[:, outcome.weakened])
     blocks = *(block._replace(columns=core[block.columns]) for block in imputed.blocks), others
     # Weights would scale an error that a row shares with its neighbours in time.
-    stand_ins = outcome.stand_ins if rows.time is None else rows
+    stand_ins = outcome.stand_ins
+    if rows.time is not None:
+        stand_ins = replace(rows, offset=rows.offset + outcome.makeup)
     notes = _informative_gaps(outcome, missing, core, encoding)
     return Imputation(_with_levels(replace(stand_ins, X=X)), blocks, notes)
 
@@ -74,6 +76,14 @@ def impute_from_base(rows: Rows, base: Ints, weight_type: str) -> Rows:
     X = _filled_singly(rows.X, np.setdiff1d(lacking, base), baseline, shares, own)
     X = _filled_singly(X, np.intersect1d(lacking, base), baseline, shares, own[:, :0])
     return _with_levels(replace(rows, X=X))
+
+
+def _with_columns(X: Matrix, columns: Ints, values: Floats) -> Matrix:
+    if not len(columns):
+        return X
+    changed = X.tolil() if is_sparse(X) else X
+    changed[:, columns] = values
+    return changed.tocsc() if is_sparse(X) else changed
 
 
 def _with_levels(rows: Rows) -> Rows:
@@ -110,7 +120,7 @@ def _informative_gaps(
     outcome: OutcomeModel, missing: Bools, columns: Ints, encoding: Encoding
 ) -> list[str]:
     lacking = missing.any(axis=0)
-    scores = outcome.follows_outcome(missing[:, lacking])
+    scores = outcome.mechanism(missing[:, lacking]).follows_outcome
     clear = columns[lacking][scores**2 > _CLEARLY**2 + 2 * np.log(max(len(scores), 1))]
     terms = np.unique(np.searchsorted(encoding.edges, clear, side="right") - 1)
     return notes_on(_FOLLOWS, [encoding.terms[t].name for t in terms])

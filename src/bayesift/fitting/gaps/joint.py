@@ -53,6 +53,8 @@ def impute_jointly(
         if step > _CHOOSE_AT[-1] and np.max([moved, *changes]) < _SETTLED**2:
             break
     whole = [_refitted(b, own, pull, baseline[..., b.columns], outcome) for b, own in moments]
+    if len(chosen):
+        filled[:, chosen] += outcome.weaken(filled[:, chosen])
     return Imputed(filled + baseline, whole)
 
 

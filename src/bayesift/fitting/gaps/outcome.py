@@ -15,12 +15,13 @@ from bayesift.design.gaps.baseline import Baseline
 from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.rows import Rows
 from bayesift.families import Family
+from bayesift.fitting.gaps.mechanism import Mechanism
 from bayesift.marginal.blurred import Blurred
 
 _MOST_COLUMNS = 100
 _ROWS_PER_COLUMN = 5  # with fewer, the penalty on a column is whole
 _LEAST_CERTAINTY = 1e-6
-_CHANCE = 2.5  # a z score
+_PRIOR_ROWS = 10
 
 
 class OutcomeModel:
@@ -31,15 +32,17 @@ class OutcomeModel:
         self.rows, self.family, self.baseline, self.shares = rows, family, baseline, shares
         self.n = float(baseline.counts.sum())
         self.columns: Ints = np.empty(0, dtype=np.int64)
-        self.beta, self.noise = np.empty(0), np.nan
+        self.beta, self.determined, self.varied = np.empty((3, 0))  # see `Mechanism`
+        self.noise = self.unit_weight = np.nan
         self.is_started = False
-        self.eta, self.eta_variance, self.correction = np.zeros((3, len(rows)))
+        self.weakened = self.columns
+        self.eta, self.eta_variance, self.correction, self.makeup = np.zeros((4, len(rows)))
         self.blurred = Blurred(*np.tile([[0.0], [1], [1], [0], [0]], len(rows)))
 
     @property
     def stand_ins(self) -> Rows:
         shift, certainty = self.blurred[:2]
-        rows = replace(self.rows, offset=self.rows.offset + shift + self.correction)
+        rows = replace(self.rows, offset=self.rows.offset + shift + self.correction + self.makeup)
         return replace(rows.times(certainty), certainty=certainty)
 
     def choose_columns(self, X: Floats) -> None:
@@ -65,56 +68,70 @@ class OutcomeModel:
         level, response, weights = self._working()
         X = X - weights @ X / weights.sum()
         gram, products = (X.T * weights) @ X, X.T @ (weights * response)
-        if self.family.is_discrete:  # A prior that is worth one row, against separation.
-            gram += np.diag(np.diag(gram)) / self.n
         plain, lift = _solve(gram, products), 0.0
         if not self.is_started:
             self.beta, self.is_started = plain, True
+            self.unit_weight = weights.sum() / self.n
         else:
             # What the true likelihood adds to the stand-ins' score, in η and in its variance.
-            trust, (*_, score, information) = self._trust(missing), self.blurred
+            mechanism, (*_, score, information) = self.mechanism(missing), self.blurred
+            trust = mechanism.trust
+            self.determined, self.varied = mechanism.determined(), mechanism.varied(self.eta)
             extra = self.noise * self.shares * score - weights * (level + response - self.eta)
             extra *= (pull @ (trust * self.beta) / np.maximum(self.eta_variance, 1e-300)).clip(0, 1)
             excess = self.noise * self.shares * (score**2 - information)
-            gradient = products - gram @ self.beta + extra @ X + trust * (excess @ pull)
             spread = (pull.T * (2 * self.noise * self.shares * information**2)) @ pull
-            self.beta = self.beta + _solve(gram + spread * np.outer(trust, trust), gradient)
-            lift = extra.sum() / weights.sum()
+            prior = self._prior_precision(X, missing)
+            gradient = products - gram @ self.beta + extra @ X + trust * (excess @ pull)
+            curvature = gram + spread * np.outer(trust, trust) + np.diag(prior)
+            change = _solve(curvature, gradient - prior * self.beta)
+            # The stand-ins keep their own pull against the prior, which the search will replace.
+            plain = _solve(gram + np.diag(prior), products) if self.family.is_discrete else plain
+            self.beta, lift = self.beta + change, extra.sum() / weights.sum()
         self.eta, self.correction = level + lift + X @ self.beta, X @ (plain - self.beta) - lift
         self._learn_noise(weights * (level + response - self.eta) ** 2)
 
     def allow_for(self, variance: Floats) -> None:
         """That of each row's η."""
-        rows = self.rows.times(1 / self.shares)
-        blurred = self.family.blurred(rows, self.eta, variance, self.noise)
+        blurred = self.family.blurred(
+            self.rows.times(1 / self.shares), self.eta, variance, self.noise
+        )
+        shift = np.where(variance > 0, blurred.shift, 0)
+        certainty = np.where(variance > 0, blurred.certainty.clip(_LEAST_CERTAINTY, 1), 1)
         self.eta_variance, self.blurred = (
             variance,
-            blurred._replace(
-                shift=np.where(variance > 0, blurred.shift, 0),
-                certainty=np.where(variance > 0, blurred.certainty.clip(_LEAST_CERTAINTY, 1), 1),
-            ),
+            blurred._replace(shift=shift, certainty=certainty),
         )
 
-    def follows_outcome(self, missing: Bools) -> Floats:
-        """By column: a z score for the residuals being higher where it is missing."""
-        return self._z_scores(self.blurred.score * self.shares / self.baseline.counts, missing)
+    def mechanism(self, missing: Bools) -> Mechanism:
+        return Mechanism(missing, self.blurred, self.shares, self.baseline.counts)
 
-    def _trust(self, missing: Bools) -> Floats:
-        """In the true likelihood, by column. Gaps that follow the outcome need it.
+    def weaken(self, X: Floats) -> Floats:
+        """What to add to the chosen columns, so that each keeps just its share of information.
 
-        Other gaps gain only a little, and only if their rows' noise is normal and like the rest.
+        The offset makes up for it. Selection by the outcome shrinks only what other columns leave.
         """
-        excess = self.blurred.score**2 / np.maximum(self.blurred.information, 1e-300) - 1
-        normal = 2 / max(np.average(excess**2, weights=self.shares), 2)
-        alike = np.exp(-((self._z_scores(excess, missing) / _CHANCE) ** 4))
-        needed = 1 - _CHANCE**2 / np.maximum(self.follows_outcome(missing) ** 2, _CHANCE**2)
-        return np.asarray(np.maximum(needed, normal * alike))
+        weights = self._working()[2]
+        X = X - weights @ X / weights.sum()
+        gram, mapping = (X.T * weights) @ X, np.diag(np.sqrt(self.determined))
+        for share in np.unique(self.varied[self.varied < 1]):
+            own, now = self.varied == share, mapping.T @ gram @ mapping
+            explained = _solve(now[np.ix_(~own, ~own)], now[np.ix_(~own, own)])
+            unique = mapping[:, own] - mapping[:, ~own] @ explained
+            mapping[:, own] -= (1 - np.sqrt(share)) * unique
+        change = X @ (mapping - np.eye(len(mapping)))
+        self.makeup, self.weakened = (
+            -change @ self.beta,
+            self.columns[self.determined * self.varied < 1],
+        )
+        return np.asarray(change)
 
-    def _z_scores(self, values: Floats, missing: Bools) -> Floats:
-        counts = self.baseline.counts
-        apart = missing - counts @ missing / self.n
-        variance = (counts * values**2) @ apart**2
-        return np.asarray((counts * values) @ apart / np.sqrt(variance + 1e-300))
+    def _prior_precision(self, X: Floats, missing: Bools) -> Floats:
+        """One row's worth against separation, and a few where a column tells less than it seems."""
+        known = self.shares[:, None] * ~missing
+        variance = (known * X**2).sum(axis=0) / known.sum(axis=0)
+        rows = self.family.is_discrete + _PRIOR_ROWS * (1 - self.determined * self.varied)
+        return np.asarray(rows * self.unit_weight * variance)
 
     def _working(self) -> tuple[Floats, Floats, Floats]:
         """The working response's baseline, what is left of it, and its weights."""
@@ -130,12 +147,15 @@ class OutcomeModel:
         """A step towards its likeliest value, in which rows count as far as they are certain."""
         _, certainty, slope, *_ = self.blurred
         used = (len(self.columns) + 1) / self.n
-        expected = self.shares @ certainty * max(1 - used, 0.1)
-        noise = float(squares @ (certainty / slope**2) / expected)
-        self.noise = max(noise, 1 if self.family.is_discrete else 1e-300)
+        expected = self.shares @ (certainty / slope**2) * max(1 - used, 0.1)
+        noise = float(squares @ (certainty / slope**4) / expected)
+        if not self.family.is_discrete:  # A leak leaves none, and is refused later.
+            self.noise = max(noise, 1e-12 * float(np.var(self.eta)), 1e-100)
+        else:  # Outcomes of 0 and 1 cannot be over-dispersed.
+            self.noise = max(noise, 1) if self.rows.y.max() > 1 else 1
 
 
-def _solve(matrix: Floats, vector: Floats) -> Floats:
+def _solve(matrix: Floats, vectors: Floats) -> Floats:
     scale = np.sqrt(np.diag(matrix)) + 1e-300
     unit = matrix / np.outer(scale, scale) + 1e-10 * np.eye(len(matrix))
-    return np.asarray(np.linalg.solve(unit, vector / scale) / scale)
+    return np.asarray((np.linalg.solve(unit, (vectors.T / scale).T).T / scale).T)
