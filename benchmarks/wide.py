@@ -44,6 +44,7 @@ DESIGNS = {
 }
 NOISE_SHAPES = (15, 60), (30, 28), (50, 60), (50, 2000), (100, 80), (100, 1000), (400, 300)
 NEW_ROWS = 1000
+OPTIONS = {"threads": 1, "progress": False}
 RIDGES = np.geomspace(1e-2, 1e6, 33)
 
 
@@ -67,7 +68,7 @@ def timed(fit, *arguments, **options):
 
 
 def select(X, y, **options):
-    return timed(bs.select, X, y, threads=1, progress=False, **options)
+    return timed(bs.select, X, y, **(OPTIONS | options))
 
 
 def covered(interval, values):
@@ -80,8 +81,7 @@ def gaussian(design, seed):
     fit, seconds = select(X[:n], y[:n])
     fits = {"bayesift": fit, "Lasso": LassoCV().fit(X[:n], y[:n])}
     fits["Ridge"] = RidgeCV(RIDGES).fit(X[:n], y[:n])
-    if design.true <= 5:  # With more it takes long.
-        fits["Zellner–Siow"] = select(X[:n], y[:n], prior="zellner-siow", tolerance=0.02)[0]
+    fits["Zellner–Siow"] = select(X[:n], y[:n], prior="zellner-siow", tolerance=0.05)[0]
     return {
         name: 1 + np.mean((own.predict(X[n:]) - eta[n:]) ** 2) for name, own in fits.items()
     } | {
@@ -147,7 +147,7 @@ def show(rows):
         if header is None:
             header = list(figures.keys())
             print("\n| |", " | ".join(header), "|\n|---|" + "--:|" * len(header))
-        cells = (f"{figures[key]:.3f}" if key in figures else "" for key in header)
+        cells = (f"{figures[key]:.3f}" for key in header)
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
@@ -157,7 +157,9 @@ def main():
     parser.add_argument("--tables", type=int, default=20)
     parser.add_argument("--designs", nargs="+", default=list(DESIGNS), choices=list(DESIGNS))
     parser.add_argument("--data", type=Path, help="a folder of CSV files")
+    parser.add_argument("--tolerance", type=float, default=0.005)
     arguments = parser.parse_args()
+    OPTIONS["tolerance"] = arguments.tolerance
     gaussian(Design(30, 200, 3, 0, 0.5), 0)  # Load the compiled code before any timing.
 
     def average(run, case):

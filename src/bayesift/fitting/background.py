@@ -13,13 +13,13 @@ from bayesift.design.partialling import PartialledDesign
 from bayesift.design.source import Matrix
 from bayesift.families import Family
 from bayesift.marginal.background.columns import BackgroundColumns, Spectrum, in_chunks
-from bayesift.marginal.background.pilot import Sizes, learn_sizes
+from bayesift.marginal.background.pilot import learn_sizes
 from bayesift.marginal.base import Linearisation, MarginalLikelihood
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.glm.surrogate import WorkingMarginal
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.posterior.background import Background, with_intercept
-from bayesift.priors import Adaptive, Tapered
+from bayesift.priors import Adaptive, ModelPrior, Tapered
 from bayesift.priors.wide import LearnedSize, wideness
 from bayesift.search.space import ModelSpace
 
@@ -64,7 +64,8 @@ def suit_to_width(
     prior = replace(prior, scale=max(scale * prior.scale, 1e-6))
     if space.prior == Tapered():
         space = replace(space, prior=LearnedSize(round(sizes.size * len(layout) / p, 1)))
-    notes, plain = [_note(p, data.n_rows, scale, sizes)], family.marginal(data, prior)
+    notes = [_note(p, data.n_rows, scale, space.prior, sizes.ratio)]
+    plain = family.marginal(data, prior)
     if not sizes.ratio:
         return Suited(plain, plain, space, notes, starts=starts)
     if (linear := plain.linearisation()) is None:
@@ -120,14 +121,14 @@ def _posterior_eta(columns: BackgroundColumns, X: Matrix) -> tuple[Floats, Float
     return mean + design.y_centre + on_base @ design.of_rows(X, working.base), variance
 
 
-def _note(columns: int, rows: int, scale: float, sizes: Sizes) -> str:
-    effects = "few effects" if sizes.size < 1.5 else f"about {sizes.size:.0f} effects"
+def _note(columns: int, rows: int, scale: float, model_prior: ModelPrior, ratio: float) -> str:
+    effects = "effects"
+    if isinstance(model_prior, LearnedSize):
+        effects = (
+            f"about {model_prior.size:.0f} effects" if model_prior.leaning else "a few effects"
+        )
     size = "the usual size" if scale == 1 else f"{scale:g} times the usual size"
-    background = "no background of small ones"
-    if ratio := sizes.ratio:
-        share = min(ratio / (1 + ratio), 0.99)
-        background = f"a background of small ones that explains {share:.0%} of what those leave"
     return (
         f"With {columns:,} columns for {rows:,} rows, the prior was learned from the table. It "
-        f"allows for {effects} of {size}, and {background}."
+        f"allows for {effects} of {size}, and {'a' if ratio else 'no'} background of small ones."
     )

@@ -139,7 +139,10 @@ class ZellnerSiow(MixtureOfG):
 
 @dataclass(frozen=True)
 class Adaptive(ZellnerSiow):
-    """The default: Zellner–Siow, with errors that suit the table and a scale for large factors."""
+    """The default: Zellner–Siow, with errors that suit the table and a scale for large factors.
+
+    In a wide table it learns the number and size of the effects, and a background of small ones.
+    """
 
     adapts = True
 

@@ -60,8 +60,12 @@ class LearnedSize(Tapered):
 
     size: float
 
+    @property
+    def leaning(self) -> float:
+        return float(np.interp(self.size, _MANY, [0, 1]))
+
     def log_masses(self, candidates: Candidates, eligible: int) -> Floats:
         masses = super().log_masses(candidates, eligible)
-        sizes, leaning = np.arange(len(masses)), wideness(eligible, candidates.effective_n)
-        leaning *= float(np.interp(self.size, _MANY, [0, 1]))
+        sizes = np.arange(len(masses))
+        leaning = self.leaning * wideness(eligible, candidates.effective_n)
         return np.asarray(masses + leaning * (self.size * np.log1p(sizes) - sizes))

@@ -55,7 +55,7 @@ class Fit(ReprMixin):
         return list(self._record.notes)
 
     def draws(self, n: int = 4000, seed: int = 0) -> pd.DataFrame:
-        """Posterior draws of the coefficients. A coefficient whose term is out is exactly 0.
+        """Posterior draws of the coefficients. Without a background, one whose term is out is 0.
 
         Those that the data cannot determine are wide, with a warning.
         """

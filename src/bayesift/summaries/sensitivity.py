@@ -23,6 +23,7 @@ from bayesift.priors import (
     as_prior,
     name_of,
 )
+from bayesift.priors.wide import LearnedSize
 from bayesift.search.context import Context
 from bayesift.search.space import ModelSpace
 from bayesift.summaries.terms import by_term
@@ -58,7 +59,8 @@ def _alternatives(
             if not flat
             else []
         )
-        cauchy = [] if own.prior == Adaptive() else [ZellnerSiow()]  # That would repeat the fit.
+        repeats = own.prior == Adaptive() and not isinstance(space.prior, LearnedSize)
+        cauchy = [] if repeats else [ZellnerSiow()]
         usual = [own.prior, *cauchy, GPrior("unit"), GPrior("bric"), HyperGN(), Robust()]
         return {
             **{name_of(p): Priors(p, own.model_prior, own.max_size) for p in usual},
