@@ -71,10 +71,14 @@ def test_every_prior_and_constraint(options):
     assert_allclose(sampled.top_models(3)["probability"], exact.top_models(3)["probability"], 0.1)
 
 
-@pytest.mark.parametrize("prior", ["adaptive", bs.Normal(noise_sd=1)], ids=str)
-def test_scans_alone_give_the_posterior(prior, monkeypatch):
-    schedule = (0, 1e-5), (32, 1e-5)
-    monkeypatch.setattr(tempered_gibbs.TemperedGibbsSampler, "_schedule", lambda *_: schedule)
+@pytest.mark.parametrize(
+    ("prior", "time"), [("adaptive", 0), (bs.Normal(noise_sd=1), 0), ("adaptive", 24)], ids=str
+)
+def test_scans_and_resting_terms_give_the_posterior(prior, time, monkeypatch):
+    def schedule(sampler, tuning):
+        return tempered_gibbs.Schedule(time, 32 - time, np.full(len(sampler.space), 0.5), 1e-3)
+
+    monkeypatch.setattr(tempered_gibbs.TemperedGibbsSampler, "schedule", schedule)
     table = random_table(11, n=70, numbers=18, factors=(3, 2), strength=0.3)
     sampled, exact = both("y ~ . - w + x0:x1 + x1:f0", table, prior=prior)
     assert_allclose(sampled.inclusion, exact.inclusion, 0, 0.02)

@@ -48,6 +48,7 @@ class Target(NamedTuple):
     shared: Ints  # by place there: the column, or -1
     log_factor: Floats  # (padded terms,): beyond the prior's
     log_odds: Floats  # (padded terms,): the prior's own
+    resting: Floats  # (padded terms,): 1 for those that no step may flip
     prior: PriorTable
     curves: BayesFactorCurves
     can_grow: bool  # larger tables could be had, so a model at their limit must be reported
@@ -212,9 +213,11 @@ def _weigh(target: Target, state: State) -> float:
     """Fill in the log odds of flipping each term, and return the model's own log weight."""
     standing = assess(target, state)
     for v in range((target.simple + LANES - 1) // LANES):
-        strip(state.log_odds)[v] = simple_log_odds(target, state, standing, v)
+        odds = simple_log_odds(target, state, standing, v)
+        strip(state.log_odds)[v] = where(strip(target.resting)[v] > 0.5, BLOCKED, odds)
     for t in range(target.simple, len(target.terms)):
-        state.log_odds[t] = term_log_odds(target, state, standing, t)
+        rests = target.resting[t] > 0.5
+        state.log_odds[t] = BLOCKED if rests else term_log_odds(target, state, standing, t)
     for t in range(len(target.terms), len(state.log_odds)):
         state.log_odds[t] = BLOCKED
     return standing.log_weight

@@ -60,7 +60,7 @@ class ActiveSetGram:
         space, prior = self.space, self.space.prior_table
         overlap = self.problem.layout.overlap_table
         count, most = len(self.terms), len(curves.by_size) - 2
-        included, flip_odds, rates, log_factor, log_odds = padded(5, count)
+        included, flip_odds, rates, log_factor, log_odds, resting = padded(6, count)
         included[self.place[list(model)]] = 1
         log_factor[:count] = self.problem.log_factor[self.terms] + offsets
         log_odds[:count] = prior.log_odds[self.terms]
@@ -76,6 +76,7 @@ class ActiveSetGram:
             self.shared,
             log_factor,
             log_odds,
+            resting,
             prior,
             curves,
             can_grow,

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Bools, Floats
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.lanes import padded
@@ -18,7 +19,17 @@ from bayesift.search.space import ModelSpace
 
 _BATCH_TIME = 128.0  # on the chain's own clock
 _STEPS_AT_ONCE, _SCANS_AT_ONCE = 2048, 32
+_SETTLED, _AWAKE = 0.1, 0.2  # Costly terms under this uncertainty take steps with this chance.
 _CHEAP_SECONDS = 0.02  # for the steps of that time, below which there are no scans
+
+
+class Schedule(NamedTuple):
+    """Of one iteration."""
+
+    time: float  # in tempered steps
+    scans: int  # each takes one unit of time
+    awake: Floats  # by term: the chance that the steps may flip it
+    seconds: float
 
 
 @dataclass
@@ -45,39 +56,46 @@ class TemperedGibbsSampler:
         return float(steps * (2e-7 + columns * (size + 12) * 3e-10 + size**2 * 1e-9))
 
     def iteration_seconds(self, plan: Tuning, size: int) -> float:
-        seconds = sum(time * cost for time, cost in self._schedule(plan))
+        seconds = self.schedule(plan).seconds
         if self.whole is None:
             columns = float(plan.scan_probability @ self.space.layout.widths) + size
             seconds += 1e-3 + len(self.problem.partialled.y) * columns * (2e-9 + 3e-11 * columns)
         return float(seconds)
 
-    def _schedule(self, tuning: Tuning) -> tuple[tuple[float, float], tuple[int, float]]:
-        """An iteration's time in tempered steps and in scans, each with the seconds of one unit.
-
-        Only steps replace a vital term by its stand-in. So they keep at least half of the work.
-        """
+    def schedule(self, tuning: Tuning) -> Schedule:
+        """Only steps replace a vital term by its stand-in, so they keep half of the work."""
         inclusion, widths = tuning.inclusion, self.space.layout.widths
         size, columns = float(inclusion @ widths), tuning.scan_probability @ widths
-        blocks = tuning.scan_probability @ np.where(widths > 1, widths, 0) * (size + 100) * 1e-9
-        steps = self.seconds_per_time(tuning, size) * (inclusion.sum() + 1) / (size + 1)
-        steps += 2 * inclusion.sum() * blocks
+        blocks = tuning.scan_probability * np.where(widths > 1, widths, 0) * (size + 100) * 1e-9
+        per_term = self.seconds_per_time(tuning, size) / (size + 1)
+
+        def step_seconds(awake: Floats) -> float:
+            return float((awake @ inclusion + 1) * (per_term + 2 * awake @ blocks))
+
+        whole, awake = _BATCH_TIME / self.least_iterations, np.ones(len(widths))
+        if step_seconds(awake) * _BATCH_TIME < _CHEAP_SECONDS:
+            return Schedule(whole, 0, awake, whole * step_seconds(awake))
+        awake[(tuning.uncertainty < _SETTLED) & ((inclusion > 0.5) | (widths > 1))] = _AWAKE
         flips = 2 * np.minimum(inclusion, 1 - inclusion) @ widths
-        one_scan = blocks + 1e-8 * columns + flips * (2e-7 + columns * (size + 4) * 3e-10)
-        time = max(_CHEAP_SECONDS, _BATCH_TIME * one_scan) / steps
-        scans = int(max(_BATCH_TIME - time, 0) / self.least_iterations)
-        return (_BATCH_TIME / self.least_iterations - scans, steps), (scans, one_scan)
+        one_scan = blocks.sum() + 1e-8 * columns + flips * (2e-7 + columns * (size + 4) * 3e-10)
+        share = max(_CHEAP_SECONDS / _BATCH_TIME, one_scan) / step_seconds(awake)
+        scans = max(int(whole * (1 - share)), int(whole / 4))
+        seconds = (whole - scans) * step_seconds(awake) + scans * one_scan
+        return Schedule(whole - scans, scans, awake, seconds)
 
     def advance(self, task: SegmentTask[Tuning]) -> ChainSegment:
         model, rng, tuning = task.start, task.rng, task.plan
-        pieces, segments = 1 if self.whole else task.iterations, []
-        (time, _), (scans, _) = self._schedule(tuning)
+        time, scans, awake, _ = self.schedule(tuning)
+        pieces, segments = 1 if self.whole and not scans else task.iterations, []
         for _ in range(pieces):
             gram = self.active_set(model, tuning, rng)
-            for own, is_scan in (time, False), (scans, True):
+            resting = rng.random(len(gram.terms)) > awake[gram.terms] if scans else None
+            moves: dict[str, Any]
+            for own, moves in (time, {"resting": resting}), (scans, {"is_scan": True}):
                 if duration := own * task.iterations / pieces:
                     count = math.ceil(task.draws / pieces * own / (time + scans))
                     times = np.minimum((np.arange(count + 1) + 0.5) * duration / count, duration)
-                    segments.append(self.run(gram, model, tuning, times, rng, is_scan=is_scan))
+                    segments.append(self.run(gram, model, tuning, times, rng, **moves))
                     model = segments[-1].last
         return sum(segments[1:], segments[0])
 
@@ -96,6 +114,7 @@ class TemperedGibbsSampler:
         times: Floats,
         rng: np.random.Generator,
         log_factors: Floats | None = None,
+        resting: Bools | None = None,
         is_scan: bool = False,
     ) -> ChainSegment:
         """Draw at each of `times` but the last, which is the end. `log_factors` go by term."""
@@ -107,6 +126,7 @@ class TemperedGibbsSampler:
         )
         offsets = -np.log(scanned[terms]) + (0 if log_factors is None else log_factors[terms])
         target, state = gram.start(self.curves, model, offsets)
+        target.resting[: len(terms)] = False if resting is None else resting
         own_in, own_out = padded(2, len(terms))
         most_terms = max(1, len(state.sweep.rows) + len(target.overlap.heredity))
         drawn = np.full((len(times) - 1, most_terms), p)  # p is no term
@@ -119,8 +139,11 @@ class TemperedGibbsSampler:
             flips = gram.place[tuning.listed_jumps]
             # A jump rebuilds the model, which costs about as much as one step for each term.
             rate = min(3.0, len(jumps) / 4 + 0.1, 60 / (tuning.inclusion.sum() + 1))
+            if resting is not None:
+                rate *= (1 - tuning.inclusion[terms] @ resting / (tuning.inclusion.sum() + 1)) ** 2
             while not chain.run(target, state, flips, rate, rng.random((_STEPS_AT_ONCE, 3)), trace):
                 pass
+        own_in[target.resting > 0] = own_out[target.resting > 0] = 0
         mass_in, mass_out = np.zeros((2, p))
         mass_in[terms], mass_out[terms] = (
             own_in[: len(terms)],
