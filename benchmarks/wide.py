@@ -81,7 +81,8 @@ def gaussian(design, seed):
     fit, seconds = select(X[:n], y[:n])
     fits = {"bayesift": fit, "Lasso": LassoCV().fit(X[:n], y[:n])}
     fits["Ridge"] = RidgeCV(RIDGES).fit(X[:n], y[:n])
-    fits["Zellner–Siow"] = select(X[:n], y[:n], prior="zellner-siow", tolerance=0.05)[0]
+    if design.true <= 5:  # With more it takes minutes.
+        fits["Zellner–Siow"] = select(X[:n], y[:n], prior="zellner-siow", tolerance=0.05)[0]
     return {
         name: 1 + np.mean((own.predict(X[n:]) - eta[n:]) ** 2) for name, own in fits.items()
     } | {
@@ -147,7 +148,7 @@ def show(rows):
         if header is None:
             header = list(figures.keys())
             print("\n| |", " | ".join(header), "|\n|---|" + "--:|" * len(header))
-        cells = (f"{figures[key]:.3f}" for key in header)
+        cells = (f"{figures[key]:.3f}" if key in figures else "" for key in header)
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 

@@ -98,7 +98,7 @@ def test_chains_that_keep_away_from_a_known_mode_have_not_converged(monkeypatch)
         return chains(sampler, run, starts[:1] * len(starts), *rest)
 
     monkeypatch.setattr(mcmc, "Chains", from_one_mode)
-    monkeypatch.setattr(mcmc, "Tuning", lambda *fields: replace(tuning(*fields), jumps=[]))
+    monkeypatch.setattr(mcmc, "Tuning", lambda *fields: replace(tuning(*fields), pairs=[]))
     with pytest.warns(bs.BayesiftWarning, match="kept away from a model"):
         fit = bs.select(*rival_sets(0), method="mcmc", prior="unit")
     assert not fit.converged

@@ -13,6 +13,7 @@ from bayesift.arrays import Bools, Floats, Ints
 from bayesift.kernels.curves import OFFSET, ORIGIN, SLOPE, BayesFactorCurves, table_argument
 from bayesift.kernels.elementary import BLOCKED, exp, log
 from bayesift.kernels.jit import helper, inlined, kernel
+from bayesift.kernels.jumps import Jumps, count_suited, suited, toggle
 from bayesift.kernels.lanes import (
     LANES,
     Lanes,
@@ -288,12 +289,10 @@ def climb(target: Target, state: State) -> float:
 
 
 @kernel
-def run(
-    target: Target, state: State, jumps: Ints, jump_rate: float, uniforms: Floats, trace: Trace
-) -> bool:
+def run(target: Target, state: State, jumps: Jumps, uniforms: Floats, trace: Trace) -> bool:
     """Take a step for each row of uniforms (steps, 3). Say whether the time is up.
 
-    A row of `jumps` lists terms, and then -1s. A visit counts with its expected length.
+    A visit counts with its expected length.
     """
     counts, epsilon = state.counts, min(0.5, 5 / len(target.terms))
     for step in range(len(uniforms)):
@@ -303,7 +302,7 @@ def run(
         if counts[AT_LIMIT]:
             return True
         flip_rate, unit = _set_rates(state, epsilon)
-        total_rate = flip_rate + jump_rate * unit
+        total_rate = flip_rate + jumps.rate * unit
         duration = unit / total_rate
         state.sums[TIME] -= duration * math.log(1 - uniforms[step, 0])
         if take_draws(state, trace, log_weight):
@@ -314,9 +313,9 @@ def run(
         pick = uniforms[step, 1] * total_rate
         if pick < flip_rate:
             flip(target, state, _choose(state.rates, pick))
-        elif len(jumps):
-            row = min(int((pick - flip_rate) / (jump_rate * unit) * len(jumps)), len(jumps) - 1)
-            _jump(target, state, jumps[row], log_weight + math.log(1 - uniforms[step, 2]))
+        else:
+            pick = (pick - flip_rate) / (jumps.rate * unit)
+            _jump(target, state, jumps, pick, log_weight + math.log(1 - uniforms[step, 2]))
     return False
 
 
@@ -376,16 +375,14 @@ def _choose(rates: Floats, pick: float) -> int:
 
 
 @helper
-def _jump(target: Target, state: State, jump: Ints, threshold: float) -> None:
-    """Flip all the terms of `jump`, and go back unless the log weight then passes `threshold`."""
-    _toggle(state.included, jump)
-    if _build(target, state, _LEAST_PIVOT) >= 0 or _weigh(target, state) < threshold:
-        _toggle(state.included, jump)
+def _jump(target: Target, state: State, jumps: Jumps, pick: float, threshold: float) -> None:
+    """Make one of the jumps that suit the model, and go back unless it passes a Metropolis test."""
+    choices = count_suited(jumps, state.included)
+    if choices == 0:
+        return
+    row = suited(jumps, state.included, min(int(pick * choices), choices - 1))
+    toggle(jumps, row, state.included)
+    threshold += math.log(count_suited(jumps, state.included) / choices)
+    if _build(target, state, _LEAST_PIVOT) >= 0 or assess(target, state).log_weight < threshold:
+        toggle(jumps, row, state.included)
         rebuild(target, state, 0.0)
-
-
-@inlined
-def _toggle(included: Floats, terms: Ints) -> None:
-    for t in terms:
-        if t >= 0:
-            included[t] = 1 - included[t]

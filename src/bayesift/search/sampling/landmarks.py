@@ -29,11 +29,11 @@ class Landmarks:
             if len(self.log_weights) == _MOST_MODELS:
                 break
 
-    def jumps(self) -> list[Model]:
+    def pairs(self) -> list[tuple[Model, Model]]:
         """The likelier its lesser end, the more often each is listed."""
         pairs = [(a, b) for a, b in combinations(self.log_weights, 2) if len(a ^ b) <= _FAR]
         best = max(self.log_weights.values(), default=0)
         flows = np.exp([(self.log_weights[lesser] - best) / 2 for _, lesser in pairs])
         ends = np.round(np.cumsum(flows) * _MOST_JUMPS / max(flows.sum(), 10)).astype(int)
         counts = np.diff(ends, prepend=0)
-        return [a ^ b for (a, b), count in zip(pairs, counts, strict=True) for _ in range(count)]
+        return [pair for pair, count in zip(pairs, counts, strict=True) for _ in range(count)]

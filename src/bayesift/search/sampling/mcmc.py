@@ -122,13 +122,14 @@ class McmcSearch:
 
     def _tuning(self, inclusion: Floats, draws: Models) -> Tuning:
         best, *others = list(self.modes)[:40]
-        rivals = [a ^ b for a, b in combinations(self._near_modes()[:6], 2)]
-        jumps = [j for j in [best ^ other for other in others] + 3 * rivals if len(j) > 1]
-        jumps += self.landmarks.jumps()
+        pairs = [(best, other) for other in others] + 3 * [*combinations(self._near_modes()[:6], 2)]
+        pairs = [(a, b) for a, b in pairs if len(a ^ b) > 1] + self.landmarks.pairs()
         least = active_set.least_scan_probability(len(self.space))
         scan_probability = np.clip(50 * inclusion, least, 1)
-        scan_probability[list(self.space.layout.with_parents(best.union(*jumps)))] = 1
-        return Tuning(inclusion, scan_probability, jumps, draws)
+        scan_probability[
+            list(self.space.layout.with_parents(best.union(*(a ^ b for a, b in pairs))))
+        ] = 1
+        return Tuning(inclusion, scan_probability, pairs, draws)
 
     def _found_better(self, batches: list[Batch]) -> bool:
         """Has a chain outdone every mode by far? Then what came before it cannot be trusted."""

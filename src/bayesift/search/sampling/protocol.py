@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Bools, Floats
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
 from bayesift.search.space import ModelSpace
 
@@ -27,12 +27,20 @@ class Tuning:
 
     inclusion: Floats  # as estimated so far
     scan_probability: Floats  # by term: the chance that an iteration looks at it
-    jumps: list[Model]  # sets of terms to flip at once
+    pairs: list[tuple[Model, Model]]  # of likely models, to jump between
     draws: Models  # the latest, or at first the modes
 
     @cached_property
-    def listed_jumps(self) -> Models:
-        return as_models(self.jumps)
+    def jumps(self) -> list[Model]:
+        """Sets of terms to flip at once."""
+        return [a ^ b for a, b in self.pairs]
+
+    @cached_property
+    def listed_jumps(self) -> tuple[Models, Bools]:
+        """Their terms, and which of those the first of each pair holds."""
+        terms = as_models(self.jumps)
+        sides = [np.isin(row, list(a)) for row, (a, _) in zip(terms, self.pairs, strict=True)]
+        return terms, np.array(sides, dtype=bool).reshape(terms.shape)
 
     @cached_property
     def uncertainty(self) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from bayesift.arrays import Bools, Floats
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
+from bayesift.kernels.jumps import Jumps
 from bayesift.kernels.lanes import padded
 from bayesift.kernels.scan import scan
 from bayesift.marginal.base import stack_models
@@ -136,12 +137,13 @@ class TemperedGibbsSampler:
             while not scan(target, state, rng.standard_exponential(shape), trace):
                 pass
         else:
-            flips = gram.place[tuning.listed_jumps]
+            flips, sides = tuning.listed_jumps
             # A jump rebuilds the model, which costs about as much as one step for each term.
             rate = min(3.0, len(jumps) / 4 + 0.1, 60 / (tuning.inclusion.sum() + 1))
             if resting is not None:
                 rate *= (1 - tuning.inclusion[terms] @ resting / (tuning.inclusion.sum() + 1)) ** 2
-            while not chain.run(target, state, flips, rate, rng.random((_STEPS_AT_ONCE, 3)), trace):
+            own = Jumps(gram.place[flips], sides, float(rate))
+            while not chain.run(target, state, own, rng.random((_STEPS_AT_ONCE, 3)), trace):
                 pass
         own_in[target.resting > 0] = own_out[target.resting > 0] = 0
         mass_in, mass_out = np.zeros((2, p))
