@@ -12,10 +12,10 @@ import argparse
 import time
 import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from quality import Design, covariance_of
 from scipy.special import expit
 from sklearn.linear_model import LassoCV, LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import KFold
@@ -24,15 +24,6 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import bayesift as bs
-
-
-class Design(NamedTuple):
-    n: int
-    p: int
-    true: int
-    correlation: float  # of neighbouring columns; it decays geometrically
-    r2: float
-
 
 DESIGNS = {
     "noise": Design(200, 500, 0, 0, 0),
@@ -50,9 +41,9 @@ RIDGES = np.geomspace(1e-2, 1e6, 33)
 
 def simulate(design, seed):
     """X and η for the fitted rows and then the new ones, and a generator for the noise."""
-    n, p, true, correlation, r2 = design
+    n, p, true, _, r2 = design
     rng = np.random.default_rng([seed, p, true])
-    covariance = correlation ** np.abs(np.subtract.outer(*[np.arange(p)] * 2))
+    covariance = covariance_of(design)
     X = rng.standard_normal((n + NEW_ROWS, p)) @ np.linalg.cholesky(covariance).T
     beta = np.zeros(p)
     if true:
