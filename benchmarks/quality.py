@@ -6,7 +6,8 @@ F1 compares the selected columns with the true ones. Test error is the mean squa
 rows over the noise variance, so 1 is perfect. Coverage is that of the 95% intervals of the true
 columns' coefficients; a column that a method drops has the interval [0, 0]. All run on one thread.
 
-bayesift runs with its defaults but for `max_time`, and fits that reach it are counted.
+bayesift runs under Zellner–Siow, and fits that reach `max_time` are counted. See wide.py for the
+default prior.
 LassoCV has no intervals. Forward selection stops by extended BIC
 and gives least-squares intervals. susieR (L = 30) selects the likeliest column of each credible
 set, and any whose inclusion is over 0.5.
@@ -75,7 +76,7 @@ def simulate(design, seed):
 
 def bayesift(X, y):
     with warnings.catch_warnings(action="ignore", category=bs.BayesiftWarning):
-        fit = bs.select(X, y, max_time=MAX_TIME, threads=1, progress=False)
+        fit = bs.select(X, y, prior="zellner-siow", max_time=MAX_TIME, threads=1, progress=False)
     table = fit.summary()[["mean", "lower", "upper"]].to_numpy()
     return Answer(
         fit.inclusion.index.isin(fit.selected()),
