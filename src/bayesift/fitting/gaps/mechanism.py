@@ -65,7 +65,7 @@ class Mechanism:
         roots = np.sqrt(self.shares[rows])
         design, scores = curve[rows] * roots[:, None], self.score[rows] * roots
         left = scores - design @ np.linalg.lstsq(design, scores)[0]
-        return float(left @ left / max(self.shares[rows] @ self.information[rows], 1e-300))
+        return float(left @ left / (self.shares[rows] @ self.information[rows] + 1e-300))
 
     def _z_scores(self, values: Floats) -> Floats:
         apart = self.missing - self.lost
