@@ -91,6 +91,26 @@ def test_a_nearly_separated_outcome_lets_no_noise_in():
     assert np.mean(np.array(worst) > 0.9) <= 0.1
 
 
+def test_gaps_add_no_information_about_a_rare_outcome():
+    rng = np.random.default_rng(18)
+    table = correlated(rng, 6000, 2)
+    table["y"] = rng.random(6000) < expit(2.5 * table["x0"] - 6)
+    lacking = table.assign(x0=table["x0"].mask(np.arange(6000) % 3 == 0))
+    fits = bs.regress("y ~ .", table), bs.regress("y ~ .", lacking)
+    whole, imputed = (fit.summary().loc["x0", "sd"] for fit in fits)
+    assert whole < imputed < 1.4 * whole
+
+
+def test_a_mostly_missing_effect_is_not_put_down_to_its_neighbour():
+    covered = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        table = correlated(rng, 300, 3).assign(y=lambda t, rng=rng: t["x0"] + rng.normal(size=300))
+        ends = bs.regress("y ~ .", table.assign(x0=table["x0"][:20])).summary().loc["x1"]
+        covered.append(ends["lower"] < 0 < ends["upper"])
+    assert np.mean(covered) >= 0.85
+
+
 def test_a_column_that_only_the_cases_have_gets_a_wide_interval():
     rng = np.random.default_rng(16)
     table = correlated(rng, 1000, 2)

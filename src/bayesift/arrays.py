@@ -1,4 +1,4 @@
-"""Array type aliases, and typed forms of two NumPy functions."""
+"""Array type aliases, and a few forms of NumPy's algebra."""
 
 from typing import cast
 
@@ -17,3 +17,10 @@ def triangular_factor(matrix: Floats) -> Floats:
 
 def inverse_of(matrix: Floats) -> Floats:
     return cast(Floats, np.linalg.inv(matrix))
+
+
+def solve_scaled(matrix: Floats, vectors: Floats) -> Floats:
+    """For a Gram matrix of any scale, which may be singular."""
+    scale = np.sqrt(np.diag(matrix)) + 1e-300
+    unit = matrix / np.outer(scale, scale) + 1e-10 * np.eye(len(matrix))
+    return np.asarray((np.linalg.solve(unit, (vectors.T / scale).T).T / scale).T)

@@ -20,6 +20,7 @@ class Blurred(NamedTuple):
     shift: Floats  # of η
     certainty: Floats  # the factor on its weight
     slope: Floats  # of the shifted η in the one given
+    tilt: Floats  # The shifted η follows β along x̂ + tilt × S β, since the variance grows with β.
     score: Floats  # the first derivative of the true log likelihood in the mean of η
     information: Floats  # minus the second
 
@@ -27,7 +28,9 @@ class Blurred(NamedTuple):
 def blurred_gaussian(rows: Rows, eta: Floats, variance: Floats, noise: float) -> Blurred:
     precision = 1 / (noise / rows.weights + variance)
     certainty, ones = noise / rows.weights * precision, np.ones(len(rows))
-    return Blurred(0 * ones, certainty, ones, precision * (rows.y - rows.offset - eta), precision)
+    return Blurred(
+        0 * ones, certainty, ones, 0 * ones, precision * (rows.y - rows.offset - eta), precision
+    )
 
 
 def blurred_glm(
@@ -44,8 +47,9 @@ def blurred_glm(
     slope = (derivative / np.sqrt(information * at_mean)).clip(0.1, 1)
     spread = weights * ((means - mean[:, None]) ** 2 @ _WEIGHTS)
     certainty = slope**2 * at_mean / (family.variance(means, trials[:, None]) @ _WEIGHTS + spread)
+    tilt = (means @ (_WEIGHTS * (_NODES**2 - 1)) / sd**2 / (derivative + 1e-300)).clip(-1, 1)
     moved, left = _given_outcome(family, rows.times(1 / noise), eta, sd)
-    return Blurred(shifted - eta, certainty, slope, moved / sd, (1 - left).clip(0) / sd**2)
+    return Blurred(shifted - eta, certainty, slope, tilt, moved / sd, (1 - left).clip(0) / sd**2)
 
 
 def _given_outcome(

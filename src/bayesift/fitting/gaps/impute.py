@@ -56,7 +56,7 @@ def impute(rows: Rows, encoding: Encoding, family: Family, weight_type: str) -> 
     related = related_columns(products_of(np.nan_to_num(values)))
     imputed = impute_jointly(values, expected, related, unrelated(related, len(core)), outcome)
     put(X, core, missing, imputed.values)
-    X = _with_columns(X, core[outcome.weakened], imputed.values[:, outcome.weakened])
+    X = _with_columns(X, core[imputed.moved], imputed.values[:, imputed.moved])
     blocks = *(block._replace(columns=core[block.columns]) for block in imputed.blocks), others
     # Weights would scale an error that a row shares with its neighbours in time.
     stand_ins = outcome.stand_ins

@@ -16,6 +16,7 @@ _SETTLED = 0.02  # a step's change, in standard errors
 
 class Imputed(NamedTuple):
     values: Floats  # given the rest of the row, but not its outcome
+    moved: Ints  # the columns whose known cells have changed too
     blocks: list[Block]  # with the baseline put back
 
 
@@ -48,14 +49,16 @@ def impute_jointly(
         outcome.allow_for(variance)
         before, moments = blocks, list(zip(blocks, cells, strict=True))
         blocks = [_refitted(block, own, pull, 0, outcome) for block, own in moments]
-        moved = shares * outcome.blurred.information @ (outcome.eta - eta) ** 2 / (len(chosen) + 1)
+        shifted = (
+            shares * outcome.blurred.information @ (outcome.eta - eta) ** 2 / (len(chosen) + 1)
+        )
         changes = [outcome.n * _change(*pair) for pair in zip(before, blocks, strict=True)]
-        if step > _CHOOSE_AT[-1] and np.max([moved, *changes]) < _SETTLED**2:
+        if step > _CHOOSE_AT[-1] and np.max([shifted, *changes]) < _SETTLED**2:
             break
     whole = [_refitted(b, own, pull, baseline[..., b.columns], outcome) for b, own in moments]
-    if len(chosen):
-        filled[:, chosen] += outcome.weaken(filled[:, chosen])
-    return Imputed(filled + baseline, whole)
+    columns = outcome.stand_in_columns(filled, pull)
+    moved = np.flatnonzero(((columns != filled) & ~missing).any(axis=0))
+    return Imputed(columns + baseline, moved, whole)
 
 
 def _refitted(

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesift.arrays import Bools, Floats
+from bayesift.fitting.gaps.weakening import Shares
 from bayesift.marginal.blurred import Blurred
 
 _CHANCE = 2.5  # a z score
@@ -36,13 +37,30 @@ class Mechanism:
         known = np.minimum(2 * (1 - self.lost), 1) ** 2
         return np.asarray(np.maximum(self._is_selected, normal * alike * known))
 
-    def determined(self) -> Floats:
+    def kept(self, eta: Floats, variances: Floats) -> Shares:
+        """`variances` are what each missing cell adds to that of its row's η."""
+        borrowed = self._borrowed(variances)
+        every = max(float(borrowed.prod()), _LEAST_SHARE)
+        return Shares(every, self._determined(), self._varied(eta) / borrowed)
+
+    def _borrowed(self, variances: Floats) -> Floats:
+        """The share of the other columns' information that each column's gaps leave.
+
+        Its incomplete rows tell of them only as well as its known rows tell how it follows them.
+        """
+        information = self.shares * self.information
+        lacking, known = information @ self.missing, self.counts.sum() * (1 - self.lost)
+        doubt = np.maximum(information @ variances, 0) / known
+        share = 1 - lacking * doubt / (1 + doubt) / max(information.sum(), 1e-300)
+        return np.asarray((share / _WHOLE).clip(_LEAST_SHARE, 1))
+
+    def _determined(self) -> Floats:
         """The share of a column's information that is left once its own model has been learned."""
         known, columns = self.counts.sum() * (1 - self.lost), len(self.lost)
         share = (known - 2 * self.lost) / (known + self.lost * columns + 1e-300)
         return np.asarray((share / _WHOLE).clip(_LEAST_SHARE, 1))
 
-    def varied(self, eta: Floats) -> Floats:
+    def _varied(self, eta: Floats) -> Floats:
         """Rows that were picked by their outcome tell only as far as their residuals still vary.
 
         So the share of a column's information that is left is 0 if only the cases have it.

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesift.arrays import Bools, Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints, solve_scaled
 from bayesift.design.collinearity import forward_path
 from bayesift.design.cross_products import cross_products
 from bayesift.design.gaps.baseline import Baseline
@@ -16,6 +16,7 @@ from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.rows import Rows
 from bayesift.families import Family
 from bayesift.fitting.gaps.mechanism import Mechanism
+from bayesift.fitting.gaps.weakening import Shares, weakened
 from bayesift.marginal.blurred import Blurred
 
 _MOST_COLUMNS = 100
@@ -32,12 +33,11 @@ class OutcomeModel:
         self.rows, self.family, self.baseline, self.shares = rows, family, baseline, shares
         self.n = float(baseline.counts.sum())
         self.columns: Ints = np.empty(0, dtype=np.int64)
-        self.beta, self.determined, self.varied = np.empty((3, 0))  # see `Mechanism`
+        self.beta, self.kept = np.empty(0), Shares(1, np.empty(0), np.empty(0))
         self.noise = self.unit_weight = np.nan
         self.is_started = False
-        self.weakened = self.columns
         self.eta, self.eta_variance, self.correction, self.makeup = np.zeros((4, len(rows)))
-        self.blurred = Blurred(*np.tile([[0.0], [1], [1], [0], [0]], len(rows)))
+        self.blurred = Blurred(*np.tile([[0.0], [1], [1], [0], [0], [0]], len(rows)))
 
     @property
     def stand_ins(self) -> Rows:
@@ -65,31 +65,33 @@ class OutcomeModel:
 
     def step(self, X: Floats, pull: Floats, missing: Bools) -> None:
         """For the chosen columns: their filled values, S β, and which cells were missing."""
-        level, response, weights = self._working()
-        X = X - weights @ X / weights.sum()
+        lean = self.blurred.tilt[:, None] * pull
+        level, response, weights = self._working(lean @ self.beta)
+        X = X + lean - weights @ (X + lean) / weights.sum()
         gram, products = (X.T * weights) @ X, X.T @ (weights * response)
-        plain, lift = _solve(gram, products), 0.0
+        plain, lift = solve_scaled(gram, products), 0.0
         if not self.is_started:
             self.beta, self.is_started = plain, True
             self.unit_weight = weights.sum() / self.n
         else:
-            # What the true likelihood adds to the stand-ins' score, in η and in its variance.
             mechanism, (*_, score, information) = self.mechanism(missing), self.blurred
-            trust = mechanism.trust
-            self.determined, self.varied = mechanism.determined(), mechanism.varied(self.eta)
-            extra = self.noise * self.shares * score - weights * (level + response - self.eta)
+            trust, self.kept = mechanism.trust, mechanism.kept(self.eta, pull * self.beta)
+            # What the true likelihood adds to the stand-ins' score, in η and in its variance.
+            own = weights * (level + response - lean @ self.beta - self.eta)
+            extra = self.noise * self.shares * score - own
             extra *= (pull @ (trust * self.beta) / np.maximum(self.eta_variance, 1e-300)).clip(0, 1)
             excess = self.noise * self.shares * (score**2 - information)
+            added = extra @ (X - lean) + trust * (excess @ pull - own @ lean)
             spread = (pull.T * (2 * self.noise * self.shares * information**2)) @ pull
-            prior = self._prior_precision(X, missing)
-            gradient = products - gram @ self.beta + extra @ X + trust * (excess @ pull)
-            curvature = gram + spread * np.outer(trust, trust) + np.diag(prior)
-            change = _solve(curvature, gradient - prior * self.beta)
-            # The stand-ins keep their own pull against the prior, which the search will replace.
-            plain = _solve(gram + np.diag(prior), products) if self.family.is_discrete else plain
+            prior = np.diag(self._prior_precision(X, missing))
+            gradient = products - (gram + prior) @ self.beta + added
+            change = solve_scaled(gram + prior + spread * np.outer(trust, trust), gradient)
+            if self.family.is_discrete:  # The search has its own prior against separation.
+                plain = solve_scaled(gram + prior, products)
             self.beta, lift = self.beta + change, extra.sum() / weights.sum()
-        self.eta, self.correction = level + lift + X @ self.beta, X @ (plain - self.beta) - lift
-        self._learn_noise(weights * (level + response - self.eta) ** 2)
+        fitted = level + lift + X @ self.beta
+        self.eta, self.correction = fitted - lean @ self.beta, X @ (plain - self.beta) - lift
+        self._learn_noise(weights * (level + response - fitted) ** 2)
 
     def allow_for(self, variance: Floats) -> None:
         """That of each row's η."""
@@ -106,40 +108,35 @@ class OutcomeModel:
     def mechanism(self, missing: Bools) -> Mechanism:
         return Mechanism(missing, self.blurred, self.shares, self.baseline.counts)
 
-    def weaken(self, X: Floats) -> Floats:
-        """What to add to the chosen columns, so that each keeps just its share of information.
-
-        The offset makes up for it. Selection by the outcome shrinks only what other columns leave.
-        """
+    def stand_in_columns(self, filled: Floats, pull: Floats) -> Floats:
+        """For all the columns. It also sets the offset that leaves η as it was."""
+        X, chosen = filled + self.blurred.tilt[:, None] * pull, self.columns
         weights = self._working()[2]
-        X = X - weights @ X / weights.sum()
-        gram, mapping = (X.T * weights) @ X, np.diag(np.sqrt(self.determined))
-        for share in np.unique(self.varied[self.varied < 1]):
-            own, now = self.varied == share, mapping.T @ gram @ mapping
-            explained = _solve(now[np.ix_(~own, ~own)], now[np.ix_(~own, own)])
-            unique = mapping[:, own] - mapping[:, ~own] @ explained
-            mapping[:, own] -= (1 - np.sqrt(share)) * unique
-        change = X @ (mapping - np.eye(len(mapping)))
-        self.makeup, self.weakened = (
-            -change @ self.beta,
-            self.columns[self.determined * self.varied < 1],
-        )
-        return np.asarray(change)
+        if self.kept.every < 1 or (self.kept.whole * self.kept.unique != 1).any():
+            mean = weights @ X / weights.sum()
+            X -= mean
+            X[:, chosen] = weakened(X[:, chosen], weights, self.kept)
+            X = mean + X * np.sqrt(self.kept.every)
+        self.makeup = (filled - X)[:, chosen] @ self.beta
+        return X
 
     def _prior_precision(self, X: Floats, missing: Bools) -> Floats:
         """One row's worth against separation, and a few where a column tells less than it seems."""
         known = self.shares[:, None] * ~missing
         variance = (known * X**2).sum(axis=0) / known.sum(axis=0)
-        rows = self.family.is_discrete + _PRIOR_ROWS * (1 - self.determined * self.varied)
+        rows = self.family.is_discrete + _PRIOR_ROWS * (
+            1 - self.kept.whole * self.kept.unique.clip(0, 1)
+        )
         return np.asarray(rows * self.unit_weight * variance)
 
-    def _working(self) -> tuple[Floats, Floats, Floats]:
+    def _working(self, added: Floats | float = 0) -> tuple[Floats, Floats, Floats]:
         """The working response's baseline, what is left of it, and its weights."""
         shift, certainty = self.blurred[:2]
         rows = replace(self.rows.times(certainty), offset=self.rows.offset + shift)
         response, weights = self.family.working_response(
             rows, self.eta if self.is_started else None
         )
+        response = response + added
         level = self.baseline(response[:, None], weights).ravel()
         return level, response - level, weights
 
@@ -153,9 +150,3 @@ class OutcomeModel:
             self.noise = max(noise, 1e-12 * float(np.var(self.eta)), 1e-100)
         else:  # Outcomes of 0 and 1 cannot be over-dispersed.
             self.noise = max(noise, 1) if self.rows.y.max() > 1 else 1
-
-
-def _solve(matrix: Floats, vectors: Floats) -> Floats:
-    scale = np.sqrt(np.diag(matrix)) + 1e-300
-    unit = matrix / np.outer(scale, scale) + 1e-10 * np.eye(len(matrix))
-    return np.asarray((np.linalg.solve(unit, (vectors.T / scale).T).T / scale).T)
