@@ -60,7 +60,7 @@ class GLM(RowDistribution, Family):
             raise BayesiftError(
                 f"The outcome {data.outcome.name!r} is constant, so there is nothing to explain."
             )
-        if np.ptp(rows.offset) > _WIDEST_OFFSET:
+        if data.outcome.has("offset") and np.ptp(rows.offset) > _WIDEST_OFFSET:
             raise BayesiftError(
                 f"The offset spans {np.ptp(rows.offset):,.0f} on the link scale. Is it an exposure "
                 "whose log is meant? Write offset='log(name)'."

@@ -37,7 +37,10 @@ def blurred_glm(
     family: RowDistribution, rows: Rows, eta: Floats, variance: Floats, noise: float
 ) -> Blurred:
     """`noise` is the factor by which the outcome is over-dispersed."""
-    eta, sd = (eta + rows.offset).clip(-30, 30), np.sqrt(variance).clip(_LEAST_SD, _LARGEST_SD)
+    given, sd = eta + rows.offset, np.sqrt(variance).clip(_LEAST_SD)
+    # So wide a spread swamps the link's own, and then only the ratio of η to it matters.
+    scale = np.minimum(_LARGEST_SD / sd, 1)
+    eta, sd = (given * scale).clip(-30, 30), sd * scale
     trials, weights = rows.trials, rows.weights / noise
     means = family.mean(eta[:, None] + sd[:, None] * _NODES, trials[:, None])
     mean = means @ _WEIGHTS
@@ -49,7 +52,9 @@ def blurred_glm(
     certainty = slope**2 * at_mean / (family.variance(means, trials[:, None]) @ _WEIGHTS + spread)
     tilt = (means @ (_WEIGHTS * (_NODES**2 - 1)) / sd**2 / (derivative + 1e-300)).clip(-1, 1)
     moved, left = _given_outcome(family, rows.times(1 / noise), eta, sd)
-    return Blurred(shifted - eta, certainty, slope, tilt, moved / sd, (1 - left).clip(0) / sd**2)
+    shift, score = shifted - eta + (scale - 1) * given, scale * moved / sd
+    information = (1 - left).clip(0) * (scale / sd) ** 2
+    return Blurred(shift, certainty * scale**2, slope * scale, tilt * scale**2, score, information)
 
 
 def _given_outcome(

@@ -121,10 +121,10 @@ class OutcomeModel:
         return X
 
     def _prior_precision(self, X: Floats, missing: Bools) -> Floats:
-        """One row's worth against separation, and a few where a column tells less than it seems."""
+        """A tenth of a row against separation, and a few rows where a column tells less than it seems."""
         known = self.shares[:, None] * ~missing
         variance = (known * X**2).sum(axis=0) / known.sum(axis=0)
-        rows = self.family.is_discrete + _PRIOR_ROWS * (
+        rows = self.family.is_discrete / 10 + _PRIOR_ROWS * (
             1 - self.kept.whole * self.kept.unique.clip(0, 1)
         )
         return np.asarray(rows * self.unit_weight * variance)
