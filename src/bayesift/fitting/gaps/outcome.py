@@ -121,7 +121,7 @@ class OutcomeModel:
         return X
 
     def _prior_precision(self, X: Floats, missing: Bools) -> Floats:
-        """A tenth of a row against separation, and a few rows where a column tells less than it seems."""
+        """A tenth of a row against separation, and more if a column tells less than it seems."""
         known = self.shares[:, None] * ~missing
         variance = (known * X**2).sum(axis=0) / known.sum(axis=0)
         rows = self.family.is_discrete / 10 + _PRIOR_ROWS * (
