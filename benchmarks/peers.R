@@ -31,8 +31,9 @@ runs <- list(
     # The quickest of its methods, and then BAS's sampler on each imputation.
     imputed <- mice(data, m = 20, method = "norm", printFlag = FALSE)
     rowMeans(sapply(1:20, function(i) {
-      BAS::bas.lm(y ~ ., complete(imputed, i), prior = "g-prior", alpha = n, modelprior = uniform(),
-                  method = "MCMC", MCMC.iterations = 2e5, renormalize = FALSE)$probne0[-1]
+      BAS::bas.lm(y ~ ., complete(imputed, i), prior = "g-prior", alpha = n,
+                  modelprior = BAS::uniform(), method = "MCMC", MCMC.iterations = 2e5,
+                  renormalize = FALSE)$probne0[-1]
     }))
   },
   BayesVarSel = function() {

@@ -127,7 +127,8 @@ def findings(fit: SelectionRecord) -> list[str]:
     if (background := fit.posterior.background) is not None:
         sentences.append(
             f"A background of small effects in all columns gives {percent(background.share)} of "
-            "the fit. A term counts as mattering only if it stands out from that."
+            "the fit. A term counts as mattering only if it stands out from that, however well it "
+            "predicts alone."
         )
     if layout.always:
         sentences.append(f"In every model: {names(layout.always)}.")
