@@ -2,13 +2,17 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import cfunc, njit
-from numba.core import event
+from numba import njit
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.ccallback import CFunc
+from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,19 +29,13 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
-_kernels: list[object] = []
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    # Numba watches only the function's own file, and would miss a change to a helper.
-    function.__qualname__ += f"_{_DIGEST}"
-    try:
-        compiled = njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder can be written: compile in every process.
-        compiled = njit(**_OPTIONS)(function)
-    _kernels.append(compiled)
+    cached = _cache_for(function)
+    compiled = njit(**_OPTIONS)(function)
+    compiled._cache = cached
     return cast(F, compiled)
 
 
@@ -60,28 +58,52 @@ def callback(function: Callable[..., None], signature: Any, calls: Callable[...,
     """Compile a function that kernels call by its address. It `calls` one from another folder."""
     shared(calls)
     options = _OPTIONS | {"no_cfunc_wrapper": False}
+    cached = _cache_for(function, calls.__code__.co_filename)
+    compiled: Any = CFunc(function, normalize_signature(signature), locals={}, options=options)
+    compiled._cache = cached
+    compiled.compile()
+    return int(compiled.address)
+
+
+def _cache_for(function: Callable[..., Any], *other_files: str) -> Any:
+    # Numba watches only the function's own file, and would miss a change to a helper.
     try:
-        source = Path(calls.__code__.co_filename).read_bytes()
-        function.__qualname__ += f"_{hashlib.sha256(_SOURCES + source).hexdigest()[:8]}"
-        return int(cfunc(signature, cache=True, **options)(function).address)
+        sources = _SOURCES + b"".join(Path(file).read_bytes() for file in other_files)
+        function.__qualname__ += f"_{hashlib.sha256(sources).hexdigest()[:8]}"
+        return _Cache(function)
     except (OSError, RuntimeError):  # There is no source to key a cache by, or no folder for one.
-        return int(cfunc(signature, **options)(function).address)
+        return _NoCache()
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once, when a kernel is not in the cache. It hears of everyone's code."""
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, for which a damaged file or a full disk means only a compilation."""
 
-    announced = False
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._emptied_on_failure():
+            if found := super().load_overload(signature, context):
+                return found
+        _explain_the_wait()
+        return None
 
-    def on_start(self, compiling: Any) -> None:
-        if not self.announced and compiling.data.get("dispatcher") in _kernels:
-            self.announced = True
-            message = "bayesift: compiling for this processor. It takes some seconds, this once."
-            print(message, file=sys.stderr, flush=True)
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with self._emptied_on_failure():
+            super().save_overload(signature, compiled)
 
-    def on_end(self, compiling: Any) -> None:
-        pass
+    @contextmanager
+    def _emptied_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:  # A damaged pickle can raise anything.
+            with suppress(OSError):
+                self.flush()
 
 
-_announcer = _Announcer()
-event.register("numba:compile", _announcer)
+class _NoCache(NullCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _explain_the_wait()
+
+
+@cache
+def _explain_the_wait() -> None:
+    message = "bayesift: compiling for this processor. It takes some seconds, this once."
+    print(message, file=sys.stderr, flush=True)
