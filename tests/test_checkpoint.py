@@ -1,6 +1,8 @@
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from conftest import DATA, random_table
 from scipy.sparse import csc_array
 
 import bayesift as bs
+from bayesift import files
 from bayesift.search.enumeration import checkpoint, sums
 
 # The run is killed from within, once it has merged so many results, so that no clock is involved.
@@ -170,3 +173,29 @@ def test_sampling_is_refused(numbers, method, tmp_path):
     with pytest.raises(bs.BayesiftError, match="method='exact'"):
         bs.select(table_of(numbers), "y", method=method, checkpoint=tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_search_outlasts_a_failed_rename(tmp_path, monkeypatch):
+    replace, failures = Path.replace, [PermissionError(13, "Access is denied")]
+
+    def flaky(self, target):
+        if failures:
+            raise failures.pop()
+        return replace(self, target)
+
+    monkeypatch.setattr(Path, "replace", flaky)
+    table = table_of(4)
+    with pytest.warns(bs.BayesiftWarning, match="Access is denied. The search goes on"):
+        fit = bs.select(table, "y", checkpoint=tmp_path / "run")
+    assert_identical(fit, bs.select(table, "y"))
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_the_next_save_removes_what_a_killed_one_left(tmp_path):
+    killed = files.replacing(tmp_path / "run")
+    (scratch := killed.__enter__()).touch()
+    bs.select(table_of(4), "y", checkpoint=tmp_path / "run")
+    assert scratch.exists()  # Its writer may be alive.
+    os.utime(scratch, (0, 0))
+    bs.select(table_of(4), "y").save(tmp_path / "run")
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]

@@ -298,3 +298,17 @@ def test_ctrl_c_is_quiet(tmp_path):
         finally:
             job.kill()
     assert (job.returncode, [line for line in errors if b"compiling" not in line]) == (130, [])
+
+
+def test_missing_codes_by_column(run):
+    TABLE.assign(x0=[99, 98, *TABLE["x0"][2:]], x1=[*TABLE["x1"][1:], 99]).to_csv("t.csv")
+    command = "regress t.csv --target y --incomplete drop --json --missing x0=98,99"
+    assert strict(run(command))["n_rows"] == len(TABLE) - 2
+    assert strict(run(command, "--missing", "x1=99"))["n_rows"] == len(TABLE) - 3
+    assert "not both" in run("regress t.csv --target y --missing 9,x0=9", status=2).err
+
+
+def test_output_never_puts_text_in_a_workbook(run):
+    Path("book.xlsx").write_text("precious")
+    assert ".parquet" in run("screen t.csv --target y --output book.xlsx", status=2).err
+    assert Path("book.xlsx").read_text() == "precious"

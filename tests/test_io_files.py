@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
+import bayesift as bs
 import bayesift.datasets
 from bayesift.errors import BayesiftError
-from bayesift.io import Reading, as_table, limits, read_chunks, read_table, write_csv
+from bayesift.io import Reading, as_table, limits, read_chunks, read_table, write_table
 
 DATA = Path(bayesift.datasets.__file__).parent
 NAN = np.nan
+QUARTERS = [f"{year} Q{quarter}" for year in range(1970, 1990) for quarter in (1, 2, 3, 4)]
 
 
 @pytest.fixture
@@ -132,8 +135,10 @@ def test_encodings(save):
     assert list(read_table(path, encoding="cp1251").frame) == ["рост", "n"]
     long = "a,b\n" + "123456789,Köln\n" * 40_000
     assert len(read_table(save(long.encode("utf-16"))).frame) == 40_000
+    late = b"123456789,Bonn\n" * 80_000 + "1,Köln".encode("cp1252")
+    assert read_table(save(b"a,b\n" + late)).frame["b"].iloc[-1] == "Köln"
     with pytest.raises(BayesiftError, match="Set encoding"):
-        read_table(save(b"a,b\n" + b"123456789,Bonn\n" * 80_000 + "1,Köln".encode("cp1252")))
+        read_table(save("ä,b\n".encode() + late))
 
 
 @pytest.mark.parametrize(
@@ -164,13 +169,55 @@ def test_sheets(tmp_path):
         read_table(path, sheet="dta")
 
 
-def test_stata_labels(tmp_path):
-    dose = pd.Categorical(["low", "high", "low"] * 5, ["low", "high"])
-    frame = pd.DataFrame({"dose": dose, "age": [*range(20, 34), 99]})
-    frame.to_stata(tmp_path / "a.dta", write_index=False, value_labels={"age": {99: "refused"}})
-    table = read_table(tmp_path / "a.dta")
-    assert list(table.frame["dose"].cat.categories) == ["low", "high"]
-    assert "row 15: 'refused'" in table.faults["age"]
+def test_a_zip_made_on_macos(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in "data/", "data/.DS_Store", "__MACOSX/data/._a.csv":
+            archive.writestr(name, "")
+        archive.writestr("data/a.csv", "a,b\n1,2\n")
+    assert read_table(tmp_path / "a.zip").frame.to_dict("list") == {"a": [1], "b": [2]}
+
+
+def test_tick_boxes_do_not_set_the_decimal_mark(save):
+    ticked = ["1", "1,2", "2,3"] * 4
+    frame = pd.DataFrame({"a": ticked, "b": ticked, "score": np.arange(12) - 1.01})
+    for source in frame, save(plain(frame)), save(plain(frame, sep=";"), "semicolons.csv"):
+        table = as_table(source)
+        assert not table.faults
+        assert table.frame["a"].tolist() == ticked
+        np.testing.assert_allclose(table.frame["score"], frame["score"])
+
+
+def test_tiny_numbers_without_an_exponent(column):
+    assert column(["0.00000000000000001234", "1.5"], ",").frame["x"][0] == 1.234e-17
+
+
+def test_months_and_centuries(column):
+    for cells, options, expected in [
+        (["2019-01", "2019-12"], {}, ["2019-01-01", "2019-12-01"]),
+        (["2019 Jan", "December 2019"], {}, ["2019-01-01", "2019-12-01"]),
+        (["1/31/69", "1/31/29"], {}, ["1969-01-31", "2029-01-31"]),
+        (["31-Jan-40", "31.01.24 06:00"], {"first_year": 1925}, ["1940-01-31", "2024-01-31 06:00"]),
+    ]:
+        table = column(cells, **options)
+        assert not table.faults
+        assert table.frame["x"].tolist() == list(map(pd.Timestamp, expected))
+
+
+@pytest.mark.parametrize("layout", ["%d/%m/%y", "%m/%d/%y", "%Y%m%d"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_new_rows_have_the_fitted_files_dates(save, tmp_path, layout, stream):
+    days = pd.date_range("1940-02-01", periods=30, freq="400D")
+    y = np.arange(30) + np.random.default_rng(0).normal(size=30)
+    frame = pd.DataFrame({"born": days.strftime(layout), "y": y})
+    path, reading = save(plain(frame)), Reading(first_year=1920, dates=["born"])
+    if stream:
+        fit = bs.regress(bs.Moments.from_table(path, "y", reading=reading))
+    else:
+        fit = bs.regress("y ~ born", read_table(path, reading))
+    fit.save(tmp_path / "a.fit")
+    new = save(plain(frame[:1]).replace("born", "Born"), "new.csv")
+    expected = fit.predict(pd.DataFrame({"born": days[:1]}))
+    np.testing.assert_allclose(bs.load(tmp_path / "a.fit").predict(new), expected)
 
 
 @pytest.mark.parametrize(
@@ -192,6 +239,11 @@ def test_stata_labels(tmp_path):
         (["1", "-99", "-99.0", "x"], ",", {"missing": [-99, "x"]}, [1, NAN, NAN, NAN]),
         (["1", "low", "low"], ",", {"numeric": "X"}, [1, NAN, NAN]),
         (["TRUE", "false", ""], ",", {}, [1, 0, NAN]),
+        (["0", "1", "NA", "x"], ",", {"missing": {"X": [1, "x"]}}, [0, NAN, NAN, NAN]),
+        (["0", "1"], ",", {"missing": {"n": 1}}, [0, 1]),
+        (["06:00", "18:00", "NA"], ",", {}, [0.25, 0.75, NAN]),
+        (["12:00 AM", "6:00 pm"], ",", {}, [0, 0.75]),
+        (["36:00:00", "1 days 06:00:00", "-1 days +18:00:00"], ",", {}, [1.5, 1.25, -0.25]),
     ],
 )
 def test_numbers(column, cells, sep, options, expected):
@@ -214,6 +266,9 @@ def test_numbers(column, cells, sep, options, expected):
         (["50%", "20%", "0.3"], ",", "'0.3' is not a number"),
         (["01/02/2024", "03/04/2024"], ",", "Set dayfirst"),
         (["13/02/2024", "14/02/2024", "02/15/2024"], ",", "line 4: '02/15/2024' is not a date"),
+        (["1/31/75", "3/15/40"], ",", "line 3: '3/15/40' could be in either of two centuries"),
+        (["1:02:10", "59:30"], ",", "line 3: '59:30' is not a time"),
+        ([f"{i},5" for i in range(12)] + [f"{i}.5" for i in range(13)], ";", "'0,5' is not a"),
         (["2024-01-01", "2024-01-02", "today"], ",", "'today' is not a date"),
     ],
 )
@@ -238,6 +293,7 @@ def test_other_columns_settle_the_decimal_mark(save):
     [
         (["2024-02-01", "2024-03-12T01:00:00+01:00"], {}),
         (["01.02.2024", "12.03.2024"], {}),
+        (["2024-02-01 00:00:00 UTC", "2024-03-12 00:00:00.000 UTC"], {}),
         (["1 Feb 2024", "12-Mar-24"], {}),
         (["1/2/24", "12/3/2024 0:00"], {"dayfirst": True}),
         (["2/1/2024", "3/12/2024 12:00 AM"], {"dayfirst": False}),
@@ -262,6 +318,13 @@ def test_dates(column, cells, options):
         (["EU", "NA", "APAC"], {"missing": "NA"}, ["APAC", "EU"], 1),
         (['"SL"', "NA", '"AL"'], {}, ["AL", "SL"], 1),
         (["0", "1", "2", "3+", "3+"], {}, ["0", "1", "2", "3+"], 0),
+        (["0", "1"] * 50 + ["2+"], {}, ["0", "1", "2+"], 0),
+        (["25+", "24-"] * 5, {}, ["24-", "25+"], 0),
+        (["100%", "enriched", "enriched", "none"] * 2, {}, ["100%", "enriched", "none"], 0),
+        (["2009-10", "2010-11"], {}, ["2009-10", "2010-11"], 0),
+        (["2000-04", "2005-09", "2010-19"], {}, ["2000-04", "2005-09", "2010-19"], 0),
+        (QUARTERS, {}, QUARTERS, 0),
+        (["1:20", "1:40"], {}, ["1:20", "1:40"], 0),
         (["10 mg", "20 mg"], {}, ["10 mg", "20 mg"], 0),
         (["10", "02", "9"], {"factors": ["x"]}, ["02", "9", "10"], 0),
     ],
@@ -297,6 +360,15 @@ def test_a_fits_factors_stay_text(save):
             {"home town": ["New York", "San Jose"]},
         ),
         ("x\n1,5\n2,5\n", {"separator": ";"}, {"x": [1.5, 2.5]}),
+        ('x w\n1 "A"\n2 "B, C"\n3 "B, C"\n', {}, {"x": [1, 2, 3], "w": ["A", "B, C", "B, C"]}),
+        (" a  b\t y\n 1  2\t 4 \n\n 5  6\t 8\n", {}, {"a": [1, 5], "b": [2, 6], "y": [4, 8]}),
+        ("a b\ty\nSite 1\t4\nSite 2\t8\n", {}, {"a b": ["Site 1", "Site 2"], "y": [4, 8]}),
+        ('w\ty\n"\t1\nb\t2\n"\t3\n', {}, {"w": ['"', "b", '"'], "y": [1, 2, 3]}),
+        ("# one, two\na,b\n1,2\n", {}, {"a": [1], "b": [2]}),
+        ("# one, two, three\na,b\nx,2\n", {}, {"a": ["x"], "b": [2]}),
+        ("# one, two\n# three, four\na b\n1 2\n3 4\n5 6\n", {}, {"a": [1, 3, 5], "b": [2, 4, 6]}),
+        ("# a b\n1 2\n3 4\n", {}, {"a": [1, 3], "b": [2, 4]}),
+        ("# of kids,b\n1,x\n", {}, {"# of kids": [1], "b": ["x"]}),
         ("a:b\n1:2\n", {"separator": ":"}, {"a": [1], "b": [2]}),
     ],
 )
@@ -323,10 +395,15 @@ JUNK = np.random.default_rng(0).bytes(3000)
         ("a,b\n1,2\n1,2,3\n", "a.csv", "line 3 has 3 cells"),
         ("Title\na,b\n" + "1,2\n" * 300 + "1,2,3\n", "a.csv", "line 303 has 3 cells"),
         ('a,b\n1,2\n3,"x\n4,5\n', "a.csv", "quote opened on line 3"),
+        (
+            "a\tb\n" + "x\t1\n" * 300_000 + '"\t2\nx\t3\n"\t4\n',
+            "a.tsv",
+            "quote opened on line 300002",
+        ),
         (JUNK, "a.csv", "not text"),
         (bytes(3000), "a.csv", "not text"),
         ("größe,n\n1,2\n".encode("utf-16-le"), "a.csv", "not text"),
-        *((JUNK, f"a.{suffix}", "damaged") for suffix in ["xlsx", "dta", "gz", "zip", "xz"]),
+        *((JUNK, f"a.{suffix}", "damaged") for suffix in ["xlsx", "dta", "sav", "gz", "zip", "xz"]),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -346,6 +423,12 @@ def test_bad_paths_and_options(tmp_path, save):
         (path, {"factors": ["age"], "dates": ["age"]}, "only one of"),
         (path, {"decimal": ";"}, "decimal must be"),
         (path, {"encoding": "cp1525x"}, "no encoding"),
+        (path, {"missing": {"agee": 99}}, "Did you mean 'age'"),
+        (path, {"missing": True}, "missing must be a list"),
+        (path, {"factors": {"age": [1, 2]}}, "factors must be a list"),
+        (path, {"dayfirst": "no"}, "dayfirst must be True or False"),
+        (path, {"encoding": 8}, "encoding must be text"),
+        (path, {"first_year": 30}, "first_year must be"),
         (path, {"sheet": 1}, "only a workbook"),
     ]:
         with pytest.raises(BayesiftError, match=message):
@@ -439,15 +522,15 @@ def test_random_workbooks_round_trip(tmp_path_factory, frame):
 def test_written_csv_is_safe_from_formula_injection(tmp_path, capsys):
     text = ["=1+1", " @x", "-2+3", "-2.5", "a\r=1"]
     frame = pd.DataFrame({"=a": pd.Categorical(text), "n": -1.5}).rename_axis("+row")
-    write_csv(frame, tmp_path / "out.csv")
-    write_csv(frame, None)
+    write_table(frame, tmp_path / "out.csv")
+    write_table(frame, None)
     expected = (
         "'+row,'=a,n\n0,'=1+1,-1.5\n1,' @x,-1.5\n2,'-2+3,-1.5\n3,-2.5,-1.5\n4,\"a\n=1\",-1.5\n"
     )
     assert (tmp_path / "out.csv").read_text() == capsys.readouterr().out == expected
     assert frame["=a"].tolist() == text
     with pytest.raises(BayesiftError, match="Cannot write"):
-        write_csv(frame, tmp_path / "absent" / "out.csv")
+        write_table(frame, tmp_path / "absent" / "out.csv")
 
 
 def test_a_csv_file_loads_no_other_reader():
@@ -456,3 +539,22 @@ def test_a_csv_file_loads_no_other_reader():
         "print({'narwhals', 'python_calamine', 'pyarrow.parquet'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_standard_output_is_utf_8_without_escapes(monkeypatch):
+    written = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written, "cp1252", newline="\n"))
+    frame = pd.DataFrame({"łódź": [1, 2, 4, 3, 6], "y": [1, 2, 3, 4, 5]})
+    assert "\\u0142ód" in str(bs.regress("y ~ .", frame))
+    write_table(pd.DataFrame({"id": ["Łódź\x1b[2J"]}), None)
+    sys.stdout.flush()
+    assert written.getvalue().decode() == "id\nŁódź\\x1b[2J\n"
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.tsv", "a.tsv.gz", "a.csv.gz"])
+def test_output_has_the_format_of_its_extension(tmp_path, name):
+    frame = pd.DataFrame({"id": ["a", "b"], "mean": [0.5, -1.5]})
+    write_table(frame, path := tmp_path / name)
+    separator = "\t" if "tsv" in name else ","
+    back = pd.read_parquet(path) if "parquet" in name else pd.read_csv(path, sep=separator)
+    assert_frame_equal(back, frame)

@@ -87,7 +87,8 @@ def test_the_callers_table_is_kept_and_its_numbers_shared():
     [
         (["1", "2", "3"], ["1", "2", "3"]),
         (["1.5", "2.250", "1,000.5"], [1.5, 2.25, 1000.5]),
-        ([str(i) for i in range(50)], list(range(50))),
+        ([f"{i:03}" for i in range(50)], [f"{i:03}" for i in range(50)]),
+        ([b"K\xc3\xb6ln", b"Bonn"], ["Köln", "Bonn"]),
         ([1, "2", 3.5], [1, 2, 3.5]),
         (["1", ".", "3"], [1, np.nan, 3]),
         (pd.Categorical(["1.5", "NA", "x", "X "]), ["1.5", "NA", "x", "X "]),

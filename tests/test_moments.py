@@ -446,12 +446,9 @@ def test_bad_files_and_folders(table, tmp_path):
     with pytest.raises(bs.BayesiftError, match="no Parquet files"):
         from_table(tmp_path, "y")
     table.to_parquet(tmp_path / "keyed", partition_cols=["f0"])
-    with pytest.raises(bs.BayesiftError, match="names of its subfolders"):
-        from_table(tmp_path / "keyed", "y")
-    keyed = select(from_table(dd.read_parquet(tmp_path / "keyed"), "y"))
-    assert_series_equal(
-        keyed.inclusion[table.columns[:-1]], select(table, "y").inclusion, check_names=False
-    )
+    for source in tmp_path / "keyed", dd.read_parquet(tmp_path / "keyed"):
+        keyed = select(from_table(source, "y")).inclusion[table.columns[:-1]]
+        assert_series_equal(keyed, select(table, "y").inclusion, check_names=False)
     table.astype({"x0": object}).assign(x0=[*table["x0"][:-1], "oops"]).to_csv(tmp_path / "t.csv")
     with pytest.raises(bs.BayesiftError, match=r"line 301.*oops"):
         from_table(tmp_path / "t.csv", "y")

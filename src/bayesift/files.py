@@ -1,14 +1,18 @@
 """Write files whole or not at all."""
 
 import os
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bayesift.errors import BayesiftError
 
 FilePath = str | os.PathLike[str]
+
+_STARTED = time.time()
 
 
 def check_writable(path: FilePath) -> Path:
@@ -30,7 +34,9 @@ def check_writable(path: FilePath) -> Path:
 def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has ended well."""
     target = check_writable(path)
-    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    prefix = f".bayesift-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    _remove_leftovers(target.parent, prefix)
+    scratch = target.with_name(prefix + uuid.uuid4().hex + target.suffix)
     try:
         yield scratch
         if target.exists():
@@ -39,5 +45,13 @@ def replacing(path: FilePath) -> Iterator[Path]:
     except OSError as error:
         raise BayesiftError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from error
     finally:
-        if os.path.exists(scratch):
+        with suppress(OSError):
             scratch.unlink()
+
+
+def _remove_leftovers(folder: Path, prefix: str) -> None:
+    """Those of a process that was killed. One that is still writing has a newer file."""
+    with suppress(OSError):
+        for scratch in folder.glob(f"{prefix}*"):
+            if scratch.stat().st_mtime < _STARTED:
+                scratch.unlink()

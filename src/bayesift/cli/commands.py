@@ -16,11 +16,11 @@ from bayesift.cli.output import check_outputs, show
 from bayesift.design.new_rows import text_columns
 from bayesift.errors import BayesiftError, count, require, warn
 from bayesift.fitting.options import ModelOptions, RegressOptions, ScreenOptions, SelectOptions
-from bayesift.io import as_table, find_column, write_csv
+from bayesift.io import as_table, find_column, write_table
 from bayesift.io.table import matching_columns
 from bayesift.priors import as_model_prior
 
-File = Annotated[str, "A CSV, TSV, Excel, Parquet or Stata file; - is standard input."]
+File = Annotated[str, "A CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file; - is standard input."]
 Json = Annotated[bool, "Print one JSON object in place of the text."]
 Save = Annotated[str | None, "Store the fit in this file, for predict."]
 
@@ -68,13 +68,13 @@ def screen(
     file: File,
     /,
     json: Json = False,
-    output: Annotated[str | None, "Write every term's row to this CSV file."] = None,
+    output: Annotated[str | None, "Write every term's row to this CSV or Parquet file."] = None,
     **flags: Any,
 ) -> None:
     check_outputs([file], output=output)
     table = fit_file(bs.screen, file, **flags)
     if output is not None:
-        write_csv(table, output)
+        write_table(table, output)
     show(table, json)
 
 
@@ -83,7 +83,7 @@ def predict(
     fit: Annotated[str, "A file that --save wrote."],
     file: Annotated[str, "The new rows; - is standard input."],
     /,
-    output: Annotated[str, "The CSV file to write; - is standard output."] = "-",
+    output: Annotated[str, "The CSV or Parquet file to write; - is standard output."] = "-",
     keep: Annotated[tuple[str, ...], "Columns to copy to the output, such as an identifier."] = (),
     level: Annotated[float, "The probability of the interval."] = 0.95,
     kind: Annotated[
@@ -110,7 +110,7 @@ def predict(
         warn(note)
     if blank := int(result["mean"].isna().sum()):
         warn(f"No prediction for {count(blank, 'row')} with no offset, trials or weight.")
-    write_csv(pd.concat([table.frame[kept], result], axis=1), output)
+    write_table(pd.concat([table.frame[kept], result], axis=1), output)
 
 
 def _deliver(fit: Any, json: bool, save: str | None, report: str | None = None) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from cyclopts import Parameter
 
+from bayesift.errors import BayesiftError
 from bayesift.io import Reading
 from bayesift.signatures import Function, Option, options_of, set_signature
 
@@ -65,4 +66,20 @@ def split_lists(flags: dict[str, Any], whole: Collection[str] = ()) -> dict[str,
 
 def pop_reading(flags: dict[str, Any]) -> Reading:
     given = {name: flags.pop(name) for name in options_of(Reading) if name in flags}
-    return Reading(**split_lists(given))
+    given = split_lists(given)
+    if any("=" in code for code in given.get("missing", ())):
+        given["missing"] = _codes_by_column(given["missing"])
+    return Reading(**given)
+
+
+def _codes_by_column(texts: list[str]) -> dict[str, list[str]]:
+    """From smoke=9, 99 and age=-1."""
+    if "=" not in texts[0]:
+        raise BayesiftError("--missing takes either codes, or column=codes, but not both.")
+    by_column: dict[str, list[str]] = {}
+    for text in texts:
+        name, equals, code = text.rpartition("=")
+        if equals:
+            codes = by_column.setdefault(name.strip(), [])
+        codes.append(code.strip())
+    return by_column

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesift.errors import BayesiftError
 from bayesift.files import check_writable
+from bayesift.io.write import check_format
 from bayesift.priors import Reference
 from bayesift.results.regression import Regression
 from bayesift.results.selection import Selection
@@ -31,6 +32,8 @@ def check_outputs(inputs: Sequence[str], **outputs: str | None) -> None:
                 raise BayesiftError(
                     f"--{option} {path!r} would overwrite {owner}. Give another path."
                 )
+        if option == "output":
+            check_format(path)
         taken.append((f"the file of --{option}", path))
 
 

@@ -110,7 +110,7 @@ def encode(
         no_rows = Rows.of(np.empty((0, 0)), index)
         return Design(Encoding((), True, {}), outcome, no_rows, kept, counts)
 
-    outcome = _with_levels(outcome, *outcome.summands("y", usable, evaluator, spec.scope))
+    outcome = _with_levels(outcome, source, *outcome.summands("y", usable, evaluator, spec.scope))
     given = [role for role in (*COMPANIONS, "y") if outcome.has(role)]
     numbers = {role: outcome.values(role, usable, evaluator, spec.scope) for role in given}
     gaps = {} if spec.incomplete == "drop" else usable.gaps(used)
@@ -138,6 +138,7 @@ def encode(
         {name: source.column_types[name] for name in used if source.column_types[name] != "number"},
         evaluator,
         len(source.column_types) if source.positional else None,
+        {name: style for name, style in source.table.date_styles.items() if name in used},
     )
     numbers["levels"] = encoding.level_matrix(usable)
     rows = Rows.of(encoding.matrix(usable), index, _sum_of_places(source, ~kept), **numbers)
@@ -168,10 +169,11 @@ def outcome_of(spec: ModelSpec, formula: Formula, source: Source) -> Outcome:
     return Outcome(name, None, sources, tuple(source.arrays), spec.weight_type or "precision")
 
 
-def _with_levels(outcome: Outcome, y: Floats | Factor) -> Outcome:
-    """The event is the label that sorts last, unless the formula sets the order."""
+def _with_levels(outcome: Outcome, source: Source, y: Floats | Factor) -> Outcome:
+    """The event is the label that sorts last, unless the formula or stored codes set the order."""
     if not isinstance(y, Factor):
         return outcome
     y.check(outcome.name)
     ordered = any(e.tree is not None for e in outcome.sources.get("y", ()))
+    ordered |= outcome.name in source.table.indicators
     return replace(outcome, levels=tuple(y.levels if ordered else sort_levels(y.levels)))

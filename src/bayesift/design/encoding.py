@@ -20,6 +20,7 @@ from bayesift.design.formula.tree import Expression, Node
 from bayesift.design.source import Matrix, Source, dense, is_sparse, refuse
 from bayesift.errors import BayesiftError, listing, warn
 from bayesift.io import level_key
+from bayesift.io.dates import DateStyle
 from bayesift.io.limits import check_fits
 
 NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
@@ -160,6 +161,7 @@ class Encoding:
     column_types: dict[str, str]  # of the table's columns that are not plain numbers
     evaluator: Evaluator = field(default_factory=Evaluator)
     array_width: int | None = None  # if the rows came as an array, whose columns go by position
+    date_styles: dict[str, DateStyle] = field(default_factory=dict)  # for new rows to follow
 
     @cached_property
     def labels(self) -> list[str]:

@@ -7,4 +7,4 @@ from bayesift.io.read import read_table as read_table
 from bayesift.io.table import Reading as Reading
 from bayesift.io.table import Table as Table
 from bayesift.io.table import find_column as find_column
-from bayesift.io.write import write_csv as write_csv
+from bayesift.io.write import write_table as write_table

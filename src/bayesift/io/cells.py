@@ -1,16 +1,13 @@
-"""What the text of a cell can mean: nothing, a level, a number or a date."""
+"""What the text of a cell can mean: nothing, a level, a number or a duration."""
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice, product
+from collections.abc import Collection, Iterable
+from itertools import islice
 from math import isnan
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 MISSING = frozenset(
     {"NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "<NA>", "NaN", "nan", "NULL", "null", "."}
@@ -55,7 +52,7 @@ _GROUPED = {
 _AMOUNT = re.compile(
     r"(?P<sign>[-+(]?) ?(?P<currency>[A-Z]{0,2}[$¢-¥₠-₿]|USD|EUR|GBP|CHF)? ?(?P<inner>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
-    r"(?P<unit> ?[%$¢-¥₠-₿]| ?°[CF]?| [^\W\d][\w/]{0,7})?(?P<end>[-)]?)"
+    r"(?P<unit> ?[%$¢-¥₠-₿]| ?°[CF]?| (?![QW]\d)[^\W\d][\w/]{0,7})?(?P<end>[-)]?)"
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 
@@ -88,60 +85,42 @@ def amount(text: str) -> Amount | None:
 
 
 def decimal_mark(columns: Iterable[Collection[str]], point_is_usual: bool) -> str | None:
-    """The mark that most columns show to be the decimal one; None if they do not tell."""
-    shown = filter(None, (_shown_mark(column, point_is_usual) for column in columns))
-    votes = Counter(islice(shown, 99))  # Enough, however wide the table.
-    return None if votes["."] == votes[","] else max(".,", key=votes.__getitem__)
+    """The mark that most distinct cells show to be the decimal one; None if none tells."""
+    leads = (_lead_of_point(set(column), point_is_usual) for column in columns)
+    shown = list(islice(filter(None, leads), 99))  # Enough, however wide the table.
+    return None if not shown else "." if sum(shown) >= 0 else ","
 
 
-def _shown_mark(column: Collection[str], point_is_usual: bool) -> str | None:
+def _lead_of_point(column: Collection[str], point_is_usual: bool) -> int:
     if all(map(str.isdecimal, column)):
-        return None
+        return 0
     amounts = [found for found in map(amount, column) if found]
     if 2 * len(amounts) < len(column):
-        return None
-    lead = sum(isnan(found.value(",")) - isnan(found.value(".")) for found in amounts)
-    if lead:
-        return "." if lead > 0 else ","
+        return 0
+    if lead := sum(isnan(found.value(",")) - isnan(found.value(".")) for found in amounts):
+        return lead
     # Decimals are written either as 2.600 and 709.000 or as 2.6 and 709. So 2.600 beside 709
     # has a thousands separator.
     digits = [found.digits for found in amounts]
     if any(len(text) == 3 and text.isdigit() for text in digits):
         for mark in "." if point_is_usual else ".,":
             if any(text[-4:-3] == OTHER_MARK[mark] and text[-1] == "0" for text in digits):
-                return mark
-    return None
+                return 1 if mark == "." else -1
+    return 0
 
 
-# Dates
+# Durations and times of day, also as Python and pandas print them
 
-DATE = re.compile(
-    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    r"|\d\d?[- ]?[A-Za-z]{3,9}[- ]?(?:\d\d){1,2}|[A-Za-z]{3,9} \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
+DURATION = re.compile(
+    r"(?:(?P<days>-?\d+) days?,? \+?)?(?P<hours>\d{1,4}):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>(?i:[AP]M))?"
 )
-_DAY_FIRST = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d.%m.%Y", "%d.%m.%y"]
-_MONTH_FIRST = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"]
-_EITHER = ["%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y"]
-_EITHER += ["%b %d, %Y", "%B %d, %Y"]
-_TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 
-def parse_dates(texts: Sequence[str], dayfirst: bool) -> NDArray[np.datetime64]:
-    """Dates in UTC, and NaT for other text.
-
-    The layouts are spelled out because pandas' own guess swaps day and month cell by cell.
-    """
-    layouts = product(_TIMES, [*(_DAY_FIRST if dayfirst else _MONTH_FIRST), *_EITHER])
-    cells = np.array(texts, dtype=object)
-    dates = np.full(len(cells), "NaT", dtype="datetime64[us]")
-    # pandas would also take "today" and "2024".
-    left = np.array(
-        [bool(DATE.fullmatch(t) or re.fullmatch(r"\d{8}|\d{4}-\d\d", t)) for t in texts]
-    )
-    for layout in ["ISO8601", *(day + time for time, day in layouts)]:
-        if not left.any():
-            break
-        parsed = pd.to_datetime(cells[left], format=layout, errors="coerce", utc=True)
-        dates[left] = parsed.tz_localize(None).to_numpy()
-        left &= np.isnat(dates)
-    return dates
+def in_days(text: str) -> float:
+    if not (parts := DURATION.fullmatch(text)):
+        return np.nan
+    days, hours, minutes, seconds = (float(n.replace(",", ".")) for n in parts.groups("0")[:4])
+    if parts["half"]:
+        hours = hours % 12 + 12 * (parts["half"].upper() == "PM")
+    return days + (3600 * hours + 60 * minutes + seconds) / 86_400

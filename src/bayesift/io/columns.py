@@ -10,7 +10,9 @@ import pandas as pd
 
 from bayesift.errors import BayesiftError
 from bayesift.io.cells import MISSING, MISSING_NUMBER, PLAIN, as_text, decimal_mark
+from bayesift.io.dates import DateStyle
 from bayesift.io.rules import (
+    MAX_CODES,
     Booleans,
     Cells,
     Dates,
@@ -22,8 +24,9 @@ from bayesift.io.rules import (
 )
 from bayesift.io.table import Reading, Table, find_column, matching_columns, remark_on
 
-# The text factors of a fit, with or without their levels. None is for text to keep as it is.
-Factors = Collection[str] | Mapping[str, Collection[object] | None]
+Factors = Collection[str] | Mapping[str, Collection[object] | DateStyle | None]
+"""Names of factors; or all of a fit's columns that were not numbers, with their levels or the
+style of their dates. None is for text to keep as it is."""
 
 
 @dataclass
@@ -42,6 +45,18 @@ class Cleaner:
     rules: dict[str, Rule] = field(default_factory=dict)
     remarks: dict[str, dict[str, None]] = field(default_factory=dict)
     declared: dict[str, str] = field(default_factory=dict)
+    fitted: dict[str, Any] = field(default_factory=dict)  # `known`, by this table's names
+    indicators: list[str] = field(default_factory=list)
+
+    @property
+    def follows_fit(self) -> bool:
+        return isinstance(self.known, Mapping)
+
+    def codes(self, name: str) -> tuple[str, ...]:
+        """The cells that the caller has called missing in this column."""
+        if not isinstance(missing := self.reading.missing, Mapping):
+            return missing or ()
+        return tuple(c for key in missing if matching_columns(key, [name]) for c in missing[key])
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
@@ -57,11 +72,15 @@ class Cleaner:
                             f"List {name!r} under only one of numeric, factors and dates."
                         )
             for name in self.known:
-                self.declared |= dict.fromkeys(matching_columns(name, columns), "known")
+                for found in matching_columns(name, columns):
+                    self.declared[found] = "known"
+                    self.fitted[found] = self.known[name] if isinstance(self.known, Mapping) else ()
         return self.declared
 
     def clean(self, frame: pd.DataFrame) -> Table:
         faults: dict[str, str] = {}
+        for name in self.reading.missing if isinstance(self.reading.missing, Mapping) else ():
+            find_column(name, frame.columns)
         changed = self._simplify(frame, faults)
         cells = {}
         for name, column in changed.items():
@@ -79,16 +98,20 @@ class Cleaner:
             for name, column in changed.items():
                 frame[name] = column.array
         if self.reading.missing:
-            frame = _without_missing_codes(frame, self.reading.missing)
+            frame = frame.copy(deep=False)
+            for name in frame.columns:
+                if codes := self.codes(name):
+                    frame[name] = without_codes(frame[name], codes)
         remarks = {sentence: tuple(names) for sentence, names in self.remarks.items()}
         notes = (*self.notes, *starmap(remark_on, remarks.items()))
-        return Table(frame, notes, faults, remarks=remarks)
+        styles = {name: rule.style for name, rule in self.rules.items() if isinstance(rule, Dates)}
+        return Table(frame, notes, faults, None, remarks, styles, self.indicators)
 
     def fix_kinds(self, frame: pd.DataFrame) -> None:
         """Hold later chunks to the kinds that the parser found in this one."""
-        markers = self._markers(MISSING_NUMBER)
         for name in frame.columns.difference(list(self.rules)):
             if (kind := frame[name].dtype.kind) in "fiub" and frame[name].notna().any():
+                markers = self._markers(name, MISSING_NUMBER)
                 self.rules[name] = Booleans(markers) if kind == "b" else Numbers(markers)
 
     def _simplify(self, frame: pd.DataFrame, faults: dict[str, str]) -> dict[str, "pd.Series[Any]"]:
@@ -103,16 +126,16 @@ class Cleaner:
             return {}
         changed = {}
         for name, dtype in zip(frame.columns.tolist(), dtypes, strict=True):
-            if dtype in plain and (name not in as_cells or (self.typed and name in self.known)):
+            if dtype in plain and (name not in as_cells or (self.typed and name in self.fitted)):
                 continue
             column = _in_numpy(frame[name])
             if column.dtype.kind == "m":
                 column = column.dt.total_seconds() / 86_400
-                self._remark("Read the durations in {} as days.", name)
+                self.remark("Read the durations in {} as days.", name)
             elif column.dtype.kind not in "fiubMO":
                 faults[name] = _unusable(name, f"values of type {dtype}")
                 column = pd.Series(np.nan, index=frame.index)
-            elif name in declared and name not in self.known:
+            elif name in declared and name not in self.fitted:
                 if declared[name] != "factors" or not isinstance(column.dtype, pd.CategoricalDtype):
                     column = column.astype(object)
             elif name in as_cells and not self.typed:
@@ -138,9 +161,9 @@ class Cleaner:
 
     def _parse(self, name: str, cells: Cells, marks: str, faults: dict[str, str]) -> Any:
         if name not in self.rules:
-            if not cells.outside(self._markers(MISSING - {"NA"})).any():
+            if not cells.outside(self._markers(name, MISSING - {"NA"})).any():
                 return np.full(len(cells.rows), np.nan)
-            self.rules[name] = self._decide(name, cells)
+            self.rules[name] = self._decide(name, cells, marks)
         rule = self.rules[name]
         if self.point_is_usual and len(marks) == 2 and not any("," in t for t in cells.texts):
             marks = "."
@@ -152,56 +175,59 @@ class Cleaner:
         elif isinstance(rule, Numbers) and cells.is_text.any() and not remarks:
             remarks.append("Read the text in {} as numbers.")
         # NA and NaN are how a clean file spells a missing value.
-        if self.reading.missing is None:
-            for marker in sorted(set(cells.texts) & set(rule.markers) - {"NA", "NaN", "nan"}):
-                remarks.append(f"Took {marker!r} as missing in {{}}.")
+        unasked = set(rule.markers) - {"NA", "NaN", "nan", *self.codes(name)}
+        for marker in sorted(unasked.intersection(cells.texts)):
+            remarks.append(f"Took {marker!r} as missing in {{}}.")
         for remark in remarks:
-            self._remark(remark, name)
+            self.remark(remark, name)
         return values
 
-    def _decide(self, name: str, cells: Cells) -> Rule:
+    def _decide(self, name: str, cells: Cells, marks: str) -> Rule:
         reading, option = self.reading, self.declared.get(name)
-        markers = self._markers(MISSING_NUMBER)
+        markers, fitted = self._markers(name, MISSING_NUMBER), self.fitted.get(name, ())
+        style = DateStyle(reading.dayfirst, reading.first_year)
+        if isinstance(fitted, DateStyle):
+            return Dates(markers, style, fitted)
+        if fitted is None:
+            return Levels((), match_case=True)
         if option == "numeric":
             return Numbers.of(cells, markers, forced=True)
         if option == "dates":
-            return Dates(markers, reading.dayfirst)
-        if not option and not (self.typed and cells.are_digit_codes()):
-            if rule := infer_rule(cells, markers, reading.dayfirst):
+            return Dates(markers, style)
+        if not option and self.typed and not self.follows_fit and cells.are_digit_codes():
+            if len(cells.texts) > MAX_CODES:
+                self.remark("Read the digits in {} as levels, since they are stored as text.", name)
+        elif not option:
+            if rule := infer_rule(cells, markers, marks, style):
                 return rule
-            if not cells.outside(self._markers(MISSING)).any():
+            if not cells.outside(self._markers(name, MISSING)).any():
                 return Numbers(markers)
-            if any(PLAIN["."].fullmatch(text) for text in cells.where(cells.outside(markers))):
-                self._remark("Read {} as levels, since words stand beside the numbers.", name)
-        markers = self._markers(MISSING)
-        na_in_doubt = reading.missing is None and not self.quotes_text
-        if isinstance(self.known, Mapping) and name in self.known:
-            if (levels := self.known[name]) is None:
-                return Levels((), match_case=True)
-            markers -= set(map(str, levels))
-        elif na_in_doubt and na_is_a_code(cells.where(cells.outside(markers))):
+            if any(found and not found.unit for found in cells.amounts):
+                self.remark("Read {} as levels, since not all its cells are numbers.", name)
+        markers = self._markers(name, MISSING) - set(map(str, fitted))
+        settled = self.quotes_text or "NA" in self.codes(name) or (self.follows_fit and option)
+        if not settled and na_is_a_code(cells.where(cells.outside(markers))):
             markers -= {"NA"}
         return Levels(markers, reading.match_case).learn(cells)
 
-    def _markers(self, usual: frozenset[str]) -> frozenset[str]:
-        return usual if self.reading.missing is None else frozenset(self.reading.missing)
+    def _markers(self, name: str, usual: frozenset[str]) -> frozenset[str]:
+        replaced = isinstance(self.reading.missing, tuple)
+        return frozenset(self.codes(name)).union(() if replaced else usual)
 
-    def _remark(self, sentence: str, name: str) -> None:
+    def remark(self, sentence: str, name: str) -> None:
         self.remarks.setdefault(sentence, {})[name] = None
 
 
-def _without_missing_codes(frame: pd.DataFrame, markers: Collection[str]) -> pd.DataFrame:
-    """Blank codes such as -99 in the columns that arrived as numbers or as factors."""
-    with_points = (marker.replace(",", ".") for marker in markers)
-    numbers = [float(marker) for marker in with_points if PLAIN["."].fullmatch(marker)]
-    frame = frame.copy(deep=False)
-    for name, column in frame.items():
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            absent = [level for level in column.cat.categories if as_text(level) in markers]
-            frame[name] = column.cat.remove_categories(absent)
-        elif column.dtype.kind in "fiu" and (found := column.isin(numbers)).any():
-            frame[name] = column.astype(float).mask(found)
-    return frame
+def without_codes(column: "pd.Series[Any]", codes: Collection[str]) -> "pd.Series[Any]":
+    """Blank codes such as -99 in a column that arrived as numbers or as a factor."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        absent = [level for level in column.cat.categories if as_text(level) in codes]
+        return column.cat.remove_categories(absent)
+    with_points = (code.replace(",", ".") for code in codes)
+    numbers = [float(code) for code in with_points if PLAIN["."].fullmatch(code)]
+    if column.dtype.kind in "fiu" and (found := column.isin(numbers)).any():
+        return column.astype(float).mask(found)
+    return column
 
 
 def as_integers(values: Any) -> Any:

@@ -9,33 +9,47 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import islice
+from math import isnan
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, AnyStr
 
 import pandas as pd
 from charset_normalizer import from_bytes
 
 from bayesift.errors import BayesiftError
-from bayesift.io.cells import MISSING_NUMBER, PLAIN, as_text, decimal_mark
+from bayesift.io.cells import MISSING_NUMBER, PLAIN, amount, as_text, decimal_mark
 from bayesift.io.columns import Cleaner
 from bayesift.io.layout import Rows, SheetLayout, columns_of, too_many_cells
 from bayesift.io.limits import SAMPLE_ROWS, check_fits
 
 # Rarest in ordinary text first, since the first wins a tie.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "cp1252": "cp1252"}
+_BLOCK, _N_BLOCKS = 2**20, 256
+_NOT_TEXT = (
+    "it is not text in UTF-8, UTF-16 or cp1252. If it is text, set encoding. If it has another "
+    "format or is compressed, give it the usual extension."
+)
+# Before 3.1, pandas' usual converter reads 0.00000000000000001234 as 0.
+_PRECISION = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 
 
 def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[pd.DataFrame]:
     reading = cleaner.reading
-    text, encoding, share = _read_start(path, cleaner)
+    encoding = reading.encoding or _find_encoding(path, cleaner)
+    with _open(path) as (data, raw), io.TextIOWrapper(data, encoding) as file:
+        text = _lines(file).removeprefix("\ufeff")
+        share = raw.tell() / path.stat().st_size
+    if text.count("\0") > len(text) / 10:
+        raise BayesiftError(_NOT_TEXT)
     separator = reading.separator or _find_separator(text)
     if not reading.separator and separator != ",":
         cleaner.note(f"Split the cells at {_SEPARATORS.get(separator, 'spaces')}.")
-    sample = _split(text, separator, SAMPLE_ROWS + (reading.header or 0))
+    quoting = _quoting(text, separator)
+    sample = _split(text, separator, SAMPLE_ROWS + (reading.header or 0), quoting)
     if not any(map(any, sample)):
         raise BayesiftError("it is empty.")
     cleaner.typed = False
@@ -45,28 +59,23 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
     cleaner.quotes_text = '"NA"' not in text and bool(re.search('"[A-Z]{2,5}"', text))
     layout = SheetLayout.of(sample, cleaner)
     options = _parser_options(sample, layout)
+    options |= {"sep": r"\s+" if separator == " " else separator, "quoting": quoting}
     if rows is None:
-        check_fits(8 * len(options["names"]) * max(map(text.count, "\r\n")) / share)
+        check_fits(8 * len(options["names"]) * text.count("\n") / share)
 
-    with ExitStack() as stack:
-        source: Path | IO[str] = path
-        n_skipped = 0
-        # pandas is fastest on a path, but miscounts the lines that it skips in untidy files.
-        if layout.start == 1 and path.suffix.lower() not in _UNPACK and "\n" in text:
-            options.update(skiprows=1, encoding=encoding, compression=None)
-        else:
-            file, _ = stack.enter_context(_open(path))
-            source = stack.enter_context(io.TextIOWrapper(file, encoding))
-            n_skipped = len(list(islice(_records(source, separator), layout.start)))
-        with _parsing(n_skipped):
-            parsed: Any = pd.read_csv(source, sep=separator, chunksize=rows, **options)
-        grids = iter([parsed]) if rows is None else stack.enter_context(parsed)
+    with _open(path) as (data, _), io.TextIOWrapper(data, encoding) as file:
+        list(islice(_records(file, separator, quoting), layout.start))  # pandas miscounts them.
+        with _parsing(layout.start):
+            parser: Any = pd.read_csv(file, chunksize=rows, iterator=True, **options)
         while True:
-            with _parsing(n_skipped):
-                grid = next(grids, None)
+            with _parsing(layout.start):
+                grid = next(parser, None)
             if grid is None:
                 return
-            yield layout.cut(grid)
+            frame = layout.cut(grid)
+            if separator == "\t":
+                _check_quotes(frame)
+            yield frame
 
 
 @contextmanager
@@ -78,7 +87,7 @@ def _open(path: Path) -> Iterator[tuple[Any, IO[bytes]]]:
 
 def _unzip(file: IO[bytes]) -> IO[bytes]:
     archive = zipfile.ZipFile(file)
-    names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
+    names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.[^/]*)?$", name)]
     if len(names) != 1:
         raise BayesiftError(f"it holds {len(names)} files, not one. Unpack the one to read.")
     return archive.open(names[0])
@@ -87,56 +96,78 @@ def _unzip(file: IO[bytes]) -> IO[bytes]:
 _UNPACK: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzip}
 
 
-def _read_start(path: Path, cleaner: Cleaner) -> tuple[str, str, float]:
-    """The first whole lines, their encoding, and the share of the file that they make up."""
-    with _open(path) as (file, raw):
-        data = file.read(2**20) + b"".join(file.readline(2**22) for _ in range(8))
-        share = raw.tell() / max(1, path.stat().st_size) or 1
-        is_cut = bool(file.read(1))
-    if is_cut and len(data) % 2:
-        data += b" "  # The cut may fall within a UTF-16 line end.
-    encoding = cleaner.reading.encoding
-    if encoding is None:
-        # Take the first that fits. The library's scores fail on short words with several accents.
-        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
-        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
-        if encoding in ("utf_16", "cp1252") and not data.isascii():
-            cleaner.note(f"Read the text as {encoding.replace('_', '-')}.")
-    text = data.decode(encoding, "replace").removeprefix("\ufeff") if encoding else ""
-    if encoding is None or text.count("\0") > len(text) / 10:
-        raise BayesiftError(
-            "it is not text in UTF-8, UTF-16 or cp1252. If it is text, set encoding. If it is a "
-            "workbook or a Parquet, Stata or compressed file, give it the usual extension."
-        )
-    if is_cut:
-        text = text[: max(map(text.rfind, "\r\n")) + 1]
-    return text, "utf_8_sig" if encoding == "utf_8" else encoding, share
+def _lines(file: IO[AnyStr]) -> AnyStr:
+    """A block that ends with a line, and holds several even if they are long."""
+    block = file.read(_BLOCK)
+    return block + block[:0].join(file.readline(4 * _BLOCK) for _ in range(8))
 
 
-def _records(lines: IO[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _find_encoding(path: Path, cleaner: Cleaner) -> str:
+    """From the first block that is not plain ASCII, on which all candidates agree."""
+    with _open(path) as (data, _):
+        blocks = (_lines(data) for _ in range(_N_BLOCKS))
+        block = next((block for block in blocks if not block.isascii()), b"")
+    # UTF-16 may be cut within a line end. The library's scores fail on words with many accents.
+    matches = from_bytes(block + b" " * (len(block) % 2), cp_isolation=[*_ENCODINGS], threshold=10)
+    if not matches:
+        raise BayesiftError(_NOT_TEXT)
+    name = min((match.encoding for match in matches), key=[*_ENCODINGS].index)
+    if name != "utf_8":
+        cleaner.note(f"Read the text as {_ENCODINGS[name]}.")
+    return _ENCODINGS[name]
 
 
-def _split(text: str, separator: str, n_rows: int) -> list[list[str]]:
-    records = _records(io.StringIO(text, newline=None), separator)
+def _records(lines: Iterable[str], separator: str, quoting: Any) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" \n") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+
+
+def _split(text: str, separator: str, n_rows: int, quoting: int = csv.QUOTE_MINIMAL) -> Rows:
+    records = _records(io.StringIO(text), separator, quoting)
     return [[as_text(cell) for cell in row] for row in islice(records, n_rows)]
 
 
 def _find_separator(text: str) -> str:
     """The separator that gives most rows the same number of cells."""
 
-    def regular_rows(separator: str) -> int:
+    def score(separator: str) -> tuple[int, int]:
+        """The number of such rows, and of the cells in the last ones that are not numbers."""
         try:
-            widths = Counter(len(row) for row in _split(text, separator, 50) if any(row))
+            rows = [
+                row for row in _split(text, separator, 50, _quoting(text, separator)) if any(row)
+            ]
         except csv.Error:  # Under the wrong separator, a wide row is one enormous cell.
-            return 0
+            return 0, 0
+        widths = Counter(map(len, rows))
         wide = max((n for width, n in widths.items() if width > 1), default=0)
-        return wide if wide > 1 or wide >= widths[1] else 0
+        amounts = (amount(cell) for row in rows[1:][-10:] for cell in row[:100])
+        words = sum(not a or all(isnan(a.value(mark)) for mark in ".,") for a in amounts)
+        return wide if wide > 1 or wide >= widths[1] else 0, words
 
-    scores = {separator: regular_rows(separator) for separator in _SEPARATORS if separator in text}
-    if any(scores.values()):
-        return max(scores, key=scores.__getitem__)
-    return " " if regular_rows(" ") and len(_split(text.lstrip(), " ", 1)[0]) > 1 else ","
+    unquoted = re.sub(r'"[^"\n]*"', "", text)
+    scores = {separator: score(separator) for separator in _SEPARATORS if separator in unquoted}
+    best = max(scores, key=lambda separator: scores[separator][0], default=",")
+    (regular, words), (spaced, spaced_words) = scores.get(best, (0, 0)), score(" ")
+    if regular:  # Text has spaces too, so they must turn words into numbers.
+        return " " if spaced >= regular and spaced_words < words else best
+    return " " if spaced and len(_split(text.lstrip(), " ", 1)[0]) > 1 else ","
+
+
+def _quoting(text: str, separator: str) -> int:
+    """Between tabs, a lone quote in a line that has all its cells is a ditto or inch mark."""
+    lines = text.split("\n") if separator == "\t" and '"' in text else []
+    tabs = [line.count("\t") for line in lines if line.count('"') % 2]
+    is_literal = tabs and min(tabs) >= max(line.count("\t") for line in lines)
+    return csv.QUOTE_NONE if is_literal else csv.QUOTE_MINIMAL
+
+
+def _check_quotes(frame: pd.DataFrame) -> None:
+    for _, column in frame.select_dtypes(exclude="number").items():
+        for cell in column.unique():
+            if isinstance(cell, str) and "\n" in cell and cell.count("\t") >= frame.shape[1] - 1:
+                line = column.index[column == cell][0]
+                raise BayesiftError(f"the quote opened on line {line} takes in later lines.")
 
 
 def _parser_options(sample: Rows, layout: SheetLayout) -> dict[str, Any]:
@@ -156,7 +187,7 @@ def _parser_options(sample: Rows, layout: SheetLayout) -> dict[str, Any]:
     places = range(max(max(map(len, sample[layout.start :])), max(layout.names) + 1))
     # One column keeps its NA as text, which tells a row of missing values from an empty row.
     witness = min(places, key=lambda place: (place in numeric, "NA" in columns.get(place, ())))
-    markers = ["", "NA", "NaN", "nan"] if reading.missing is None else [""]
+    markers = [""] if isinstance(reading.missing, tuple) else ["", "NA", "NaN", "nan"]
     fast = {place for place in numeric if place != witness and filled[place]}
     return {
         "header": None,
@@ -169,6 +200,7 @@ def _parser_options(sample: Rows, layout: SheetLayout) -> dict[str, Any]:
         "na_values": {place: markers if place in fast else [""] for place in places},
         "skip_blank_lines": False,
         "skipinitialspace": True,
+        **_PRECISION,
     }
 
 
@@ -186,8 +218,3 @@ def _parsing(lines_skipped: int) -> Iterator[None]:
             line = int(found[1]) + lines_skipped + 1
             raise BayesiftError(f"the quote opened on line {line} is never closed.") from error
         raise
-    except UnicodeError as error:
-        raise BayesiftError(
-            f"part of it is not in the encoding of its start ({error}). Set encoding, for "
-            "example to cp1252."
-        ) from error

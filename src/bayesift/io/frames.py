@@ -11,7 +11,7 @@ from bayesift.io.layout import ROW_NAMES, holds_row_names
 from bayesift.io.rules import sort_levels
 
 
-def to_pandas(source: Any) -> pd.DataFrame:
+def to_pandas(source: Any, cleaner: Cleaner) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
     if isinstance(source, Mapping):
@@ -20,7 +20,7 @@ def to_pandas(source: Any) -> pd.DataFrame:
         except (ValueError, TypeError) as error:
             raise BayesiftError(f"The dict is not a table of equal columns: {error}.") from error
     if type(source).__module__.startswith("pyarrow") and hasattr(source, "column_names"):
-        return from_arrow(source)
+        return from_arrow(source, cleaner)
     import narwhals as nw
 
     table = nw.from_native(source, pass_through=True)
@@ -53,19 +53,28 @@ def _from_narwhals(column: Any) -> Any:
     return pd.Series(column.to_list(), dtype=object)
 
 
-def from_arrow(table: Any) -> pd.DataFrame:
+def from_arrow(table: Any, cleaner: Cleaner) -> pd.DataFrame:
     import pyarrow as pa
 
-    from_pandas = table.schema.pandas_metadata is not None
-    table = table.select(
-        [i for i, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
-    )
+    from_pandas = table.schema.pandas_metadata or {}
+    index = [name for name in from_pandas.get("index_columns", ()) if isinstance(name, str)]
+    named = [name for name in index if not name.startswith("__")]
+    if cleaner.reading.row_names is False or cleaner.follows_fit:
+        index = [name for name in index if name not in named]
+    elif named:
+        cleaner.note(f"Left out the index, {listing(named)}. Set row_names to false to keep it.")
+    table = table.select([i for i, name in enumerate(table.column_names) if name not in index])
+    factors = {
+        c["name"] for c in from_pandas.get("columns", ()) if c["pandas_type"] == "categorical"
+    }
     frame: pd.DataFrame = table.to_pandas(
         ignore_metadata=True, split_blocks=True, date_as_object=False, use_threads=False
     )
     for place, column in enumerate(table.columns):
         kind = column.type
-        if pa.types.is_decimal(kind) or (pa.types.is_floating(kind) and column.null_count):
+        if table.column_names[place] in factors and not pa.types.is_dictionary(kind):
+            frame.isetitem(place, pd.Categorical(frame.iloc[:, place]))
+        elif pa.types.is_decimal(kind) or (pa.types.is_floating(kind) and column.null_count):
             frame.isetitem(place, frame.iloc[:, place].to_numpy(float, na_value=float("nan")))
         # Any other dictionary is in order of appearance, which declares nothing.
         elif pa.types.is_dictionary(kind) and not (kind.ordered or from_pandas):

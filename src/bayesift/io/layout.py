@@ -46,6 +46,10 @@ class SheetLayout:
         if reading.header is None and any(map(any, rows[: start - 1])):
             cleaner.note(f"Took the header from {word} {start}, and skipped what is above.")
         header = rows[start - 1] if start else [f"x{j}" for j in range(max(map(len, rows)))]
+        while start and rows[start] == header and start + 1 < len(rows):  # as when merged downwards
+            start += 1
+        if header[0:1] == ["#"] and len(header) == len(columns_of(rows[start:])) + 1:  # np.savetxt
+            header = header[1:]
         if start and not reading.all_rows and _holds_units(rows[start:]):
             start += 1
             cleaner.note(f"Skipped {word} {start}, which seems to hold units.")
@@ -100,14 +104,16 @@ def columns_of(rows: Rows) -> list[tuple[str, ...]]:
 
 
 def _find_header(rows: Rows, word: str) -> int:
-    """The row with the most labels, down to the first that spans the table."""
+    """The row with the most labels, down to the first that spans the table and is no comment."""
     columns = columns_of(rows)
     used = [j for j, column in enumerate(columns) if 2 * column.count("") <= len(column)]
     filled = [i for i, row in enumerate(rows) if any(row)]
-    last = next((i for i in filled if _spans(rows[i], used)), filled[0])
+    spanning = (i for i in filled if _spans(rows[i], used) and not rows[i][0].startswith("#"))
+    last = next(spanning, filled[0])
 
     def labels(i: int) -> int:
-        cells = zip(rows[i], columns, strict=False)
+        row = rows[i][: len(rows[last])] if rows[i][0].startswith("#") else rows[i]
+        cells = zip(row, columns, strict=False)
         return sum(bool(c) and not amount(c) and column.count(c) == 1 for c, column in cells)
 
     header = max(reversed([i for i in filled if i <= last]), key=labels)

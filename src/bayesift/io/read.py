@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
@@ -16,20 +16,27 @@ from bayesift.errors import BayesiftError, unknown
 from bayesift.files import FilePath
 from bayesift.io.columns import Cleaner, Factors
 from bayesift.io.delimited import read_delimited
-from bayesift.io.formats import read_parquet, read_stata, read_workbook
 from bayesift.io.frames import to_pandas, with_clean_names
+from bayesift.io.labelled import READSTAT, read_spss_or_sas, read_stata
+from bayesift.io.parquet import SUFFIXES, read_parquet
 from bayesift.io.rules import FIRST_BLOCK
 from bayesift.io.table import Reading, Table, as_strings
+from bayesift.io.workbooks import read_workbook
 
-_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+READERS = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
+    **dict.fromkeys(SUFFIXES, read_parquet),
+    **dict.fromkeys(READSTAT, read_spss_or_sas),
+    ".dta": read_stata,
+}
+"""By extension. Any other file is delimited text."""
 
 
 def as_table(source: Any, factors: Factors = (), reading: Reading | None = None) -> Table:
     """Clean a pandas, polars or pyarrow table or a dict of columns, or read a path.
 
     `factors` names the columns whose text is to stay text; absent ones are ignored. As a mapping
-    to their levels, it also tells whether a cell such as NA is a level; a column mapped to
-    None is kept as it is spelled.
+    it describes a fit: see `Factors`.
     """
     if isinstance(source, Table):
         return source
@@ -38,18 +45,18 @@ def as_table(source: Any, factors: Factors = (), reading: Reading | None = None)
     if isinstance(source, str | os.PathLike):
         (table,) = _read(source, cleaner)
         return table
-    return cleaner.clean(with_clean_names(to_pandas(source), cleaner))
+    return cleaner.clean(with_clean_names(to_pandas(source, cleaner), cleaner))
 
 
 def read_table(path: FilePath, reading: Reading | None = None, **options: Any) -> Table:
-    """Read a CSV, TSV, Excel, Parquet or Stata file; "-" is standard input.
+    """Read a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file; "-" is standard input.
 
     The result can be given wherever a table is. Its `frame` is a pandas DataFrame, its `notes`
     tell what was decided about the file, and its `faults` name the cells that could not be read.
 
     The options overrule those decisions: `sheet`, `header`, `separator`, `decimal`, `encoding`,
-    `missing`, `numeric`, `factors`, `dates`, `dayfirst`, `row_names`, `match_case` and `all_rows`.
-    `Reading` describes each.
+    `missing`, `numeric`, `factors`, `dates`, `dayfirst`, `first_year`, `row_names`, `match_case`
+    and `all_rows`. `Reading` describes each.
     """
     known = [option.name for option in fields(Reading)]
     for name in options:
@@ -67,8 +74,9 @@ def read_chunks(
     A chunk has the notes so far. Its levels and faults are those of the block of rows that it was
     read with: itself, or 10,000 rows if it is smaller.
     """
+    streams = _reader_of(Path(path)) in (read_delimited, read_parquet)
     for block in _read(path, Cleaner(reading or Reading()), max(rows, FIRST_BLOCK)):
-        step = len(block.frame) if Path(path).suffix.lower() in {".dta", *_WORKBOOKS} else rows
+        step = rows if streams else len(block.frame)
         for first in range(0, len(block.frame), step):
             yield replace(block, frame=block.frame.iloc[first : first + step])
 
@@ -87,27 +95,25 @@ def _read(path: FilePath, cleaner: Cleaner, rows: int | None = None) -> Iterator
         raise _cannot_read(path, "it has no rows of data.")
 
 
+def _reader_of(path: Path) -> Callable[[Path, Cleaner, int | None], Iterator[pd.DataFrame]]:
+    return read_parquet if os.path.isdir(path) else READERS.get(path.suffix.lower(), read_delimited)
+
+
 def _raw_frames(path: FilePath, cleaner: Cleaner, rows: int | None) -> Iterator[pd.DataFrame]:
     try:
         with _local(path) as file:
-            suffix = file.suffix.lower()
-            if not file.stat().st_size:
+            if not file.stat().st_size and file.is_file():
                 raise BayesiftError("it is empty.")
-            if suffix in _WORKBOOKS:
-                yield read_workbook(file, cleaner)
-            elif cleaner.reading.sheet is not None:
+            if cleaner.reading.sheet is not None and _reader_of(file) is not read_workbook:
                 raise BayesiftError("sheet is set, but only a workbook has sheets.")
-            elif suffix == ".dta":
-                yield read_stata(file, cleaner)
-            elif suffix in (".parquet", ".pq"):
-                yield from read_parquet(file, cleaner, rows)
-            else:
-                yield from read_delimited(file, cleaner, rows)
+            yield from _reader_of(file)(file, cleaner, rows)
     except Exception as error:  # The parsers share no kind of error for a damaged file.
         if isinstance(error, BayesiftError):
             reason = str(error)
         elif isinstance(error, OSError) and error.strerror:
             reason = f"{error.strerror.lower()}."
+        elif isinstance(error, UnicodeError):
+            reason = f"part of it is in another encoding ({error}). Set encoding, say to cp1252."
         elif isinstance(error, MemoryError):
             reason = "it does not fit in memory."
         else:

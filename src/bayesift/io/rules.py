@@ -13,17 +13,18 @@ from numpy.typing import NDArray
 
 from bayesift.errors import count
 from bayesift.io.cells import (
-    DATE,
+    DURATION,
     OTHER_MARK,
     PLAIN,
     Amount,
     amount,
     as_text,
+    in_days,
     level_key,
-    parse_dates,
 )
+from bayesift.io.dates import FIRST_YEARS, DateStyle, look_like_dates, parse_dates, with_full_years
 
-MAX_CODES = 10  # So many distinct whole numbers may still be the codes of a factor.
+MAX_CODES = 10  # So many distinct numbers may still be the codes of a factor.
 FIRST_BLOCK = 10_000  # The rows that every reading sees at once, streamed or not.
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -39,6 +40,12 @@ _REMEDY = "Correct the cell, list it under missing, or list the column under"
 _NOT_A_NUMBER = f"is not a number like the others. {_REMEDY} numeric or factors."
 _NOT_A_DATE = f"is not a date in the column's layout. {_REMEDY} factors."
 _UNCLEAR_DATE = "could have the day or the month first. Set dayfirst to say which."
+_UNCLEAR_CENTURY = (
+    "could be in either of two centuries. Set first_year to the earliest year that the column "
+    "may hold, such as 1925."
+)
+_NOT_A_TIME = f"is not a time in the column's layout. {_REMEDY} factors."
+_OPEN_CLASS = re.compile(r"\d+ ?\+|[<>≤≥]=? ?\d+|\d+ or \w+")
 
 
 class Cells:
@@ -47,7 +54,10 @@ class Cells:
     def __init__(self, column: "pd.Series[Any]") -> None:
         self.rows = column.index
         self.codes, distinct = pd.factorize(column)
-        self.values: list[Any] = distinct.tolist()
+        self.values: list[Any] = [
+            value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+            for value in distinct.tolist()
+        ]
         self.texts = [as_text(value) for value in self.values]
         self.counts = np.bincount(self.codes + 1, minlength=len(distinct) + 1)[1:]
 
@@ -73,7 +83,9 @@ class Cells:
         return np.append(values, missing)[self.codes]
 
     def are_digit_codes(self) -> bool:
-        return bool(self.is_text.all()) and _are_codes(self.where(self.outside(())))
+        """Whether all is text of digits, or a few lists of them, as from tick boxes."""
+        pattern = r"\d+(,\d)*" if len(self.texts) <= 2 * MAX_CODES else r"\d+"
+        return bool(self.is_text.all()) and all(re.fullmatch(pattern, t) for t in self.texts if t)
 
     def fault(self, bad: NDArray[np.bool_], problem: str) -> str | None:
         """Name the first row that holds one of the `bad` cells, if any does."""
@@ -143,25 +155,48 @@ class Numbers:
 @dataclass
 class Dates:
     markers: Collection[str]
-    dayfirst: bool | None
+    style: DateStyle
+    fitted: DateStyle = field(default_factory=DateStyle)  # for what options and cells leave open
+
+    def parse(self, cells: Cells, marks: str) -> Parsed:
+        filled, texts = cells.outside(self.markers), cells.texts
+        dayfirst, first_year = self.style.dayfirst, self.style.first_year or self.fitted.first_year
+        orders = [True, False] if dayfirst is None else [dayfirst]
+        readings = {day: parse_dates(texts, day, first_year or FIRST_YEARS[0]) for day in orders}
+        failures = {day: np.isnat(dates).sum() for day, dates in readings.items()}
+        if len(set(failures.values())) > 1:
+            dayfirst = bool(failures[True] < failures[False])
+        self.style = DateStyle(dayfirst, first_year)
+        dayfirst = self.fitted.dayfirst if dayfirst is None else dayfirst
+        orders = orders if dayfirst is None else [dayfirst]
+        dates, nat = readings[orders[0]], np.datetime64("NaT", "us")
+        stray = filled & np.isnat(dates)
+        unclear = filled & ~stray & (dates != readings[orders[-1]])
+        late, early = (np.array(with_full_years(texts, year), object) for year in FIRST_YEARS)
+        in_doubt = filled & (late != early) & (first_year is None)
+        fault = cells.fault(stray, _NOT_A_DATE) or cells.fault(unclear, _UNCLEAR_DATE)
+        how = {None: "", True: ", with the day first", False: ", with the month first"}[dayfirst]
+        if first_year is None and late.tolist() != texts:
+            how += ", and took two-digit years for 1969 to 2029"
+        return Parsed(
+            cells.spread(np.where(filled & ~unclear & ~in_doubt, dates, nat), nat),
+            [f"Read {{}} as dates{how}."] if cells.is_text[filled].any() else [],
+            fault or cells.fault(in_doubt, _UNCLEAR_CENTURY),
+        )
+
+
+@dataclass
+class Durations:
+    markers: Collection[str]
 
     def parse(self, cells: Cells, marks: str) -> Parsed:
         filled = cells.outside(self.markers)
-        orders = [True, False] if self.dayfirst is None else [self.dayfirst]
-        readings = [parse_dates(cells.texts, dayfirst) for dayfirst in orders]
-        failures = [np.isnat(dates).sum() for dates in readings]
-        if failures[0] != failures[-1]:
-            self.dayfirst = bool(failures[0] < failures[-1])
-            readings = [readings[int(np.argmin(failures))]]
-        nat = np.datetime64("NaT", "us")
-        stray = filled & np.isnat(readings[0])
-        unclear = filled & ~stray & (readings[0] != readings[-1])
-        values = cells.spread(np.where(filled & ~unclear, readings[0], nat), nat)
-        fault = cells.fault(stray, _NOT_A_DATE) or cells.fault(unclear, _UNCLEAR_DATE)
-        if self.dayfirst is not None:
-            first = "day" if self.dayfirst else "month"
-            return Parsed(values, [f"Read {{}} as dates, with the {first} first."], fault)
-        return Parsed(values, ["Read {} as dates."] if cells.is_text[filled].any() else [], fault)
+        days = np.where(filled, [in_days(text) for text in cells.texts], np.nan)
+        # Beside 1:02:10, 59:30 may be minutes and seconds.
+        colons = np.array([text.count(":") for text in cells.texts])
+        fault = cells.fault(filled & (np.isnan(days) | (colons < colons.max())), _NOT_A_TIME)
+        remark = "Read the times in {} as days, so that 6:00 is 0.25."
+        return Parsed(cells.spread(days, np.nan), [remark], fault)
 
 
 @dataclass
@@ -210,7 +245,7 @@ class Levels:
         return parsed
 
 
-Rule = Numbers | Dates | Booleans | Levels
+Rule = Numbers | Dates | Durations | Booleans | Levels
 
 
 def sort_levels(levels: Collection[str]) -> list[str]:
@@ -220,37 +255,40 @@ def sort_levels(levels: Collection[str]) -> list[str]:
     return sorted(levels, key=lambda level: (level.casefold(), level))
 
 
-def _are_codes(texts: Collection[str]) -> bool:
-    return len(texts) <= MAX_CODES and all(text.isdigit() for text in texts)
-
-
 def na_is_a_code(levels: Collection[str]) -> bool:
     """Among EU and APAC, or DE and ZA, NA is a place."""
     are_capitals = all(re.fullmatch("[A-Z]{2,5}", level) for level in levels)
     return are_capitals and {"YES", "MALE", "HIGH", "POS"}.isdisjoint(levels)
 
 
-def infer_rule(cells: Cells, markers: Collection[str], dayfirst: bool | None) -> Rule | None:
-    """The rule for numbers, dates or booleans, a few stray cells apart; None for a factor."""
+def infer_rule(cells: Cells, markers: Collection[str], marks: str, style: DateStyle) -> Rule | None:
+    """The rule for numbers, dates, times or booleans, stray cells apart; None for a factor."""
     filled = cells.outside(markers)
     texts, counts = cells.where(filled), cells.counts[filled]
     if not texts:
         return None
     if all(text.lower() in _TRUTH for text in texts):
         return Booleans(markers)
-    dated = np.array([bool(DATE.fullmatch(text)) for text in texts])
     # Codes such as 10-20-3000 only look like dates.
-    if 2 * counts[dated].sum() > counts.sum() and not all(
-        np.isnat(parse_dates(texts[:100], order)).all() for order in (True, False)
+    if 2 * counts[look_like_dates(texts)].sum() > counts.sum() and not all(
+        np.isnat(parse_dates(texts[:100], day, FIRST_YEARS[0])).all() for day in (True, False)
     ):
-        return Dates(markers, dayfirst)
+        return Dates(markers, style)
+    # Dilutions such as 1:20 and 1:40 only look like times.
+    timed = [text for text in texts if DURATION.fullmatch(text)]
+    if 10 * len(timed) > 9 * len(texts) and not all(re.fullmatch(r"1:\d\d", t) for t in timed):
+        return Durations(markers)
     rule = Numbers.of(cells, markers)
-    is_number = filled & ~np.isnan(np.fmax(*(rule.values_under(cells, mark) for mark in ".,")))
-    numbers, n_words = cells.where(is_number), cells.counts[filled & ~is_number].sum()
-    if _are_codes(numbers):
-        # A rare word among 0, 1 and 2 is a slip; a common one, such as "3+", is a level.
-        return rule if n_words <= max(1, counts.sum() / 50) and 2 * n_words < counts.sum() else None
     # Percentages written both ways, or amounts in several units, are still no factor.
     n_amounts = sum(found is not None for found in cells.amounts)
-    many = n_amounts > MAX_CODES and 10 * n_amounts > 9 * len(texts)
-    return rule if many or 2 * len(numbers) >= len(texts) else None
+    if n_amounts > MAX_CODES and 10 * n_amounts > 9 * len(texts):
+        return rule
+    is_number = filled & ~np.isnan([rule.values_under(cells, mark) for mark in marks]).all(axis=0)
+    numbers, words = cells.where(is_number), filled & ~is_number
+    repeated = 2 * len(texts) <= counts.sum()
+    if len(numbers) > MAX_CODES or not (repeated or all(map(str.isdigit, numbers))):
+        return rule if 2 * len(numbers) >= len(texts) else None
+    # A rare word among 0, 1 and 2 is a slip. A common one, or a class such as "3+", is a level.
+    n_words = cells.counts[words].sum()
+    rare = n_words <= max(1, counts.sum() / 50) and 2 * n_words < counts.sum()
+    return rule if rare and not any(map(_OPEN_CLASS.fullmatch, cells.where(words))) else None

@@ -4,11 +4,14 @@ import codecs
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Annotated
 
+import numpy as np
 import pandas as pd
 
 from bayesift.errors import BayesiftError, check_count, listing, unknown
+from bayesift.io.dates import DateStyle
 from bayesift.signatures import documented
 
 
@@ -25,6 +28,8 @@ class Table:
     faults: Mapping[str, str] = field(default_factory=dict)
     reading: "Reading | None" = None  # if it came from a file
     remarks: Mapping[str, Collection[str]] = field(default_factory=dict)  # see `remark_on`
+    date_styles: Mapping[str, DateStyle] = field(default_factory=dict)  # of dates that were text
+    indicators: Collection[str] = ()  # the factors that were stored as 0 and 1, with labels
 
     def notes_on(self, columns: Collection[str]) -> list[str]:
         """The notes, less what they say about other columns."""
@@ -53,8 +58,9 @@ class Reading:
     ] = None
     encoding: Annotated[str | None, 'The text encoding, such as "cp1251".'] = None
     missing: Annotated[
-        tuple[str, ...] | None,
-        "The cells that mean missing, in place of NA, n/a and the like. Empty cells always do.",
+        tuple[str, ...] | Mapping[str, tuple[str, ...]] | None,
+        "The cells that mean missing, in place of NA, n/a and the like; or more of them for each "
+        "column. Empty cells always do.",
     ] = None
     numeric: Annotated[tuple[str, ...], "Columns to read as numbers. Other cells are missing."] = ()
     factors: Annotated[tuple[str, ...], "Columns to read as factors."] = ()
@@ -63,17 +69,26 @@ class Reading:
     row_names: Annotated[bool | None, "Whether the first column is row names, to leave out."] = None
     match_case: Annotated[bool, "Keep Yes and yes as two levels."] = False
     all_rows: Annotated[bool, "Keep rows that look like units, totals or comments."] = False
+    first_year: Annotated[int | None, "The earliest year that two digits can stand for."] = None
 
     def __post_init__(self) -> None:
-        for option in ("missing", "numeric", "factors", "dates"):
+        for option, (kinds, what) in _TYPES.items():
+            if (given := getattr(self, option)) is not None and not isinstance(given, kinds):
+                raise BayesiftError(f"{option} must be {what}, not {given!r}.")
+        for option in "numeric", "factors", "dates":
+            object.__setattr__(self, option, _as_list(option, getattr(self, option)))
+        if isinstance(self.missing, Mapping):
+            codes = {str(name): _as_list("missing", own) for name, own in self.missing.items()}
+            object.__setattr__(self, "missing", codes)
+        elif self.missing is not None:
+            object.__setattr__(self, "missing", _as_list("missing", self.missing))
+        for option, least in ("header", 0), ("first_year", 1000):
             if (given := getattr(self, option)) is not None:
-                object.__setattr__(self, option, as_strings(given))
-        if self.header is not None:
-            check_count("header", self.header, least=0)
+                check_count(option, given, least)
         if self.decimal not in (None, ".", ","):
             raise BayesiftError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.separator is not None:
-            mark = {"tab": "\t", r"\t": "\t", "space": " "}.get(self.separator, str(self.separator))
+            mark = {"tab": "\t", r"\t": "\t", "space": " "}.get(self.separator, self.separator)
             if len(mark.encode()) != 1 or mark in '"\r\n':
                 raise BayesiftError(
                     f"separator must be one ASCII character, 'tab' or 'space', not {mark!r}."
@@ -85,6 +100,21 @@ class Reading:
             except LookupError:
                 common = ["utf-8", "utf-16", "cp1252", "cp1251", "latin-1", "shift_jis", "gbk"]
                 raise unknown(self.encoding, common, "encoding") from None
+
+
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "sheet": ((str, Integral), "a name or a number"),
+    **dict.fromkeys(["separator", "encoding"], ((str,), "text")),
+    **dict.fromkeys(
+        ["dayfirst", "row_names", "match_case", "all_rows"], ((bool, np.bool_), "True or False")
+    ),
+}
+
+
+def _as_list(option: str, given: object) -> tuple[str, ...]:
+    if isinstance(given, Mapping | bool):
+        raise BayesiftError(f"{option} must be a list, not {given!r}.")
+    return () if given is None else as_strings(given)
 
 
 def as_strings(given: object) -> tuple[str, ...]:

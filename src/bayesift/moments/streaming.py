@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bayesift.design.source import Source
-from bayesift.errors import BayesiftError
 from bayesift.io import Reading, Table, read_chunks
 from bayesift.moments.partial_moments import PartialMoments
 from bayesift.moments.spec import StreamingSpec
@@ -118,12 +117,10 @@ def _fold_partition(work: Work[Sum], spec: StreamingSpec, partition: Any) -> Sum
 
 def _chunks(table: Any, reading: Reading | None) -> Iterator[Any]:
     if isinstance(table, str | os.PathLike):
-        is_folder = Path(table).expanduser().is_dir()
-        for path in _parquet_files(Path(table).expanduser()) if is_folder else [table]:
-            for chunk in read_chunks(path, reading):
-                yield replace(chunk, notes=())
-            # A chunk's notes supersede those before it, so only the last ones count.
-            yield Table(chunk.frame.iloc[:0], chunk.notes)
+        for chunk in read_chunks(table, reading):
+            yield replace(chunk, notes=())
+        # A chunk's notes supersede those before it, so only the last ones count.
+        yield Table(chunk.frame.iloc[:0], chunk.notes)
     elif isinstance(table, Iterator) or (isinstance(table, list | tuple) and _are_tables(table)):
         for part in table:
             yield from _chunks(part, reading)
@@ -133,20 +130,3 @@ def _chunks(table: Any, reading: Reading | None) -> Iterator[Any]:
 
 def _are_tables(parts: Iterable[Any]) -> bool:
     return all(isinstance(p, str | os.PathLike | Table) or hasattr(p, "columns") for p in parts)
-
-
-def _parquet_files(folder: Path) -> list[Path]:
-    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    files = sorted(
-        path
-        for path in found
-        if path.suffix.lower() in (".parquet", ".pq") and all(p[0] not in "._" for p in path.parts)
-    )
-    if not files:
-        raise BayesiftError(f"The folder {str(folder)!r} holds no Parquet files.")
-    if keyed := [path.parent for path in files if "=" in str(path.parent)]:
-        raise BayesiftError(
-            f"The folder {str(folder)!r} keeps columns in the names of its subfolders, such as "
-            f"{str(keyed[0])!r}. Pass dask.dataframe.read_parquet(folder), which reads them."
-        )
-    return [folder / path for path in files]

@@ -20,6 +20,7 @@ def _from_format_1(content: Any) -> Any:
     migrate_expressions(data)
     data["outcome"]["weight_type"] = "precision"
     data["adjustment"] = None
+    data["encoding"]["dates"] = []
     data |= {"absorbed": 0, "levels": None, "column_blocks": None, "imputed": 0}
     data["checks"] = []
     none, no_rows = np.empty(0, np.int64), np.empty((0, 0))

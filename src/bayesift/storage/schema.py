@@ -30,6 +30,7 @@ from bayesift.fitting.records import (
     RegressionRecord,
     SelectionRecord,
 )
+from bayesift.io.dates import DateStyle
 from bayesift.marginal.base import MixtureBlock
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.least_squares import ExactMoments
@@ -80,7 +81,7 @@ _TERM = record(Term, {"name": PLAIN, "parts": sequence(_PART), "plain": PLAIN})
 _ENCODING = record(
     Encoding,
     {"terms": sequence(_TERM), "intercept": PLAIN, "kinds": mapping(), "evaluator": EVALUATOR}
-    | plain("array_width"),
+    | {"array_width": PLAIN, "dates": mapping(record(DateStyle, plain("dayfirst", "first_year")))},
 )
 _OUTCOME = record(
     Outcome,

@@ -1,5 +1,6 @@
 """Gives a result its looks in a terminal and in a notebook."""
 
+import sys
 from abc import ABC, abstractmethod
 
 from bayesift.views import html, text
@@ -11,7 +12,9 @@ class ReprMixin(ABC):
     def _summary(self) -> Summary: ...
 
     def __repr__(self) -> str:
-        return text.render(self._summary())
+        # Redirected output on Windows has a code page, in which print would fail.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        return text.render(self._summary()).encode(encoding, "backslashreplace").decode(encoding)
 
     def _repr_html_(self) -> str:
         return html.render(self._summary())

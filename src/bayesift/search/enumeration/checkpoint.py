@@ -11,8 +11,8 @@ from bayesift import __version__
 from bayesift.archive import optional, plain, read_archive, record, write_archive
 from bayesift.design.data import ModelData
 from bayesift.design.source import is_sparse
-from bayesift.errors import BayesiftError
-from bayesift.files import FilePath
+from bayesift.errors import BayesiftError, warn
+from bayesift.files import FilePath, check_writable
 from bayesift.search.context import NoCheckpoint
 from bayesift.search.enumeration.sums import CheckpointState, ModelSums, PrioritySample, Thresholds
 
@@ -34,6 +34,7 @@ class Checkpoint(NoCheckpoint):
         self.data, self.options = _data(model_data), _options(model_data, settings)
         self.sums: list[tuple[str, CheckpointState]] = []
         self.current = -1
+        self.warned = False
         if Path(path).expanduser().exists():
             with read_archive(path, "checkpoint", _FORMAT) as (version, (data, options, sums)):
                 if version == _FORMAT:
@@ -49,7 +50,8 @@ class Checkpoint(NoCheckpoint):
         self.current += 1
         if self.current == len(self.sums):
             self.sums.append((repr(plan), CheckpointState()))
-            self._write()  # A path that cannot be written should fail now, not in an hour.
+            check_writable(self.path)  # A bad path should fail now, not in an hour.
+            self._write()
         self.written = time.monotonic()
         planned, state = self.sums[self.current]
         if planned != repr(plan):
@@ -74,7 +76,12 @@ class Checkpoint(NoCheckpoint):
 
     def _write(self) -> None:
         sums = [(plan, _STATE.write(state)) for plan, state in self.sums]
-        write_archive(self.path, "checkpoint", _FORMAT, [self.data, self.options, sums])
+        try:
+            write_archive(self.path, "checkpoint", _FORMAT, [self.data, self.options, sums])
+        except BayesiftError as error:  # On Windows, a virus scanner can hold the file briefly.
+            if not self.warned:
+                warn(f"{error} The search goes on, and will try again.")
+            self.warned = True
         self.written = time.monotonic()
 
     def _foreign(self, difference: str) -> BayesiftError:
