@@ -59,8 +59,8 @@ def test_merged_cells(workbook, header, merged):
     ("cells", "message"),
     [
         ({"B3": "=A3*2"}, "formula in cell B3 .* has no stored value"),
-        ({"XFD1048576": "x"}, "reaches to 'XFD1048576'"),
-        ({"A1048576": 1}, "'A1048576'"),
+        ({"XFD1048576": "x"}, "reaches to XFD1048576"),
+        ({"A1048576": 1}, "reaches to B1048576"),
     ],
 )
 def test_a_sheet_that_cannot_be_read_names_the_cell(workbook, cells, message):

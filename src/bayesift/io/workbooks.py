@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import fromstring
@@ -25,7 +26,7 @@ _UNCOMPUTED = re.compile(
 def read_workbook(path: Path, cleaner: Cleaner, _: int | None) -> Iterator[pd.DataFrame]:
     sheet = _choose_sheet(path, cleaner)
     last_row, last_column = sheet.end or (0, 0)
-    check_fits(_CELL_BYTES * (last_row + 1) * (last_column + 1))
+    _check_extent(path, sheet.name, last_row + 1, last_column + 1)
     rows = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if _has_merges(path) else ():
         for row in rows[top + 1 : bottom + 1] if left <= last_column else ():
@@ -50,8 +51,9 @@ def _choose_sheet(path: Path, cleaner: Cleaner) -> Any:
         _check_sheet(path, name)
         return book.get_sheet_by_name(name, load_merged_cells=_has_merges(path))
 
+    misnamed = path.suffix.lower() == ".xls" and zipfile.is_zipfile(path)  # as many exports are
     try:
-        book = calamine.load_workbook(path)
+        book = calamine.load_workbook(BytesIO(path.read_bytes()) if misnamed else path)
     except calamine.PasswordError:
         raise BayesiftError("it has a password. Save a copy without one.") from None
     with book:
@@ -87,17 +89,22 @@ def _check_sheet(path: Path, name: str) -> None:
             "Open the file in a spreadsheet program and save it."
         )
     if cells := _FILLED.findall(xml):
-        letters = max({cell.rstrip(b"0123456789") for cell in cells}, key=lambda c: (len(c), c))
-        width = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(letters)))
-        area = width * int(re.sub(rb"\D", b"", cells[-1]))
-        if area > 100 * len(cells) + 100_000:
-            rightmost = next(cell for cell in reversed(cells) if cell.startswith(letters))
-            ends = listing(dict.fromkeys([rightmost.decode(), cells[-1].decode()]))
-            raise BayesiftError(
-                f"the sheet {name!r} is over 99% empty, yet reaches to {ends}. Delete the cells "
-                "that lie outside the table."
-            )
-        check_fits(_CELL_BYTES * area)
+        last = max({cell.rstrip(b"0123456789") for cell in cells}, key=lambda c: (len(c), c))
+        n_columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(last)))
+        _check_extent(path, name, int(re.sub(rb"\D", b"", cells[-1])), n_columns)
+
+
+def _check_extent(path: Path, name: str, n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > 100_000 + 30 * path.stat().st_size:  # A value takes several bytes.
+        raise BayesiftError(
+            f"the sheet {name!r} is nearly empty, yet reaches to {_letters(n_columns)}{n_rows}. "
+            "Delete the stray cells in that row or column."
+        )
+    check_fits(_CELL_BYTES * n_rows * n_columns, advice="Save it as CSV, which takes less.")
+
+
+def _letters(column: int) -> str:
+    return _letters((column - 1) // 26) + chr(65 + (column - 1) % 26) if column else ""
 
 
 def _sheet_xml(path: Path, name: str) -> bytes:
