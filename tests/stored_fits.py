@@ -112,7 +112,7 @@ def answers(fit, name):
             numbers["diagnostics"] = fit.diagnostics()
         elif fit.family == bs.Gaussian() and name not in ("random", "shrunk", "background"):
             numbers["refit"] = fit.model(fit.selected()).summary()
-            numbers["sensitivity"] = fit.sensitivity(["unit"])
+            numbers["sensitivity"] = fit.sensitivity(["unit"]).loc[fit.inclusion.index]
     else:
         numbers["r2"], words["terms"], words["g"] = fit.r2, fit.terms, fit.g
         if fit.prior != bs.Reference():

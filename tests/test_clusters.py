@@ -161,7 +161,9 @@ def test_the_call_stored_fits_and_the_command_line(tmp_path):
     assert main(["select", str(csv), *flags, "--stream"]) == 2
     stored, new = bs.load(tmp_path / "fit"), TABLE[["a", "b"]]
     assert_allclose(stored.predict_interval(new), fit.predict_interval(new))
-    assert_allclose(stored.sensitivity(["zellner-siow"]).squeeze(), fit.inclusion)
+    assert_allclose(
+        stored.sensitivity(["zellner-siow"]).squeeze()[fit.inclusion.index], fit.inclusion
+    )
 
 
 def test_only_models_with_the_same_errors_are_compared():

@@ -204,7 +204,7 @@ def test_sensitivity_equals_refits(method):
     for name in found:
         first, second = name.split(", ")
         refit = select(table, "y", prior=priors[first], model_prior=model_priors[second], **options)
-        np.testing.assert_allclose(found[name], refit.inclusion, atol=1e-12)
+        np.testing.assert_allclose(found[name][refit.inclusion.index], refit.inclusion, atol=1e-12)
     truth = brute_force(table, ["x1", "x2", "x3", "f0"], "robust", uniform, ["x0"], "w").inclusion
     error = 1e-4 if method == "exact" else 0.04
     np.testing.assert_allclose(found["robust, flat"][truth.index], truth, atol=error)
@@ -213,7 +213,7 @@ def test_sensitivity_equals_refits(method):
 def test_default_sensitivity_starts_from_the_fit(cement):
     fit = select(cement, "y")
     found = fit.sensitivity()
-    np.testing.assert_array_equal(found.iloc[:, 0], fit.inclusion)
+    np.testing.assert_array_equal(found.iloc[:, 0], fit.inclusion.sort_values(ascending=False))
     assert len(found.T.drop_duplicates()) == found.shape[1] >= 5
 
 

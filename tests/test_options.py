@@ -29,12 +29,12 @@ FORMULA = "y ~ x0 * x1 + x2 + f0"
 @pytest.mark.parametrize(
     ("function", "own"),
     [
-        (bs.regress, {"prior": None}),
+        (bs.regress, {"prior": None, "treatment": None}),
         (bs.screen, {"prior": "adaptive", "prior_inclusion": None}),
         (
             bs.select,
             {"prior": "adaptive", "model_prior": "tapered", "heredity": True, "method": "auto"}
-            | {"tolerance": 0.005, "max_time": 600, "seed": 0}
+            | {"tolerance": 0.005, "max_time": 600, "seed": 0, "treatment": None}
             | dict.fromkeys(
                 ["groups", "max_size", "threads", "executor", "checkpoint", "progress"]
             ),

@@ -177,7 +177,7 @@ def test_refits_the_printed_call_and_stored_fits_keep_the_errors(y, tmp_path):
     options = FAMILIES[y] | (SAMPLING | {"errors": "robust"} if y == "level" else {})
     fit = bs.select(f"{y} ~ a + b", TABLE, **options)
     named = bs.select(f"{y} ~ a + b", TABLE, prior="unit", **options | {"errors": "robust"})
-    assert_allclose(fit.sensitivity(["unit"])["unit"], named.inclusion)
+    assert_allclose(fit.sensitivity(["unit"]).loc[named.inclusion.index, "unit"], named.inclusion)
     assert "errors='robust'" in fit._record.call
     assert_allclose(eval(fit._record.call, {"bs": bs, "table": TABLE}).summary(), fit.summary())
     models = {"small": fit.model("a"), "large": fit.model(["a", "b"])}
@@ -190,7 +190,9 @@ def test_refits_the_printed_call_and_stored_fits_keep_the_errors(y, tmp_path):
     assert stored.errors == "robust"
     assert_allclose(stored.predict_interval(TABLE[:9]), fit.predict_interval(TABLE[:9]))
     if y == "level":
-        assert_allclose(stored.sensitivity(["unit"])["unit"], named.inclusion)
+        assert_allclose(
+            stored.sensitivity(["unit"]).loc[named.inclusion.index, "unit"], named.inclusion
+        )
 
 
 @pytest.mark.parametrize("draw", [over_dispersed, unequal_trials])

@@ -3,7 +3,8 @@
 import math
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from numbers import Integral, Real
@@ -37,6 +38,14 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("bayesift."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, BayesiftWarning, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For fits and predictions that the caller does not see."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BayesiftWarning)
+        yield
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from bayesift.api.arguments import takes
+from bayesift.api.select import search_models
+from bayesift.api.treatment import fit_treatment
 from bayesift.design.collinearity import without_aliased
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import warn
 from bayesift.fitting.adapt import adapt
 from bayesift.fitting.options import RegressOptions
 from bayesift.fitting.prepare import prepare
+from bayesift.fitting.recipe import Recipe
+from bayesift.fitting.records import RegressionRecord
 from bayesift.fitting.regression import fit_regression
 from bayesift.priors import as_prior
 from bayesift.priors.g import ZellnerPrior
@@ -24,9 +28,20 @@ def regress(spec: ModelSpec, options: RegressOptions) -> Regression:
     The `always` terms and the intercept form the base model, which has a flat prior and is what
     the Bayes factor compares with. For a Gaussian outcome the posterior is exact.
     """
+    return Regression(_with_treatment(spec, options))
+
+
+def _with_treatment(spec: ModelSpec, options: RegressOptions) -> RegressionRecord:
+    if options.treatment is None:
+        return _fit(spec, options)
+    return fit_treatment(_fit, spec, options, search_models)
+
+
+def _fit(spec: ModelSpec, options: RegressOptions) -> RegressionRecord:
     prior = as_prior("reference" if options.prior is None else options.prior)
     adapts = options.prior is None or prior.adapts
     data, family = prepare(spec, options, prior.centring(False, True)._replace(shrinks=adapts))
+    recipe = Recipe.of(_with_treatment, spec, options, data, family)
     if isinstance(prior, ZellnerPrior):
         layout, notes = without_aliased(data.layout, data.encoding.coefficients)
         data = replace(data, layout=layout, notes=(*data.notes, *notes))
@@ -36,4 +51,4 @@ def regress(spec: ModelSpec, options: RegressOptions) -> Regression:
     record, warnings = fit_regression(data.guarded(), family, prior, terms)
     for warning in [*choice.warnings, *warnings]:
         warn(warning)
-    return Regression(record)
+    return replace(record, recipe=recipe)

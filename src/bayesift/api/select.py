@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bayesift.api.arguments import takes
+from bayesift.api.treatment import fit_treatment
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import Pilot
 from bayesift.design.spec import COMPANIONS, ModelSpec
@@ -13,8 +14,10 @@ from bayesift.fitting.adapt import adapt
 from bayesift.fitting.levels.inclusion import revised_pilot
 from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
+from bayesift.fitting.recipe import Recipe
 from bayesift.fitting.records import Priors, SelectionRecord
 from bayesift.fitting.selection import fit_selection
+from bayesift.fitting.unprotected import unprotected_notes
 from bayesift.io import Table
 from bayesift.moments import Moments
 from bayesift.parallel import Workers, single_threaded_blas
@@ -34,7 +37,16 @@ def select(spec: ModelSpec, options: SelectOptions) -> Selection:
     A table may be pandas, polars, pyarrow or a file's path; X may also be an array or sparse.
     A prior or a family is given by name, or as an object such as `HyperG(4)`.
     """
-    return Selection(search_models(spec, options))
+    return Selection(_with_treatment(spec, options))
+
+
+def _with_treatment(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
+    if options.treatment is None:
+        record = search_models(spec, options)
+        return replace(record, notes=(*record.notes, *unprotected_notes(record)))
+    record = fit_treatment(search_models, spec, options, search_models)
+    priors = replace(record.priors, model_prior=as_model_prior(options.model_prior))
+    return replace(record, call=_printed_call(spec, options, priors, record.data))
 
 
 def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
@@ -63,7 +75,9 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
             record, warnings = fit(None, pilot)
     for warning in warnings:
         warn(warning)
-    return replace(record, call=_printed_call(spec, options, priors, record.data)).guarded()
+    call = _printed_call(spec, options, priors, record.data)
+    recipe = Recipe.of(_with_treatment, spec, options, prepared, family)
+    return replace(record, call=call, recipe=recipe).guarded()
 
 
 def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors, data: ModelData) -> str:

@@ -13,9 +13,10 @@ import bayesift as bs
 from bayesift.cli.fitting import fit_file
 from bayesift.cli.flags import pop_reading, split, with_flags
 from bayesift.cli.output import check_outputs, show
+from bayesift.cli.questions import Questions, SelectQuestions
 from bayesift.design.new_rows import text_columns
 from bayesift.errors import BayesiftError, count, require, warn
-from bayesift.fitting.options import ModelOptions, RegressOptions, ScreenOptions, SelectOptions
+from bayesift.fitting.options import FitOptions, RegressOptions, ScreenOptions, SelectOptions
 from bayesift.io import as_table, find_column, write_table
 from bayesift.io.table import matching_columns
 from bayesift.priors import as_model_prior
@@ -25,7 +26,7 @@ Json = Annotated[bool, "Print one JSON object in place of the text."]
 Save = Annotated[str | None, "Store the fit in this file, for predict."]
 
 
-@with_flags(Model=[fit_file, ModelOptions], Search=[SelectOptions])
+@with_flags(Model=[fit_file, FitOptions], Search=[SelectOptions], Answers=[SelectQuestions])
 def select(
     file: File,
     /,
@@ -39,7 +40,10 @@ def select(
     save: Save = None,
     **flags: Any,
 ) -> None:
-    check_outputs([file], report=report, save=save, checkpoint=flags.get("checkpoint"))
+    questions = SelectQuestions.taken_from(flags)
+    check_outputs(
+        [file, *questions.files], report=report, save=save, checkpoint=flags.get("checkpoint")
+    )
     if report is not None:
         for module in "matplotlib", "jinja2":
             require(module, "plot", "A report")
@@ -54,13 +58,14 @@ def select(
         flags["max_time"] = None
     with nullcontext() if scheduler is None else _cluster(scheduler) as executor:
         fit = fit_file(bs.select, file, executor=executor, **flags)
-    _deliver(fit, json, save, report)
+    _deliver(fit, questions, json, save, report)
 
 
-@with_flags(Model=[fit_file, RegressOptions])
+@with_flags(Model=[fit_file, RegressOptions], Answers=[Questions])
 def regress(file: File, /, json: Json = False, save: Save = None, **flags: Any) -> None:
-    check_outputs([file], save=save)
-    _deliver(fit_file(bs.regress, file, **flags), json, save)
+    questions = Questions.taken_from(flags)
+    check_outputs([file, *questions.files], save=save)
+    _deliver(fit_file(bs.regress, file, **flags), questions, json, save)
 
 
 @with_flags(Model=[fit_file, ScreenOptions])
@@ -113,14 +118,18 @@ def predict(
     write_table(pd.concat([table.frame[kept], result], axis=1), output)
 
 
-def _deliver(fit: Any, json: bool, save: str | None, report: str | None = None) -> None:
+def _deliver(
+    fit: Any, questions: Questions, json: bool, save: str | None, report: str | None = None
+) -> None:
+    answers: dict[str, pd.DataFrame] = {}
     try:
         if save is not None:
             fit.save(save)
         if report is not None:
             fit.report(report)
+        answers.update(questions.answers(fit))
     finally:  # A full disk should not cost the result.
-        show(fit, json)
+        show(fit, json, answers)
 
 
 def _groups(texts: tuple[str, ...]) -> dict[str, list[str]]:

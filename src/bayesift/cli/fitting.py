@@ -54,7 +54,7 @@ def fit_file(
     def streamed(columns: Collection[str], first: Table | None = None) -> Result:
         options = split_lists(flags, columns)
         rows = {name: options.pop(name) for name in _OF_THE_PASS if name in flags}
-        for role in options.keys() & COMPANIONS:
+        for role in options.keys() & {*COMPANIONS, "treatment"}:
             raise NeedsRows(f"A fit with --{role} cannot be streamed.")
         keep = list(chain(options.get("always", ()), *options.get("groups", {}).values()))
         family = options.get("family")

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from bayesift.priors import Reference
 from bayesift.results.regression import Regression
 from bayesift.results.selection import Selection
 from bayesift.views import summary, text
+from bayesift.views.answers import answer_table
 
 
 def check_outputs(inputs: Sequence[str], **outputs: str | None) -> None:
@@ -43,13 +44,24 @@ def _same(*paths: str) -> bool:
     return os.path.samefile(first, second) if exist else first == second
 
 
-def show(result: Selection | Regression | pd.DataFrame, as_json: bool) -> None:
+def show(
+    result: Selection | Regression | pd.DataFrame,
+    as_json: bool,
+    answers: Mapping[str, pd.DataFrame] | None = None,
+) -> None:
     if as_json:
-        print(json.dumps(_finite(_content(result)), indent=2, allow_nan=False))
+        more = {key: _records(table) for key, table in (answers or {}).items()}
+        print(json.dumps(_finite(_content(result) | more), default=str, indent=2, allow_nan=False))
     elif isinstance(result, pd.DataFrame):
         print(text.render(summary.of_screen(result)))
     else:
         print(result)
+        for key, table in (answers or {}).items():
+            print(f"\n{text.table(answer_table(key, table))}")
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.reset_index().to_dict("records")
 
 
 def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
@@ -68,6 +80,8 @@ def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
     else:
         log_bayes_factor = None if isinstance(fit.prior, Reference) else fit.log_bayes_factor
         own = {"r2": fit.r2, "log_bayes_factor": log_bayes_factor}
+    if fit._record.treatment is not None:
+        own |= {"treatment": _records(fit.effect()), "confounders": _records(fit.confounders())}
     factors = fit._record.data.encoding.by_level
     return {
         "outcome": fit.outcome,

@@ -51,6 +51,8 @@ class Source:
 
     @classmethod
     def of(cls, data: Any, factors: Factors = ()) -> "Source":
+        if isinstance(data, Source):
+            return data
         if isinstance(data, pd.Series) or type(data).__name__ == "Series":  # or one of polars
             data = data.to_frame("x0" if data.name in (None, "") else data.name)
         if is_sparse(data):

@@ -31,6 +31,7 @@ class ModelSpec:
     scope: Mapping[str, Any] = field(default_factory=dict)
     weight_type: str | None = None
     incomplete: str = "impute"
+    parsed: Formula | None = None  # in place of `formula`, for a refit
 
     def __post_init__(self) -> None:
         check_weight_type(self.weight_type, "weights" in self.companions)
@@ -52,6 +53,8 @@ class ModelSpec:
         return replace(spec, data=second, formula=first, outcome=None)
 
     def formula_for(self, source: Source) -> Formula:
+        if self.parsed is not None:
+            return self.parsed
         columns = list(source.column_types)
         dropped = {find_column(name, source.column_types) for name in self.drop}
         spare = dropped.union(*(e.columns for e in self.companion_columns(source).values()))

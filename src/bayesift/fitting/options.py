@@ -98,13 +98,24 @@ class RunOptions:
 
 
 @dataclass(kw_only=True)
-class SelectOptions(RunOptions, SubsetOptions, ModelOptions):
+class FitOptions(ModelOptions):
+    """Of `select` and `regress`."""
+
+    treatment: Annotated[
+        str | None,
+        "A term whose effect is the question. Every model holds it, and the terms that may "
+        "predict it.",
+    ] = None
+
+
+@dataclass(kw_only=True)
+class SelectOptions(RunOptions, SubsetOptions, FitOptions):
     heredity: Annotated[bool, "Whether `a:b` needs `a` and `b`."] = True
     seed: Annotated[int, "For sampling."] = 0
 
 
 @dataclass(kw_only=True)
-class RegressOptions(ModelOptions):
+class RegressOptions(FitOptions):
     prior: Annotated[
         Prior | str | None,
         f"On the coefficients: reference (least squares), {_PRIORS} or g=100. By default "

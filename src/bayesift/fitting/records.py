@@ -15,8 +15,10 @@ from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
 from bayesift.fitting.levels.inclusion import AveragesWithFactors
+from bayesift.fitting.recipe import Recipe
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.posterior.background import with_intercept
+from bayesift.posterior.comparison import Treatment
 from bayesift.posterior.gaps import NewGaps
 from bayesift.posterior.irregular import IrregularPredictive
 from bayesift.posterior.joint_inclusion import JointInclusion
@@ -38,6 +40,8 @@ class FitRecord(ABC):
     prior: Prior
     notes: tuple[str, ...]
     threads: int | None = field(default=None, kw_only=True)  # for whatever is worked out later
+    treatment: Treatment | None = field(default=None, kw_only=True)
+    recipe: Recipe | None = field(default=None, kw_only=True)  # while the table is at hand
 
     @property
     @abstractmethod
@@ -130,7 +134,7 @@ class FitRecord(ABC):
         return self.data.encoding.terms_without(self.columns)
 
     def without_rows(self) -> Self:
-        return replace(self, data=self.data.without_rows())
+        return replace(self, data=self.data.without_rows(), recipe=None)
 
 
 class LogMarginals(NamedTuple):
@@ -234,4 +238,4 @@ class SelectionRecord(FitRecord):
         return replace(self, data=data, averages=averages)
 
     def without_rows(self) -> Self:
-        return replace(self, data=self.data.without_rows(), averages=self.averages.settled())
+        return replace(super().without_rows(), averages=self.averages.settled())

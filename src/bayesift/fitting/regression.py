@@ -1,5 +1,7 @@
 """From data and a prior to the posterior of one model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesift.arrays import Ints
@@ -69,7 +71,8 @@ def one_model(selection: SelectionRecord, terms: Ints) -> RegressionRecord:
     if data.levels is not None and data.levels.is_learned:
         data, choice = adapt(data.observed, family, prior, data.errors, prior.adapts, terms)
         data = choice.applied_to(data)
-    return fit_regression(data, family, prior, terms)[0]
+    recipe = selection.recipe and replace(selection.recipe, fitter=None)
+    return replace(fit_regression(data, family, prior, terms)[0], recipe=recipe)
 
 
 def _cannot_fit(data: ModelData, columns: Ints, most_columns: int) -> BayesiftError:

@@ -15,8 +15,11 @@ from bayesift.fitting.records import FitRecord
 from bayesift.posterior.effects import tails
 from bayesift.summaries.coefficients import coefficient_draws, level_table
 from bayesift.summaries.contrast import contrast
+from bayesift.summaries.effect import confounder_table, effect
+from bayesift.summaries.importance import importance
 from bayesift.summaries.prediction import in_blocks
 from bayesift.summaries.undetermined import widened
+from bayesift.summaries.validation import cross_validate, score_on
 from bayesift.views.repr_mixin import ReprMixin
 
 
@@ -120,6 +123,37 @@ class Fit(ReprMixin):
         Rows are dicts, Series or tables of one row. They may leave out any column that cancels.
         """
         return contrast(self._record, a, b, ratio, tails(level))
+
+    def effect(
+        self, term: str | None = None, ratio: bool = False, level: float = 0.95
+    ) -> pd.DataFrame:
+        """What the term, by default the treatment, does to the outcome on its own scale.
+
+        It is the difference, or the ratio, in the average of the fitted rows: for one more of a
+        number, or for each level against the first. It passes through interactions and splines.
+        """
+        return effect(self._record, term, ratio, tails(level))
+
+    def confounders(self) -> pd.DataFrame:
+        """By term, the probabilities that it predicts the `treatment` and the `outcome`.
+
+        Those that are `kept` are in every model. Terms that predict neither are not listed.
+        """
+        return confounder_table(self._record)
+
+    def importance(self) -> pd.Series:
+        """Each term's share of the variation that the fit explains, the largest first."""
+        return importance(self._record)
+
+    def cross_validate(self, folds: int = 5, seed: int = 0, *, test: Any = None) -> pd.DataFrame:
+        """Held-out scores of the `fit`, and of the `base` model with only the terms always in.
+
+        The whole fit is repeated in each fold. Clusters stay together, and time runs forwards.
+        Given a `test` table, the fit is scored on that instead.
+        """
+        if test is not None:
+            return score_on(self._record, test)
+        return cross_validate(self._record, folds, seed)
 
     def group_effects(self, factor: str, level: float = 0.95) -> pd.DataFrame:
         """By level: the `mean`, `sd`, `lower` and `upper` of its effect, against the average level.

@@ -16,8 +16,11 @@ from bayesift.results.fit import Fit
 from bayesift.results.regression import Regression
 from bayesift.summaries import terms as by_terms
 from bayesift.summaries.coefficients import coefficient_table
+from bayesift.summaries.influence import influence
 from bayesift.summaries.sensitivity import sensitivity
 from bayesift.views import summary as view
+from bayesift.views.marked_table import MarkedTable
+from bayesift.views.treatment import led_by_treatment
 
 if TYPE_CHECKING:
     from bayesift.views.plots import SelectionPlots
@@ -88,7 +91,8 @@ class Selection(Fit):
 
         By default this is the median model with stand-ins counted together, so that near-copies
         which share the credit give one term. "median" is inclusion above 0.5, and "best" the top
-        model. `fdr` gives the longest list whose expected false discovery rate is at most that.
+        model. `fdr` gives the longest list of terms above 0.5 whose expected false discovery rate
+        is at most that.
         """
         return self._record.data.layout.with_always(by_terms.selected(self._record, rule, fdr))
 
@@ -113,8 +117,21 @@ class Selection(Fit):
         return by_terms.jointness(self._record)
 
     def sensitivity(self, priors: Any = None, model_priors: Any = None) -> pd.DataFrame:
-        """Inclusion, terms by prior, from refitting. Each argument is a list or a dict."""
-        return sensitivity(self._record, priors, model_priors)
+        """Inclusion, terms by prior, from refitting. Each argument is a list or a dict.
+
+        The likeliest terms come first. `attrs["flips"]` lists those that some prior takes to the
+        other side of 0.5, and the print marks them.
+        """
+        return MarkedTable.of(sensitivity(self._record, priors, model_priors))
+
+    def influence(self, n: int = 10, term: str | None = None) -> pd.DataFrame:
+        """The rows, or clusters, whose absence would move an inclusion probability most.
+
+        Each has that `term`, its `inclusion` and its `inclusion_without`. The leading ones are
+        `refitted`, and the others estimated. Given a `term`, they are left out one after another,
+        and not singly, until its verdict flips.
+        """
+        return influence(self._record, n, term)
 
     def diagnostics(self) -> pd.DataFrame:
         """R-hat and effective sample size of the sampled models' size and of the likely terms."""
@@ -135,4 +152,4 @@ class Selection(Fit):
         write_report(self._record, path)
 
     def _summary(self) -> view.Summary:
-        return view.of_selection(self._record)
+        return led_by_treatment(view.of_selection(self._record), self._record)

@@ -4,7 +4,7 @@ Priors and families go by their public names and arguments.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from bayesift.archive import PLAIN, Codec, mapping, optional, plain, record, sequence
@@ -35,6 +35,7 @@ from bayesift.marginal.base import MixtureBlock
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.least_squares import ExactMoments
 from bayesift.posterior.background import Background
+from bayesift.posterior.comparison import Comparison, Treatment
 from bayesift.posterior.joint_inclusion import TermCorrelation
 from bayesift.posterior.mixture import Mixture
 from bayesift.priors import prior_classes
@@ -173,6 +174,14 @@ _SELECTION = {
     "averages": record(Averages, {"mixture": _MIXTURE, "correlation": _CORRELATION, "top": PLAIN}),
     **plain("call", "score_offset"),
 }
+_COMPARISON = record(
+    Comparison, {"labels": _TUPLE, **plain("reference", "step", "x", "shift", "noise", "means")}
+)
+_TREATMENT = record(
+    Treatment,
+    {"name": PLAIN, "comparison": _COMPARISON, "terms": _TUPLE}
+    | plain("in_treatment", "in_outcome", "is_kept"),
+)
 _KINDS = {
     "regression": record(RegressionRecord, _FIT | _REGRESSION),
     "selection": record(SelectionRecord, _FIT | _SELECTION),
@@ -181,9 +190,11 @@ _KINDS = {
 
 def write(fit: FitRecord) -> Any:
     kind = "selection" if isinstance(fit, SelectionRecord) else "regression"
-    return {kind: _KINDS[kind].write(fit)}
+    treatment = {} if fit.treatment is None else {"treatment": _TREATMENT.write(fit.treatment)}
+    return {kind: _KINDS[kind].write(fit) | treatment}
 
 
 def read(content: Any) -> FitRecord:
     [(kind, fit)] = content.items()
-    return _KINDS[kind].read(fit)  # type: ignore[no-any-return]
+    found: FitRecord = _KINDS[kind].read(fit)
+    return replace(found, treatment=optional(_TREATMENT).read(fit.get("treatment")))

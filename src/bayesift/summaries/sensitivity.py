@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesift.errors import warn
@@ -39,7 +40,11 @@ def sensitivity(fit: SelectionRecord, priors: Any = None, model_priors: Any = No
             if not result.converged:
                 warn(f"Under {name}: {result.notes[0]}")
         columns[name] = by_term(fit.data.layout, result.inclusion, name)
-    return pd.DataFrame(columns)
+    own = by_term(fit.data.layout, fit.result.inclusion, "own")
+    table = pd.DataFrame(columns).iloc[np.argsort(-own.to_numpy(), kind="stable")]
+    differs = table.gt(0.5).ne(own.gt(0.5).reindex(table.index), axis=0)
+    table.attrs["flips"] = list(table.index[differs.any(axis=1)])
+    return table
 
 
 def _alternatives(

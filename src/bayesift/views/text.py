@@ -11,7 +11,7 @@ _WIDTH = 88
 
 def render(summary: Summary) -> str:
     blocks = ["\n".join(map(_wrapped, [summary.title, *summary.lead]))]
-    blocks += [_table(grid) for grid in summary.tables if grid.rows]
+    blocks += [table(grid) for grid in summary.tables if grid.rows]
     if summary.notes:
         blocks.append(
             "\n".join(["Notes", *(_wrapped(note, "  - ", "    ") for note in summary.notes)])
@@ -30,7 +30,7 @@ def _wrapped(text: str, first: str = "", later: str = "") -> str:
     )
 
 
-def _table(grid: TextTable) -> str:
+def table(grid: TextTable) -> str:
     rows = [[printable(cell) for cell in row] for row in [grid.header, *grid.rows]]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = [printable(grid.title)]

@@ -1,0 +1,144 @@
+"""The fitted rows with one column set to other values, and all else as it was."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.encoding import BLANK, Encoding, Variable, level_codes
+from bayesift.design.formula import Expression, Factor
+from bayesift.design.rows import Rows
+from bayesift.design.source import Source, dense
+from bayesift.design.terms import find_term
+from bayesift.errors import BayesiftError
+from bayesift.io import Table
+
+_SMALL_STEP = 0.01  # of the column's sd
+
+
+class Scenario(NamedTuple):
+    label: str  # empty for the lower of two numbers, unless they are 0 and 1
+    X: Floats  # (rows, the columns that change)
+    level: int | None = None  # of a factor that has no columns
+
+
+class Change:
+    """What moves with the column that a term is made from."""
+
+    def __init__(self, encoding: Encoding, name: str) -> None:
+        made_of = {
+            term.name: [*{n for v in term.variables for n in v.expression.columns}]
+            for term in encoding.terms
+        }
+        self.encoding, self.name = encoding, column_of(name, made_of)
+        self.terms = [t for t, own in enumerate(made_of.values()) if self.name in own]
+        self.columns = _columns_of(encoding, self.terms)
+        self._part = replace(encoding, terms=tuple(encoding.terms[t] for t in self.terms))
+        own = self._variables(self.name)
+        named = [v for v in own if v.expression.name == name] or own
+        self.factor = named[0] if all(v.levels for v in named) else None
+        self.place = None  # among the factors that have no columns
+        if by_level := list(self._part.by_level):
+            if len(self.terms) > 1:
+                raise BayesiftError(
+                    f"{self.name!r} is in other terms beside {by_level[0]!r}. Use contrast, or "
+                    "group_effects."
+                )
+            self.place = list(encoding.by_level).index(by_level[0])
+
+    @property
+    def is_simple(self) -> bool:
+        """Is its effect on η the same in every row?"""
+        first, *others = self._part.terms
+        return not others and len(first.variables) == 1 and (first.plain or bool(self.factor))
+
+    def of_any_row(self) -> tuple[list[Scenario], float]:
+        """For a change that is simple. See `of_rows`."""
+        if (factor := self.factor) is None:
+            return [Scenario("", np.zeros((1, 1))), Scenario(self.name, np.ones((1, 1)))], 1.0
+        coded = np.empty((len(factor.levels or ()), 0))
+        coded = factor.contrasts if self.place is None else coded
+        return [
+            Scenario(label, coded[k : k + 1], None if self.place is None else k)
+            for k, label in enumerate(_labels(factor))
+        ], 1.0
+
+    def of_rows(self, source: Source, fitted: Rows) -> tuple[Iterator[Scenario], float]:
+        """The reference and then the others; and how many of the column's units lie between."""
+        if self.is_simple and self.factor is not None:
+            return iter(self.of_any_row()[0]), 1.0
+        cells = {name: self._filled(name, source, fitted) for name in self._part.columns()}
+        own, factor = cells[self.name], self.factor
+        if factor is None and isinstance(own, pd.Categorical):
+            factor = Variable(Expression.column(self.name), tuple(Factor(own).levels))
+        if factor is None:
+            step = _step(own)
+            low = np.minimum(own, own.max() - step)
+            first = f"{self.name} = 0" if np.isin(own, (0, 1)).all() else ""
+            return iter(
+                [self._given(first, cells, low), self._given(self.name, cells, low + step)]
+            ), step
+        value = self.encoding.evaluator(factor.expression, _source(cells))
+        codes = level_codes(factor.expression.name, factor.levels or (), value)
+        # A level such as "over 65" is had by taking the value of some row that is in it.
+        rows = (np.full(len(own), np.argmax(codes == k)) for k in range(len(factor.levels or ())))
+        pairs = zip(_labels(factor), rows, strict=True)
+        return (self._given(label, cells, own[same]) for label, same in pairs), 1.0
+
+    def _given(self, label: str, cells: dict[str, Any], values: Any) -> Scenario:
+        return Scenario(label, dense(self._part.matrix(_source(cells | {self.name: values}))))
+
+    def _variables(self, column: str) -> list[Variable]:
+        variables = (v for term in self._part.terms for v in term.variables)
+        return [v for v in variables if v.expression.columns == (column,)]
+
+    def _filled(self, column: str, source: Source, fitted: Rows) -> Any:
+        """A gap takes the known value that is nearest to what was imputed for it."""
+        value = source.column(column)
+        values = value.values if isinstance(value, Factor) else value
+        missing = np.asarray(pd.isna(values))
+        if not missing.any() or any(BLANK in (v.levels or ()) for v in self._variables(column)):
+            return values
+        from scipy.spatial import KDTree
+
+        alone = [
+            t
+            for t, term in enumerate(self.encoding.terms)
+            if [v.expression.columns for v in term.variables] == [(column,)]
+        ]
+        columns = _columns_of(self.encoding, alone)
+        imputed = dense(fitted.X[:, columns if len(columns) else self.columns])
+        distinct, first = np.unique(imputed[~missing], axis=0, return_index=True)
+        donors = np.arange(len(values))
+        donors[missing] = donors[~missing][first[KDTree(distinct).query(imputed[missing])[1]]]
+        return values[donors]
+
+
+def column_of(name: str, made_of: dict[str, list[str]]) -> str:
+    """The one column that `name` means. `made_of` has the columns of each term."""
+    choices = {column: [column] for columns in made_of.values() for column in columns} | made_of
+    found = find_term(name, choices)
+    if len(choices[found]) != 1:
+        cause = "is made from several columns" if choices[found] else "is empty"
+        raise BayesiftError(f"{found!r} {cause}, but an effect is that of changing one column.")
+    return choices[found][0]
+
+
+def _columns_of(encoding: Encoding, terms: list[int]) -> Ints:
+    return np.array([c for t in terms for c in range(*encoding.edges[t : t + 2])], dtype=np.int64)
+
+
+def _labels(factor: Variable) -> list[str]:
+    return [f"{factor.expression.name}[{level}]" for level in factor.levels or ()]
+
+
+def _source(cells: dict[str, Any]) -> Source:
+    return Source(Table(pd.DataFrame(cells)))
+
+
+def _step(values: Floats) -> float:
+    """From one value to the next where they are few, as 0 and 1 are, and else a short way."""
+    return float(max(np.diff(np.unique(values)).min(), _SMALL_STEP * values.std()))

@@ -1,0 +1,122 @@
+"""Find the terms that may predict a treatment, which every model must then hold.
+
+Selection on the outcome alone loses a confounder whose effect the treatment can take over.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats
+from bayesift.design.formula import Formula
+from bayesift.design.scenarios import Change
+from bayesift.design.source import dense
+from bayesift.design.spec import ModelSpec, as_names
+from bayesift.design.terms import is_named
+from bayesift.errors import BayesiftError, Noiseless, listing, quietly
+from bayesift.families import Gaussian
+from bayesift.fitting.options import SelectOptions
+from bayesift.fitting.recipe import REFIT_TOLERANCE
+from bayesift.fitting.records import FitRecord, SelectionRecord
+from bayesift.priors import Bernoulli, BetaBinomial, ModelPrior
+
+_BARS = 0.03, 0.1  # They are low: a needless term costs a little precision, and a lost one biases.
+_ROOM = 1 / 3  # of the rows' worth, for the columns that are kept
+_MOST_MODELS = 6  # of a treatment that has many columns
+
+
+def treatment_inclusion(
+    fit: FitRecord, name: str, search: Callable[[ModelSpec, SelectOptions], SelectionRecord]
+) -> "pd.Series[float]":
+    """By candidate, the probability that it predicts one of the treatment's columns.
+
+    The models are linear whatever the treatment, since the bias of a lost term is a projection.
+    They take the rows as independent, which errs towards keeping a term.
+    """
+    assert fit.recipe is not None
+    recipe, names = fit.recipe, pd.Index(fit.data.layout.names)
+    change, rows = Change(fit.data.encoding, name), fit.data.observed.require_rows()
+    formula = Formula(None, recipe.formula.without([change.name]).terms, named=recipe.formula.named)
+    given = getattr(recipe.options, "groups", None) or {}
+    groups = {str(group): as_names(terms) for group, terms in given.items()}
+    options = _options(fit, formula, groups)
+    weight_type = "frequency" if recipe.spec.weight_type == "frequency" else None
+    spec = replace(
+        recipe.spec,
+        data=replace(recipe.source, arrays={}),
+        companions={"weights": rows.given_weights * rows.trials},
+        weight_type=weight_type,
+        parsed=formula,
+    )
+    inclusion = np.zeros(len(names))
+    for target in _targets(fit, change).T if len(names) else ():
+        try:
+            with quietly():
+                model = search(replace(spec, outcome=target), options)
+        except Noiseless as error:
+            raise BayesiftError(
+                f"The treatment {name!r} is an exact function of {listing(error.columns)}, so its "
+                "effect cannot be told from theirs. Drop them, or if the treatment was given to "
+                "whole groups, name the groups with cluster=."
+            ) from error
+        found = pd.Series(model.result.inclusion, model.data.layout.names)
+        for group, terms in groups.items():
+            found[group] = max((p for t, p in found.items() if is_named(str(t), terms)), default=0)
+        inclusion = np.maximum(inclusion, found.reindex(names, fill_value=0))
+    return pd.Series(inclusion, names)
+
+
+def kept_terms(fit: FitRecord, inclusion: "pd.Series[float]", effective_n: float) -> list[str]:
+    """The likeliest, as far as the rows can bear them."""
+    layout, room, kept = fit.data.layout, _ROOM * effective_n, set[int]()
+    widths = layout.widths.copy()
+    for t in np.flatnonzero(widths == 0):
+        widths[t] = len(fit.data.encoding.by_level[layout.names[t]].levels or ()) - 1
+    values = inclusion.to_numpy()
+    # Where many terms predict the treatment, the prior lifts all the others too.
+    bar = np.clip(values.sum() / max(len(values), 1) / 2, *_BARS)
+    for t in np.argsort(-values, kind="stable")[: (values >= bar).sum()]:
+        if widths[list(more := kept | layout.with_parents([t]))].sum() <= room:
+            kept = more
+    return [layout.names[t] for t in sorted(kept)]
+
+
+def among_the_rest(prior: ModelPrior, fit: SelectionRecord, kept: list[str]) -> ModelPrior:
+    """The same beliefs about each term that is still a candidate."""
+    if isinstance(prior, Bernoulli) and isinstance(prior.probability, Mapping):
+        return Bernoulli({k: v for k, v in prior.probability.items() if not is_named(k, kept)})
+    if isinstance(prior, Bernoulli | BetaBinomial) and prior.expected_size is not None:
+        layout = fit.data.layout
+        left = [layout.names[t] not in kept for t in np.flatnonzero(layout.stage == 0)]
+        if any(left):
+            return replace(prior, expected_size=prior.expected_size * float(np.mean(left)))
+    return prior
+
+
+def _targets(fit: FitRecord, change: Change) -> Floats:
+    """The columns of the treatment's own terms. Of many, a few combinations."""
+    encoding, rows = fit.data.encoding, fit.data.observed.require_rows()
+    if change.place is not None and rows.levels is not None:
+        codes = rows.levels[:, change.place]
+        return np.random.default_rng(0).standard_normal((codes.max() + 1, _MOST_MODELS))[codes]
+    own = [t for t in change.terms if encoding.terms[t].name in fit.data.layout.always]
+    X = np.hstack([dense(rows.X[:, encoding.span(t)]) for t in own])
+    if X.shape[1] <= _MOST_MODELS:
+        return X[:, np.ptp(X, axis=0) > 0]
+    return np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0][:, :_MOST_MODELS]
+
+
+def _options(fit: FitRecord, formula: Formula, groups: dict[str, list[str]]) -> SelectOptions:
+    """The default priors, with those of the terms that are always in the outcome's models."""
+    always = [term for name in fit.data.layout.always for term in groups.get(name, [name])]
+    terms = (":".join(expression.name for expression in term) for term in formula.terms)
+    return SelectOptions(
+        always=[term for term in terms if is_named(term, always)],
+        family=Gaussian(),
+        errors="normal",
+        tolerance=fit.options.tolerance if isinstance(fit, SelectionRecord) else REFIT_TOLERANCE,
+        threads=fit.threads,
+        progress=False,
+    )

@@ -1,0 +1,56 @@
+"""The posterior of the average outcome under one scenario against another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Bools, Floats
+from bayesift.posterior.effects import describe_effects
+from bayesift.posterior.mixture import Mixture
+
+COLUMNS = ["mean", "sd", "lower", "upper"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each label is a scenario against the reference. It holds only averages over the rows."""
+
+    labels: tuple[str, ...]
+    reference: str  # a level, or "" for numbers
+    step: float  # the units of the column that lie between the two
+    x: Floats  # (labels, used): the average η rises by shift + x'w, with more variance
+    shift: Floats
+    noise: Floats
+    means: Floats | None  # (1 + labels, draws) of the average outcome, the reference first
+
+    def of_eta(self, mixture: Mixture, ends: Floats) -> pd.DataFrame:
+        """It is exact."""
+        table = describe_effects(mixture, self.x, self.shift, ends, noise=self.noise)
+        return table[COLUMNS] / self.step
+
+    def of_differences(self, ends: Floats) -> pd.DataFrame:
+        assert self.means is not None
+        return _described((self.means[1:] - self.means[0]) / self.step, ends)
+
+    def of_log_ratios(self, ends: Floats) -> pd.DataFrame:
+        assert self.means is not None
+        return _described(np.log(self.means[1:] / self.means[0]) / self.step, ends)
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """Its effect, and the terms that predict it or the outcome."""
+
+    name: str
+    comparison: Comparison
+    terms: tuple[str, ...]
+    in_treatment: Floats  # the probability that each term predicts it
+    in_outcome: Floats  # and the outcome, when only the treatment is forced in
+    is_kept: Bools  # in every model
+
+
+def _described(draws: Floats, ends: Floats) -> pd.DataFrame:
+    draws = draws.reshape(-1, draws.shape[-1])
+    values = draws.mean(axis=1), draws.std(axis=1), *np.quantile(draws, ends, axis=1)
+    return pd.DataFrame(np.transpose(values), columns=COLUMNS)
