@@ -129,7 +129,7 @@ def test_influence_agrees_with_refitting(name, formula, options):
         {u: bs.select(formula, table[units != u], **options).inclusion for u in units.unique()}
     )
     found = fit.influence(6)
-    assert list(found["refitted"]) == [True] * 3 + [False] * 3
+    assert list(found["refitted"]) == [True] * 3 + ["cluster" in options] * 3
     for unit, (term, inclusion, without, refitted) in found.iterrows():
         assert inclusion == fit.inclusion[term]
         assert without == pytest.approx(truth.loc[term, unit], abs=1e-6 if refitted else 0.1)

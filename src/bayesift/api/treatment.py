@@ -61,13 +61,18 @@ def fit_treatment(
         adjusted.model_prior = among_the_rest(first.priors.model_prior, first, kept)
     record = fit(spec, adjusted)
 
-    is_kept, values = inclusion.index.isin(kept), inclusion.to_numpy(float)
+    is_kept, values = inclusion.index.isin(kept), inclusion.to_numpy()
     lost = notes_on(_NO_ROOM, inclusion.index[(values > 0.5) & ~is_kept])
     for warning in lost:
         warn(warning)
     order = np.lexsort((-outcome, -values.round(2)))
     shown = order[(is_kept | (values > 0.5) | (outcome > 0.5))[order]]
-    parts = tuple(inclusion.index[shown]), values[shown], outcome[shown], is_kept[shown]
+    parts = (
+        tuple(inclusion.index[shown]),
+        values[shown].astype(float),
+        outcome[shown],
+        is_kept[shown],
+    )
     record = replace(record, notes=(*record.notes, *notes_on(_KEPT, kept), *lost))
     return _holding(record, Treatment(name, compare(record, name), *parts), options)
 

@@ -37,8 +37,11 @@ def _one_at_a_time(fit: SelectionRecord, recipe: Recipe, n: int) -> pd.DataFrame
     order = np.argsort(-np.abs(without - fit.result.inclusion).max(axis=1), kind="stable")[:n]
     screened, without = screened[order], without[order]
     refitted, spent = np.zeros(len(order), dtype=bool), 0.0
+    data = fit.data.observed
+    # Where rows depend on one another, the estimate ranks the units well but misses their figures.
+    is_dependent = data.is_clustered or data.outcome.has("time") or data.encoding.by_level
     for place, unit in enumerate(screened):
-        if spent >= _BUDGET:
+        if spent >= _BUDGET and not is_dependent:
             break
         if (refit := _refit(recipe, units != unit)) is not None:
             without[place] = _inclusion(refit).reindex(inclusion.index, fill_value=0.0)
