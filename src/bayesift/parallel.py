@@ -6,8 +6,9 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
@@ -17,6 +18,7 @@ from weakref import WeakSet
 
 from threadpoolctl import ThreadpoolController
 
+from bayesift.deadline import OutOfTime, seconds_left
 from bayesift.errors import BayesiftError, check_count
 
 Data = TypeVar("Data")
@@ -142,7 +144,7 @@ class _TaskQueue:
         self.futures: WeakSet[Future[Any]] = WeakSet()
 
     def submit(self, task: Task, item: Any) -> Any:
-        return self.pool.submit(_call, task, item, self.data)
+        return self.pool.submit(copy_context().run, _call, task, item, self.data)
 
     def collect(self, future: Future[Any], task: Task, item: Any) -> Any:
         return future.result()
@@ -167,6 +169,13 @@ class _Threads(_TaskQueue):
         return super().run(task, chain(iter(first), rest))
 
 
+def _in_time(future: Future[Any]) -> Any:
+    """A task in another process does not know of the deadline, and may have no worker."""
+    if not wait([future], seconds_left()).done:
+        raise OutOfTime
+    return future.result()
+
+
 def _call(task: Task, item: Any, data: Any) -> Any:
     with single_threaded_blas():
         return task(data, item)
@@ -183,12 +192,16 @@ class _Dask(_TaskQueue):
 
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             placed = pool._client.submit(lambda: data, key=f"bayesift-{uuid.uuid4().hex}")
+        _in_time(pool.submit(id, placed, key=f"id-{placed.key}"))  # replicate would wait for good.
         pool._client.replicate(placed)
         super().__init__(pool, count, placed)
 
     def submit(self, task: Task, item: Any) -> Any:
         key = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
         return self.pool.submit(partial(_call, task, item), self.data, key=key)
+
+    def collect(self, future: Future[Any], task: Task, item: Any) -> Any:
+        return _in_time(future)
 
 
 class _DataNotHeld:
@@ -227,11 +240,11 @@ class _Processes(_TaskQueue):
         return self.pool.submit(_call_with_held, task, item, self.key)
 
     def collect(self, future: Future[Any], task: Task, item: Any) -> Any:
-        result = future.result()
+        result = _in_time(future)
         if result is _DataNotHeld:  # The worker may have got them since.
-            result = self.submit(task, item).result()
+            result = _in_time(self.submit(task, item))
         if result is _DataNotHeld:
-            result = self.submit(task, item, resend=True).result()
+            result = _in_time(self.submit(task, item, resend=True))
         return result
 
 

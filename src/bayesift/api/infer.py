@@ -1,14 +1,20 @@
 """Selection for any likelihood: draw from the prior, weight by the likelihood, resample."""
 
+import math
+import time
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesift.errors import BayesiftError, check_count, count, listing, unknown, warn
+from bayesift.deadline import OutOfTime, seconds_left, until
+from bayesift.errors import BayesiftError, check_count, check_number, count, listing, unknown, warn
+from bayesift.io.limits import check_fits
 from bayesift.parallel import Workers
+from bayesift.progress import Report, progress_bar
 from bayesift.results.inference import Inference
 from bayesift.smc.prior import JointPrior
 from bayesift.smc.target import LogLikelihood, Particles, Target
@@ -32,6 +38,8 @@ def infer(
     chunk_size: int = 256,
     threads: int | None = None,
     executor: Executor | None = None,
+    max_time: float | None = None,
+    progress: bool | None = None,
 ) -> Inference:
     """The posterior, inclusion probabilities and evidence under a likelihood of your own.
 
@@ -47,28 +55,42 @@ def infer(
         chunk_size: the most draws in one call of `log_likelihood`, which bounds its memory.
         threads: how many threads call `log_likelihood`; None is every core.
         executor: a `concurrent.futures` executor to call it on instead.
+        max_time: in seconds. The draws so far are then returned unconverged, with a warning.
+        progress: whether a long run shows a bar. By default it does in a terminal or notebook.
     """
     if not callable(log_likelihood):
         raise BayesiftError(f"log_likelihood must be a function, not {log_likelihood!r}.")
     prior = JointPrior(priors)
     n_draws = check_count("n_draws", n_draws)
+    check_fits(64 * n_draws * (len(prior.names) + 1), f"{n_draws:,} draws", "Lower n_draws.")
+    limit = math.inf if max_time in (None, math.inf) else check_number("max_time", max_time)
     if method not in _METHODS:
         raise unknown(method, _METHODS, "method")
     rng = np.random.default_rng(check_count("seed", seed, least=0))
     size = min(n_draws, max(_MIN_PARTICLES, n_draws // _DRAWS_PER_PARTICLE))
 
-    with Workers(threads, executor).sharing(log_likelihood) as run:
-        target = Target(prior, run, check_count("chunk_size", chunk_size))
-        # A trial shows whether weighting will do, before all the evaluations are spent on it.
-        draws = target.draw(size, rng)
-        mostly_impossible = np.isinf(draws.log_likelihood).mean() > 0.5
-        if mostly_impossible or _weighting_will_do(draws, method):
-            draws = _top_up(target, draws, n_draws, rng)
-        if _weighting_will_do(draws, method):
-            sample = WeightedSample.by_weighting(draws)
-        else:
-            sample = temper(target, draws, size, n_draws, rng)
-    result = _result(priors, target, sample)
+    try:
+        with (
+            until(time.monotonic() + limit),
+            progress_bar(progress) as report,
+            Workers(threads, executor).sharing(log_likelihood) as run,
+        ):
+            target = Target(prior, run, check_count("chunk_size", chunk_size))
+            # A trial shows whether weighting will do, before all the evaluations are spent on it.
+            draws = target.draw(size, rng)
+            mostly_impossible = np.isinf(draws.log_likelihood).mean() > 0.5
+            if mostly_impossible or _weighting_will_do(draws, method):
+                draws = _top_up(target, draws, n_draws, rng, report)
+            if _weighting_will_do(draws, method):
+                sample = WeightedSample.by_weighting(draws)
+            else:
+                sample = temper(target, draws, size, n_draws, rng, report)
+            result = _result(priors, target, sample, is_cut=seconds_left() == 0)
+    except OutOfTime:
+        raise BayesiftError(
+            f"max_time ({limit:g} s) ran out within the first {count(size, 'draw')}. Raise it, or "
+            "lower n_draws."
+        ) from None
     if not result.converged:
         warn(result.notes[-1])
     return result
@@ -82,19 +104,29 @@ def _weighting_will_do(draws: Particles, method: str) -> bool:
     return sample.ess >= 0.3 * len(draws) and sample.slab_ess.min() >= 0.03 * len(draws)
 
 
-def _top_up(target: Target, draws: Particles, n_draws: int, rng: np.random.Generator) -> Particles:
+def _top_up(
+    target: Target, draws: Particles, n_draws: int, rng: np.random.Generator, report: Report
+) -> Particles:
     """`draws`, and more from the prior until there are `n_draws`."""
-    draws = draws.join(target.draw(n_draws - len(draws), rng))
+    position, included = target.prior.draw(n_draws - len(draws), rng)
+    parts, step = [draws], len(draws)
+    with suppress(OutOfTime):
+        for at in range(0, len(position), step):
+            report(at / len(position), "Drawing from the prior")
+            parts.append(target.at(position[at : at + step], included[at : at + step]))
+    draws = Particles.join(*parts)
     if not np.isfinite(draws.log_likelihood).any():
         raise BayesiftError(
-            f"log_likelihood is -inf at all {count(n_draws, 'draw')} from the priors. Check that "
-            "the priors reach values at which the data are possible, and that it sums log "
+            f"log_likelihood is -inf at all {count(len(draws), 'draw')} from the priors. Check "
+            "that the priors reach values at which the data are possible, and that it sums log "
             "densities: a product of densities underflows to 0."
         )
     return draws
 
 
-def _result(priors: Mapping[str, Any], target: Target, sample: WeightedSample) -> Inference:
+def _result(
+    priors: Mapping[str, Any], target: Target, sample: WeightedSample, is_cut: bool
+) -> Inference:
     prior, particles = target.prior, sample.particles
     names = pd.Index(prior.names, name="parameter")
     mass_in, mass_out = sample.weights @ particles.included, sample.weights @ ~particles.included
@@ -105,6 +137,11 @@ def _result(priors: Mapping[str, Any], target: Target, sample: WeightedSample) -
     else:
         done = "Draws from the prior were weighted by their likelihood."
     warning = _diagnosis(sample, names)
+    if is_cut:
+        warning = (
+            f"Sampling reached max_time with an effective sample size of {sample.ess:,.0f}. Treat "
+            "the estimates and their errors as rough. Raise max_time."
+        )
     return Inference(
         priors=dict(priors),
         particles=pd.DataFrame(prior.values(particles.position, particles.included), columns=names),

@@ -1,5 +1,7 @@
 """Which terms matter?"""
 
+import math
+import time
 from dataclasses import replace
 
 from bayesift.api.arguments import takes
@@ -70,8 +72,10 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
             record, warnings = fit_selection(data, family, priors, search, context)
             return record, [*choice.warnings, *warnings]
 
+        deadline = time.monotonic() + (search.max_time or math.inf)
         record, warnings = fit(options.checkpoint, None)
-        if pilot := revised_pilot(record.data, record.result):
+        has_time = record.result.converged or time.monotonic() < deadline
+        if has_time and (pilot := revised_pilot(record.data, record.result)):
             record, warnings = fit(None, pilot)
     for warning in warnings:
         warn(warning)

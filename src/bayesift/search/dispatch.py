@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from bayesift.deadline import OutOfTime, until
 from bayesift.errors import BayesiftError
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.search.context import Context
@@ -16,6 +17,7 @@ from bayesift.search.result import SearchOptions, SearchResult
 from bayesift.search.space import ModelSpace
 
 _WORTH_WAITING = 8.0  # seconds of one core, for an exact answer in place of a sampled one
+_SEARCHES_FOR_A_MAXIMUM = 8
 
 
 def search(
@@ -30,9 +32,11 @@ def search(
     `starts` spare a sampler the search for modes, if that was made before.
     """
     run = partial(_search, space=space, options=options, context=context, starts=starts)
-    if marginal.hyperparameter and not marginal.hyperparameter.integrated and len(space):
-        return search_at_maximum(marginal, run)
-    return marginal, run(marginal)
+    # Work that is under way at `max_time` gets a while to end, and is then abandoned.
+    with until(context.started + 1.25 * (options.max_time or np.inf) + 0.75):
+        if marginal.hyperparameter and not marginal.hyperparameter.integrated and len(space):
+            return search_at_maximum(marginal, partial(run, repeats=_SEARCHES_FOR_A_MAXIMUM))
+        return marginal, run(marginal)
 
 
 def _search(
@@ -41,24 +45,31 @@ def _search(
     options: SearchOptions,
     context: Context,
     starts: Sequence[frozenset[int]],
+    repeats: int = 1,
 ) -> SearchResult:
     max_time = options.max_time or np.inf
     can_move = min(len(space), space.max_size, marginal.most_columns) > 0
     exact = None if options.method == "mcmc" and can_move else _best_exact(marginal, space)
-    patience = min(_WORTH_WAITING, max_time) if options.method == "auto" else np.inf
+    patience = min(_WORTH_WAITING, max_time / repeats) if options.method == "auto" else np.inf
     if exact is None or exact.seconds > patience:
         from bayesift.search.sampling.mcmc import McmcSearch  # It would slow an exact run's start.
 
         context.checkpoint.before_sampling()
-        return McmcSearch(marginal, space, options, starts).run(context)
-    if exact.seconds > min(max_time * context.workers.count, 1e15):
+        return McmcSearch(marginal, space, options, starts, context.started + max_time).run(context)
+    if repeats * exact.seconds > min(max_time * context.workers.count, 1e15):
         raise BayesiftError(
             f"Summing over the models of {len(space):,} terms would take about "
-            f"{_duration(exact.seconds / context.workers.count)}"
+            f"{_duration(repeats * exact.seconds / context.workers.count)}"
             + (f", and max_time is {options.max_time:g} s" if options.max_time else "")
             + ". Use method='mcmc', set max_size, or lift the limit with max_time=None."
         )
-    return exact.run(context)
+    try:
+        return exact.run(context)
+    except OutOfTime:
+        raise BayesiftError(
+            f"The executor did not finish the search within max_time ({max_time:g} s). Check that "
+            "it has workers, or lift the limit with max_time=None."
+        ) from None
 
 
 def _best_exact(

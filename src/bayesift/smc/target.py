@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesift.arrays import Bools, Floats, Ints
+from bayesift.deadline import check_time
 from bayesift.errors import BayesiftError, count
 from bayesift.parallel import Run
 from bayesift.smc.prior import JointPrior
@@ -75,6 +76,7 @@ class Target:
 
 
 def _evaluate(log_likelihood: LogLikelihood, draws: dict[str, Floats]) -> Floats:
+    check_time()
     n = len(next(iter(draws.values())))
     # Copies, so that a likelihood which works in place harms nothing.
     returned = log_likelihood({name: values.copy() for name, values in draws.items()})

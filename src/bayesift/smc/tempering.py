@@ -6,12 +6,15 @@ and the final weights take the tilt out again.
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 from scipy.special import logit, softmax
 from scipy.stats import rankdata
 
 from bayesift.arrays import Bools, Floats
+from bayesift.deadline import OutOfTime
+from bayesift.progress import Report
 from bayesift.smc.moves import MetropolisKernel
 from bayesift.smc.target import Particles, Target, Temperature
 from bayesift.smc.weights import WeightedSample, effective_size, log_mean_exp, resample
@@ -25,9 +28,17 @@ _MAX_AUTOCORRELATION = 0.3  # of ranks, between the start and the end of a step'
 
 
 def temper(
-    target: Target, start: Particles, size: int, n_draws: int, rng: np.random.Generator
+    target: Target,
+    start: Particles,
+    size: int,
+    n_draws: int,
+    rng: np.random.Generator,
+    report: Report,
 ) -> WeightedSample:
-    """Bring `size` particles to the posterior, then record `n_draws` of their moves."""
+    """Bring `size` particles to the posterior, then record `n_draws` of their moves.
+
+    If time runs out, the weights bring in the rest of the likelihood.
+    """
     kernel = MetropolisKernel(target, start, rng)
     particles, ancestor = start, np.arange(len(start))
     power, tilt = 0.0, np.zeros(len(target.prior.names))
@@ -44,16 +55,23 @@ def temper(
         log_evidence += log_mean_exp(log_weights)
         rows = resample(softmax(log_weights), size, rng)
         ancestor = ancestor[rows]
-        particles = _rejuvenate(kernel, particles[rows], Temperature(power, tilt))
+        particles = particles[rows]
+        report(power**0.25 / 2, f"Tempering: power {power:.2g}")
+        try:
+            particles = _rejuvenate(kernel, particles, Temperature(power, tilt))
+        except OutOfTime:
+            break
 
-    kernel.tune(particles, Temperature(power, tilt))
     record = [particles]
-    while len(record) * size < n_draws:
-        record.append(kernel.sweep(record[-1]))
+    with suppress(OutOfTime):
+        kernel.tune(particles, Temperature(power, tilt))
+        while power == 1 and len(record) * size < n_draws:
+            report((1 + len(record) * size / n_draws) / 2, "Drawing from the posterior")
+            record.append(kernel.sweep(record[-1]))
     draws = Particles.join(*record)[:n_draws]
-    log_weights = -(draws.included @ tilt)
+    log_weights = (1 - power) * draws.log_likelihood - draws.included @ tilt
     log_evidence += log_mean_exp(log_weights)
-    ancestor = np.resize(ancestor, n_draws)
+    ancestor = np.resize(ancestor, len(draws))
     return WeightedSample(draws, softmax(log_weights), log_evidence, ancestor, len(start), n_steps)
 
 

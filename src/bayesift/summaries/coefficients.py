@@ -52,7 +52,8 @@ def check_ratios(fit: FitRecord) -> None:
 
 def coefficient_draws(fit: FitRecord, n: int, seed: int) -> pd.DataFrame:
     posterior, encoding = fit.posterior, fit.data.encoding
-    check_fits(8 * check_count("n", n) * len(encoding.coefficients))
+    n_bytes = 16 * check_count("n", n) * (len(encoding.coefficients) + 2)
+    check_fits(n_bytes, f"{n:,} draws", "Ask for fewer.")
     rng = np.random.default_rng(check_count("seed", seed, 0))
     draws, used = np.zeros((n, len(encoding.coefficients))), posterior.used
     draws[:, used] = w = posterior.draw(n, rng)

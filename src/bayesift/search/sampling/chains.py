@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesift.deadline import OutOfTime
 from bayesift.parallel import Run
 from bayesift.search.sampling.protocol import ChainSegment, Model, Sampler, SegmentTask
 
@@ -25,12 +26,17 @@ class Chains:
         self.pieces = count()
 
     def batch(self, plan: object, iterations: int) -> Batch:
-        """It is cut short at the deadline."""
+        """It is cut short at the deadline. `OutOfTime` means that no piece of it is done."""
         seconds = iterations * self.sampler.iteration_seconds(plan, max(map(len, self.models)))
         pieces = int(np.clip(np.ceil(seconds / _TASK_SECONDS), 1, iterations))
         batch: Batch = []
         for piece in np.array_split(np.arange(iterations), pieces):
-            new = self._advance(plan, len(piece), -(-_DRAWS // pieces))
+            try:
+                new = self._advance(plan, len(piece), -(-_DRAWS // pieces))
+            except OutOfTime:
+                if batch:
+                    break
+                raise
             batch = [a + b for a, b in zip(batch, new, strict=True)] if batch else new
             if time.monotonic() > self.deadline:
                 break

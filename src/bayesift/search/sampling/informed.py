@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesift.arrays import Floats, Ints
+from bayesift.deadline import check_time
 from bayesift.kernels import informed, laplace, neighbours
 from bayesift.kernels.chain import Trace
 from bayesift.kernels.elementary import BLOCKED
@@ -17,7 +18,7 @@ from bayesift.search.sampling.active_set import ALL_ACTIVE_UP_TO, TablesTooSmall
 from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
 from bayesift.search.space import ModelSpace
 
-_STEPS_AT_ONCE = 1024
+_STEPS_AT_ONCE, _CALL_SECONDS = 1024, 0.1
 _FLOOR = 0.1  # The least rate at which a term is proposed, since a guess may be far too low.
 _CACHE_SLOTS, _CACHED_COLUMNS = 2**16, 21
 
@@ -69,6 +70,7 @@ class InformedSampler:
     def _run(
         self, model: Model, tuning: Tuning, times: Floats, rng: np.random.Generator
     ) -> ChainSegment:
+        check_time()
         p, scanned = len(self.space), tuning.scan_probability
         if not self.all_active:
             active = rng.random(p) < scanned
@@ -83,8 +85,11 @@ class InformedSampler:
         drawn = np.full((len(times) - 1, most_terms), p)
         trace = Trace(own_in, own_out, np.zeros(p + 1), times, drawn, np.zeros(len(drawn)))
         jumps = as_models(np.searchsorted(terms, list(jump)).tolist() for jump in tuning.jumps)
-        while not informed.run(target, state, jumps, rng.random((_STEPS_AT_ONCE, 3)), trace):
-            pass
+        steps = int(
+            np.clip(_CALL_SECONDS / self.marginal.seconds_per_model(len(model)), 8, _STEPS_AT_ONCE)
+        )
+        while not informed.run(target, state, jumps, rng.random((steps, 3)), trace):
+            check_time()
         if state.counts[informed.AT_LIMIT]:
             raise TablesTooSmall
         mass_in, mass_out = np.zeros((2, p))

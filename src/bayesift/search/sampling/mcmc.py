@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesift.arrays import Floats
+from bayesift.deadline import OutOfTime, until
 from bayesift.errors import BayesiftError
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
 from bayesift.parallel import Run
@@ -20,7 +21,7 @@ from bayesift.search.sampling.choice import choose_sampler
 from bayesift.search.sampling.estimate import Estimate
 from bayesift.search.sampling.landmarks import Landmarks
 from bayesift.search.sampling.modes import ModeFinder
-from bayesift.search.sampling.protocol import Model, Sampler, Tuning, as_sets
+from bayesift.search.sampling.protocol import ChainSegment, Model, Sampler, Tuning, as_sets
 from bayesift.search.space import ModelSpace
 
 _BATCHES = 8  # of each chain; they merge in pairs as the run doubles
@@ -36,6 +37,7 @@ class McmcSearch:
         space: ModelSpace,
         options: SearchOptions,
         starts: Sequence[Model] = (),
+        deadline: float = np.inf,
     ) -> None:
         if space.has_gaps:
             raise BayesiftError(
@@ -45,7 +47,10 @@ class McmcSearch:
         self.marginal, self.space, self.options = marginal, space, options
         self.finder = ModeFinder(marginal.approximation(), space)
         self.modes: dict[Model, float] = {}
-        self._add_modes(self.finder.modes(starts))
+        self.deadline = deadline
+        self.batches: list[Batch] = []  # the latest, in case time runs out within the next
+        with until(deadline):
+            self._add_modes(self.finder.modes(starts))
         self.guess = self._guess()
         self.landmarks = Landmarks()
         widest = space.layout.widths_of(as_models(self._near_modes())).max()
@@ -60,14 +65,26 @@ class McmcSearch:
                     return self._sample(sampler, run, context)
             except active_set.TablesTooSmall:
                 self.finder.grow()
+            except OutOfTime:
+                estimate = Estimate(self.batches or [self._standing_still()], self.guess)
+                return estimate.result(self.modes, False, self.options)
+
+    def _standing_still(self) -> Batch:
+        """Chains that have not left the best mode, and so leave the guess as it is."""
+        (model, log_weight), p = next(iter(self.modes.items())), len(self.space)
+        size, logs = np.bincount([len(model)], [1.0], p + 1), np.array([log_weight])
+        return CHAINS * [
+            ChainSegment(
+                np.zeros(p), np.zeros(p), np.asarray(size, float), as_models([model]), logs, model
+            )
+        ]
 
     def _sample(self, sampler: Sampler[Any], run: Run, context: Context) -> SearchResult:
         tolerance, modes = self.options.tolerance, list(self.modes)
         tuning = self._tuning(self.guess, as_models(self._near_modes()))
         plan = sampler.plan(tuning)
         starts = modes[: CHAINS // 2] + modes[-CHAINS // 2 :]
-        deadline = context.started + (self.options.max_time or np.inf)
-        chains = Chains(sampler, run, starts, self.options.seed, deadline)
+        chains = Chains(sampler, run, starts, self.options.seed, self.deadline)
         # At the least, every term should be looked at twice.
         iterations = round(2 / tuning.scan_probability.min() / CHAINS / _BATCHES)
         iterations = max(iterations, sampler.least_iterations)
@@ -75,7 +92,8 @@ class McmcSearch:
         burning_in, passed, worst = True, 0, 1.0
         while passed < 2:
             batches.append(chains.batch(plan, iterations))
-            if time.monotonic() > deadline:
+            self.batches = batches
+            if time.monotonic() > self.deadline:
                 break
             done = 0.7 * min(1.0, tolerance / worst) ** 2
             context.report(done, f"Sampling: error {worst:.2g}, tolerance {tolerance:g}")

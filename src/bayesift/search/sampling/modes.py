@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesift.arrays import Floats, Ints, inverse_of
+from bayesift.deadline import seconds_left
 from bayesift.design.partialling import project_out
 from bayesift.kernels import chain
 from bayesift.kernels.elementary import BLOCKED
@@ -66,7 +67,7 @@ class ModeFinder:
         found = dict([self.climb(starts[0])]) if starts else self.explore()[0]
         self._follow(starts[1:], found)
         tried: set[int] = set()
-        while len(tried) < _MOST_BANS:
+        while len(tried) < _MOST_BANS and seconds_left() != 0:
             best = _best(found)
             if not (untried := best - tried):
                 break

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from bayesift.arrays import Bools, Floats
+from bayesift.deadline import check_time
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
 from bayesift.search.space import ModelSpace
 
@@ -104,6 +105,7 @@ class ScoreCache:
     def log_weights(self, models: list[Model]) -> Floats:
         known = {model: self.cache.get(model) for model in models}
         if new := [model for model, log_weight in known.items() if log_weight is None]:
+            check_time()
             # Rounding hides what the batch does to the last digits, so any chain's entry will do.
             logs = np.round(self.space.log_weights(self.marginal, as_models(new)), 6).tolist()
             if len(self.cache) > _CACHED_MODELS:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesift.arrays import Bools, Floats
+from bayesift.deadline import check_time
 from bayesift.kernels import chain
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.jumps import Jumps
@@ -119,6 +120,7 @@ class TemperedGibbsSampler:
         is_scan: bool = False,
     ) -> ChainSegment:
         """Draw at each of `times` but the last, which is the end. `log_factors` go by term."""
+        check_time()
         p, terms, scanned, jumps = (
             len(self.space),
             gram.terms,
@@ -135,7 +137,7 @@ class TemperedGibbsSampler:
         if is_scan:
             shape = min(math.ceil(times[-1]), _SCANS_AT_ONCE), len(terms)
             while not scan(target, state, rng.standard_exponential(shape), trace):
-                pass
+                check_time()
         else:
             flips, sides = tuning.listed_jumps
             # A jump rebuilds the model, which costs about as much as one step for each term.
@@ -143,8 +145,9 @@ class TemperedGibbsSampler:
             if resting is not None:
                 rate *= (1 - tuning.inclusion[terms] @ resting / (tuning.inclusion.sum() + 1)) ** 2
             own = Jumps(gram.place[flips], sides, float(rate))
-            while not chain.run(target, state, own, rng.random((_STEPS_AT_ONCE, 3)), trace):
-                pass
+            steps = _STEPS_AT_ONCE // (1 + len(model) // 64)
+            while not chain.run(target, state, own, rng.random((steps, 3)), trace):
+                check_time()
         own_in[target.resting > 0] = own_out[target.resting > 0] = 0
         mass_in, mass_out = np.zeros((2, p))
         mass_in[terms], mass_out[terms] = (
