@@ -119,6 +119,14 @@ def test_the_ratio_of_a_logged_outcome(birthwt):
         assert_allclose(found.drop("sd"), np.exp(slopes[["mean", "lower", "upper"]]))
 
 
+def test_a_function_is_changed_as_a_whole_unless_its_column_is_named(birthwt):
+    fit = bs.regress("bwt ~ log(lwt) + I(age > 25) + I(ptl / (1 + ftv))", birthwt)
+    for term in fit.terms:
+        assert_allclose(fit.effect(term).iloc[0], fit.summary().iloc[1 + fit.terms.index(term), :4])
+    slope = fit.summary().loc["log(lwt)", "mean"] * (1 / birthwt.lwt).mean()
+    assert fit.effect("lwt").loc["lwt", "mean"] == pytest.approx(slope, rel=0.01)
+
+
 def test_gaps_in_other_columns_do_not_follow_the_treatment():
     table = confounded(1, noise=0)
     table.loc[::3, "x0"] = table.loc[1::7, "d"] = np.nan

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bayesift.design.scenarios import column_of
+from bayesift.design.scenarios import changed_by
 from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec, as_names
 from bayesift.errors import BayesiftError, NeedsRows, notes_on, quietly, warn
@@ -99,9 +99,6 @@ def _holding(record: Record, treatment: Treatment, options: FitOptions) -> Recor
 
 def _own_terms(spec: ModelSpec, name: str) -> list[str]:
     """Those that are made from the treatment's column alone, such as dose and I(dose^2)."""
-    made_of = {
-        ":".join(e.name for e in term): [*{column for e in term for column in e.columns}]
-        for term in spec.formula_for(spec.data).terms
-    }
-    column = column_of(name, made_of)
-    return [term for term, columns in made_of.items() if columns == [column]]
+    products = spec.formula_for(spec.data).products
+    columns = {*changed_by(name, products).columns}
+    return [term for term, own in products.items() if all({*e.columns} == columns for e in own)]

@@ -1,6 +1,6 @@
 """The fitted rows with one column set to other values, and all else as it was."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats, Ints
-from bayesift.design.encoding import BLANK, Encoding, Variable, level_codes
+from bayesift.design.encoding import BLANK, Encoding, Term, Variable, level_codes
 from bayesift.design.formula import Expression, Factor
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, dense
@@ -26,20 +26,23 @@ class Scenario(NamedTuple):
 
 
 class Change:
-    """What moves with the column that a term is made from."""
+    """What moves with a column, or with a function such as log(x) that alone uses its columns."""
 
     def __init__(self, encoding: Encoding, name: str) -> None:
-        made_of = {
-            term.name: [*{n for v in term.variables for n in v.expression.columns}]
-            for term in encoding.terms
-        }
-        self.encoding, self.name = encoding, column_of(name, made_of)
-        self.terms = [t for t, own in enumerate(made_of.values()) if self.name in own]
+        products = {t.name: tuple(v.expression for v in t.variables) for t in encoding.terms}
+        self.encoding, self.changed = encoding, changed_by(name, products)
+        variables = (v for term in encoding.terms for v in term.variables)
+        if any(v.expression == self.changed and v.width > 1 for v in variables):
+            self.changed = _only_column(name, self.changed.columns)
+        self.name, touched = self.changed.name, {*self.changed.columns}
+        self.terms = [
+            t for t, own in enumerate(products.values()) if any(touched & {*e.columns} for e in own)
+        ]
         self.columns = _columns_of(encoding, self.terms)
-        self._part = replace(encoding, terms=tuple(encoding.terms[t] for t in self.terms))
+        self._part = replace(encoding, terms=tuple(map(self._as_column, self.terms)))
         own = self._variables(self.name)
         named = [v for v in own if v.expression.name == name] or own
-        self.factor = named[0] if all(v.levels for v in named) else None
+        self.factor = named[0] if named and all(v.levels for v in named) else None
         self.place = None  # among the factors that have no columns
         if by_level := list(self._part.by_level):
             if len(self.terms) > 1:
@@ -53,7 +56,8 @@ class Change:
     def is_simple(self) -> bool:
         """Is its effect on η the same in every row?"""
         first, *others = self._part.terms
-        return not others and len(first.variables) == 1 and (first.plain or bool(self.factor))
+        is_bare = first.variables[0].expression.tree is None
+        return not others and len(first.variables) == 1 and (is_bare or bool(self.factor))
 
     def of_any_row(self) -> tuple[list[Scenario], float]:
         """For a change that is simple. See `of_rows`."""
@@ -88,6 +92,15 @@ class Change:
         pairs = zip(_labels(factor), rows, strict=True)
         return (self._given(label, cells, own[same]) for label, same in pairs), 1.0
 
+    def _as_column(self, t: int) -> Term:
+        """The function that changes is read from a column of its own name."""
+        term, column = self.encoding.terms[t], Expression.column(self.name)
+        own = (
+            v._replace(expression=column) if v.expression == self.changed else v
+            for v in term.variables
+        )
+        return term._replace(variables=tuple(own))
+
     def _given(self, label: str, cells: dict[str, Any], values: Any) -> Scenario:
         return Scenario(label, dense(self._part.matrix(_source(cells | {self.name: values}))))
 
@@ -97,8 +110,9 @@ class Change:
 
     def _filled(self, column: str, source: Source, fitted: Rows) -> Any:
         """A gap takes the known value that is nearest to what was imputed for it."""
-        value = source.column(column)
-        values = value.values if isinstance(value, Factor) else value
+        expression = self.changed if column == self.name else Expression.column(column)
+        value = self.encoding.evaluator(expression, source)
+        values = value.values if isinstance(value, Factor) else value[:, 0]
         missing = np.asarray(pd.isna(values))
         if not missing.any() or any(BLANK in (v.levels or ()) for v in self._variables(column)):
             return values
@@ -107,7 +121,7 @@ class Change:
         alone = [
             t
             for t, term in enumerate(self.encoding.terms)
-            if [v.expression.columns for v in term.variables] == [(column,)]
+            if [v.expression.columns for v in term.variables] == [expression.columns]
         ]
         columns = _columns_of(self.encoding, alone)
         imputed = dense(fitted.X[:, columns if len(columns) else self.columns])
@@ -117,14 +131,23 @@ class Change:
         return values[donors]
 
 
-def column_of(name: str, made_of: dict[str, list[str]]) -> str:
-    """The one column that `name` means. `made_of` has the columns of each term."""
-    choices = {column: [column] for columns in made_of.values() for column in columns} | made_of
-    found = find_term(name, choices)
-    if len(choices[found]) != 1:
-        cause = "is made from several columns" if choices[found] else "is empty"
-        raise BayesiftError(f"{found!r} {cause}, but an effect is that of changing one column.")
-    return choices[found][0]
+def changed_by(name: str, products: Mapping[str, tuple[Expression, ...]]) -> Expression:
+    """What `name` means, among these terms and the columns that they are made from."""
+    expressions = {expression for product in products.values() for expression in product}
+    columns = sorted({column for expression in expressions for column in expression.columns})
+    choices = {column: (Expression.column(column),) for column in columns} | dict(products)
+    product = choices[find_term(name, choices)]
+    used = {column for expression in product for column in expression.columns}
+    if len(product) == 1 and sum(not used.isdisjoint(e.columns) for e in expressions) == 1:
+        return product[0]
+    return _only_column(name, used)
+
+
+def _only_column(name: str, columns: Collection[str]) -> Expression:
+    if len(columns) != 1:
+        cause = "is made from several columns" if columns else "is empty"
+        raise BayesiftError(f"{name!r} {cause}, but an effect is that of changing one column.")
+    return Expression.column(*columns)
 
 
 def _columns_of(encoding: Encoding, terms: list[int]) -> Ints:

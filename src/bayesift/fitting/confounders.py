@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.design.formula import Formula
+from bayesift.design.rows import Rows
 from bayesift.design.scenarios import Change
 from bayesift.design.source import dense
 from bayesift.design.spec import ModelSpec, as_names
@@ -38,15 +39,17 @@ def treatment_inclusion(
     assert fit.recipe is not None
     recipe, names = fit.recipe, pd.Index(fit.data.layout.names)
     change, rows = Change(fit.data.encoding, name), fit.data.observed.require_rows()
-    formula = Formula(None, recipe.formula.without([change.name]).terms, named=recipe.formula.named)
+    formula = Formula(
+        None, recipe.formula.without(change.changed.columns).terms, named=recipe.formula.named
+    )
     given = getattr(recipe.options, "groups", None) or {}
     groups = {str(group): as_names(terms) for group, terms in given.items()}
     options = _options(fit, formula, groups)
-    weight_type = "frequency" if recipe.spec.weight_type == "frequency" else None
+    weights, weight_type = _weights(fit, rows)
     spec = replace(
         recipe.spec,
         data=replace(recipe.source, arrays={}),
-        companions={"weights": rows.given_weights * rows.trials},
+        companions={"weights": weights},
         weight_type=weight_type,
         parsed=formula,
     )
@@ -95,6 +98,15 @@ def among_the_rest(prior: ModelPrior, fit: SelectionRecord, kept: list[str]) -> 
     return prior
 
 
+def _weights(fit: FitRecord, rows: Rows) -> tuple[Floats, str]:
+    """In a table of totals, confounding lies in the cells' trials or exposure."""
+    outcome, weights = fit.data.outcome, rows.given_weights * rows.trials
+    if outcome.weight_type == "frequency" or not (outcome.has("weights") or outcome.has("offset")):
+        return weights, "frequency" if (weights > 1).any() else "precision"
+    exposure = 1 if fit.family.adds_noise else np.exp(rows.offset - rows.offset.max())
+    return weights * exposure, "precision"
+
+
 def _targets(fit: FitRecord, change: Change) -> Floats:
     """The columns of the treatment's own terms. Of many, a few combinations."""
     encoding, rows = fit.data.encoding, fit.data.observed.require_rows()
@@ -111,9 +123,8 @@ def _targets(fit: FitRecord, change: Change) -> Floats:
 def _options(fit: FitRecord, formula: Formula, groups: dict[str, list[str]]) -> SelectOptions:
     """The default priors, with those of the terms that are always in the outcome's models."""
     always = [term for name in fit.data.layout.always for term in groups.get(name, [name])]
-    terms = (":".join(expression.name for expression in term) for term in formula.terms)
     return SelectOptions(
-        always=[term for term in terms if is_named(term, always)],
+        always=[term for term in formula.products if always and is_named(term, always)],
         family=Gaussian(),
         errors="normal",
         tolerance=fit.options.tolerance if isinstance(fit, SelectionRecord) else REFIT_TOLERANCE,

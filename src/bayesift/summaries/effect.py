@@ -9,7 +9,7 @@ from bayesift.arrays import Floats
 from bayesift.design.rows import Rows
 from bayesift.design.scenarios import Change, Scenario
 from bayesift.design.source import Source, dense
-from bayesift.errors import BayesiftError
+from bayesift.errors import BayesiftError, quietly
 from bayesift.fitting.records import FitRecord
 from bayesift.io import Table
 from bayesift.posterior.comparison import Comparison
@@ -22,6 +22,7 @@ _DRAWS = 4000
 _ROWS = 32, 2048  # the least and the most on which the outcome's mean is drawn
 _CELLS = 2**23  # of those rows' columns
 _MEANS = 2**26  # over all rows, draws and scenarios
+_LONG = 100  # steps
 _LOG_BASES = {"log": np.e, "log2": 2, "log10": 10}
 _NEEDS_ROWS = (
     "This effect is an average over the rows, which this fit does not hold. Fit the table itself, "
@@ -103,7 +104,7 @@ def compare(fit: FitRecord, term: str) -> Comparison:
     for scenario in scenarios:
         after = average.row(scenario)
         a, b = fit.centred(after), fit.centred(before)
-        unseen = doubt_of_pair(fit, after, before, True)[0, 0]
+        unseen = _undetermined(fit, after, before)
         doubt = fit.doubt_between(after, before)
         noise = max(doubt.trace() - 2 * doubt[0, 1], 0) + unseen
         labels.append(scenario.label)
@@ -112,6 +113,13 @@ def compare(fit: FitRecord, term: str) -> Comparison:
     x, shift, noises = map(np.array, zip(*parts, strict=True))
     drawn = None if fit.recipe is None else np.array(means)
     return Comparison(tuple(labels), reference.label, step, x, shift, noises, drawn)
+
+
+def _undetermined(fit: FitRecord, after: Rows, before: Rows) -> float:
+    """The variance that the data leave open. It earns a warning however short the step."""
+    doubt_of_pair(fit, replace(after, X=before.X + _LONG * (after.X - before.X)), before, True)
+    with quietly():
+        return float(doubt_of_pair(fit, after, before, True)[0, 0])
 
 
 def row_shares(fit: FitRecord, rows: Rows) -> Floats:

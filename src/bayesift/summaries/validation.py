@@ -78,7 +78,7 @@ def _base(fit: FitRecord, recipe: Recipe) -> Recipe:
         names = [name for name in names if name not in chosen]
     groups = getattr(options, "groups", None) or {}
     names = [term for name in names for term in as_names(groups.get(name, name))]
-    terms = {":".join(e.name for e in term): term for term in recipe.formula.terms}
+    terms = recipe.formula.products
     terms = {name: term for name, term in terms.items() if names and is_named(name, names)}
     formula = replace(recipe.formula, terms=list(terms.values()))
     options = replace(options, always=list(terms), treatment=None)

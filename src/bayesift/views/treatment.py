@@ -31,12 +31,13 @@ def effect_sentences(fit: FitRecord) -> list[str]:
     ratio = log_base(fit) is not None
     table = effect(fit, None, ratio, tails(0.95))
     unlogged = fit.data.outcome.name.partition("(")[2].removesuffix(")")
+    outcome = subject(fit) + " per trial" * fit.data.outcome.has("trials")
     reference, sentences = table.attrs["reference"], []
     for label, mean, sd, lower, upper in table[:_MOST_SENTENCES].itertuples():
         value = " = 1" if reference == f"{label} = 0" else ""
         change = f"{label}{value}, against {reference}," if reference else f"One more of {label}"
         size, low, high = (number(value, sd) for value in (mean, lower, upper))
-        what = f"multiplies {unlogged} by {size}" if ratio else f"changes {subject(fit)} by {size}"
+        what = f"multiplies {unlogged} by {size}" if ratio else f"changes {outcome} by {size}"
         sentences.append(f"{change} {what} (95% from {low} to {high}).")
     if len(table) > _MOST_SENTENCES:
         sentences.append(f"effect() has the other {len(table) - _MOST_SENTENCES:,}.")

@@ -38,6 +38,11 @@ class Formula:
         """The variables of the interactions."""
         return frozenset(e for term in self.terms if len(term) > 1 for e in term)
 
+    @property
+    def products(self) -> dict[str, Product]:
+        """The terms by their names."""
+        return {":".join(expression.name for expression in term): term for term in self.terms}
+
     def without(self, columns: Iterable[str]) -> "Formula":
         """Without the terms that use any of these columns."""
         if not (gone := set(columns)):
