@@ -27,16 +27,17 @@ class Design(NamedTuple):
     binary_outcome: bool = False
     binary_treatment: bool = True
     confounders: int = 6
+    hidden: bool = False  # the confounder is no column, but every column is a noisy measure of it
 
 
 DESIGNS = {
-    "few": Design(200, 12, 400),
-    "few-dose": Design(200, 12, 400, binary_treatment=False),
-    "few-binary": Design(400, 10, 200, binary_outcome=True),
-    "sparse": Design(60, 25, 100, confounders=2),
-    "wide": Design(150, 200, 60),
-    "wide-dose": Design(150, 200, 60, binary_treatment=False),
-    "wide-binary": Design(200, 250, 40, binary_outcome=True),
+    "few": Design(200, 12, 200),
+    "few-dose": Design(200, 12, 200, binary_treatment=False),
+    "few-binary": Design(400, 9, 150, binary_outcome=True),
+    "sparse": Design(60, 25, 60, confounders=2),
+    "wide": Design(120, 150, 50),
+    "wide-binary": Design(150, 180, 40, binary_outcome=True, binary_treatment=False),
+    "wide-hidden": Design(100, 150, 30, binary_treatment=False, hidden=True),
 }
 
 
@@ -44,6 +45,9 @@ def simulate(design, seed):
     rng = np.random.default_rng([seed, design.rows, design.terms])
     X = rng.standard_normal((design.rows, design.terms))
     cause, chance = X[:, : design.confounders].sum(axis=1), rng.random((2, design.rows))
+    if design.hidden:
+        cause = 2.5 * rng.standard_normal(design.rows)
+        X += np.outer(cause, 0.2 * rng.standard_normal(design.terms))
     d = 0.5 * cause + rng.standard_normal(design.rows)
     if design.binary_treatment:
         d = (chance[0] < expit(0.8 * cause)).astype(float)
@@ -59,7 +63,7 @@ def effect_rows(name, tables):
     design, found = DESIGNS[name], {}
     for seed in range(tables or design.tables):
         table, truth = simulate(design, seed)
-        options = {"tolerance": 0.05, "threads": 1}
+        options = {"tolerance": 0.08, "threads": 1}
         fits = {"`treatment=`": bs.select(table, "y", treatment="d", **options)}
         if design.terms < design.rows:
             fits["`always=`"] = bs.select(table, "y", always="d", **options)

@@ -11,6 +11,7 @@ from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec, as_names
 from bayesift.errors import BayesiftError, NeedsRows, notes_on, quietly, warn
 from bayesift.fitting.confounders import (
+    Search,
     among_the_rest,
     kept_terms,
     treatment_inclusion,
@@ -36,7 +37,7 @@ def fit_treatment(
     fit: Callable[[ModelSpec, Any], Record],
     spec: ModelSpec,
     options: FitOptions,
-    search: Callable[[ModelSpec, SelectOptions], SelectionRecord],
+    search: Search,
 ) -> Record:
     """`fit` is the fit without a treatment, and `search` selects the terms that predict it."""
     if not isinstance(name := options.treatment, str):

@@ -21,16 +21,16 @@ from bayesift.families import Gaussian
 from bayesift.fitting.options import SelectOptions
 from bayesift.fitting.recipe import REFIT_TOLERANCE
 from bayesift.fitting.records import FitRecord, SelectionRecord
-from bayesift.priors import Bernoulli, BetaBinomial, ModelPrior
+from bayesift.priors import Bernoulli, BetaBinomial, ModelPrior, ZellnerSiow
 
 _BARS = 0.03, 0.1  # They are low: a needless term costs a little precision, and a lost one biases.
 _ROOM = 1 / 3  # of the rows' worth, for the columns that are kept
 _MOST_MODELS = 6  # of a treatment that has many columns
 
+Search = Callable[[ModelSpec, SelectOptions], SelectionRecord]
 
-def treatment_inclusion(
-    fit: FitRecord, name: str, search: Callable[[ModelSpec, SelectOptions], SelectionRecord]
-) -> "pd.Series[float]":
+
+def treatment_inclusion(fit: FitRecord, name: str, search: Search) -> "pd.Series[float]":
     """By candidate, the probability that it predicts one of the treatment's columns.
 
     The models are linear whatever the treatment, since the bias of a lost term is a projection.
@@ -57,18 +57,27 @@ def treatment_inclusion(
     for target in _targets(fit, change).T if len(names) else ():
         try:
             with quietly():
-                model = search(replace(spec, outcome=target), options)
+                found = _inclusion(replace(spec, outcome=target), options, search)
         except Noiseless as error:
             raise BayesiftError(
                 f"The treatment {name!r} is an exact function of {listing(error.columns)}, so its "
                 "effect cannot be told from theirs. Drop them, or if the treatment was given to "
                 "whole groups, name the groups with cluster=."
             ) from error
-        found = pd.Series(model.result.inclusion, model.data.layout.names)
         for group, terms in groups.items():
             found[group] = max((p for t, p in found.items() if is_named(str(t), terms)), default=0)
         inclusion = np.maximum(inclusion, found.reindex(names, fill_value=0))
     return pd.Series(inclusion, names)
+
+
+def _inclusion(spec: ModelSpec, options: SelectOptions, search: Search) -> "pd.Series[float]":
+    """A background names no term, so a prior without one is asked for terms to stand in for it."""
+    model = search(spec, options)
+    found = pd.Series(model.result.inclusion, model.data.layout.names)
+    if model.posterior.background is None:
+        return found
+    sparse = _inclusion(spec, replace(options, prior=ZellnerSiow()), search)
+    return found.clip(lower=sparse.reindex(found.index, fill_value=0))
 
 
 def kept_terms(fit: FitRecord, inclusion: "pd.Series[float]", effective_n: float) -> list[str]:
