@@ -1,16 +1,21 @@
 """Time limits hold, and input beyond a limit on size is refused before the work."""
 
+import sys
 import time
+import tracemalloc
 from concurrent.futures import Executor, Future
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import random_table
 from scipy.stats import norm
 
 import bayesift as bs
 from bayesift import deadline
+from bayesift.design import encoding
 from bayesift.parallel import Workers
+from bayesift.results import pieces
 from bayesift.search.sampling import tempered_gibbs
 
 TABLE = random_table(0, n=200, numbers=8, factors=(), strength=1).drop(columns="w")
@@ -94,3 +99,46 @@ def test_too_many_draws():
         bs.regress(TABLE, "y").draws(10**13)
     with pytest.raises(bs.BayesiftError, match=r"draws would take .* Lower n_draws"):
         bs.infer(lambda draws: -draws["x"], {"x": norm()}, n_draws=10**13)
+
+
+def test_prediction_in_pieces_is_the_same_and_warns_once(monkeypatch):
+    table = random_table(2, n=90)
+    fit = bs.select("y ~ x0 * f0 + ns(x1, 3)", table, offset=table["x2"].to_numpy())
+    new = table.assign(f0=["a", "b", "unseen"] * 30, x1=table["x1"].mask(table["x3"] > 9))[::-1]
+
+    def predictions():
+        with pytest.warns(bs.BayesiftWarning, match="'unseen'") as caught:
+            results = [
+                fit.predict(new, offset=1),
+                fit.predict_interval(new, 0.9, None, new["w"], offset=list(new["x2"])),
+                fit.log_score(new, new["y"].to_numpy(), offset=new["x2"]),
+            ]
+        assert len(caught) == 3
+        return pd.concat(results, axis=1)
+
+    whole = predictions()
+    monkeypatch.setattr(pieces, "_CELLS", 400)
+    monkeypatch.setattr(encoding, "_CELLS", 20)
+    pd.testing.assert_frame_equal(predictions(), whole)
+
+
+def test_a_large_factor_is_not_expanded_for_prediction(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"g": pd.Categorical(np.arange(50_000) % 100), "y": rng.normal(size=50_000)}
+    )
+    fit = bs.regress("y ~ g", table[:1000], prior="zellner-siow", errors="normal")
+    fit.predict(table[:9])
+    monkeypatch.setattr(pieces, "_CELLS", 2**18)
+    tracemalloc.start()
+    fit.predict(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 50_000 * 100 / 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems do not enforce it")
+def test_a_limit_on_the_address_space_counts(monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (10**8, 10**8))
+    with pytest.raises(bs.BayesiftError, match="limit is half the memory"):
+        bs.regress(TABLE, "y").draws(10**6)

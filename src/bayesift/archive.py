@@ -21,6 +21,7 @@ from bayesift.files import FilePath, replacing
 from bayesift.io.limits import check_fits
 
 _INDEX = "index.json"
+_LARGER = "Open it where there is more memory."
 
 
 def write_archive(path: FilePath, kind: str, version: int, content: Any) -> None:
@@ -51,7 +52,7 @@ def read_archive(path: FilePath, kind: str, newest: int) -> Iterator[tuple[int, 
 
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as file:
-            check_fits(sum(member.file_size for member in file.infolist()))
+            check_fits(sum(member.file_size for member in file.infolist()), advice=_LARGER)
             index = json.loads(file.read(_INDEX), object_hook=from_json)
         if index["kind"] != f"bayesift {kind}":
             raise BayesiftError(f"it is not a {kind}.")

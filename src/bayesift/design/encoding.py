@@ -1,6 +1,6 @@
 """How terms become columns of numbers, in the same way for the fitted rows and for new ones."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import product
@@ -26,6 +26,7 @@ from bayesift.io.limits import check_fits
 NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
 BY_LEVEL = ("absorbed", "shrunk", "random")
 """The codings that give no columns: with a flat prior, with a scale of its own, and `(1 | g)`."""
+_CELLS = 2**18  # of a term that are coded at once
 BLANK = "(blank)"
 """The level of the rows that have no label, where that is an answer."""
 
@@ -224,17 +225,19 @@ class Encoding:
             from scipy.sparse import eye
 
             return (block @ eye(shape[1], format="csr")[self.edges[plain]]).tocsc()
-        check_fits(8 * shape[0] * shape[1], f"The {shape[1]:,} columns of the terms")
+        advice = "Use fewer rows or terms, merge rare levels, or write a large factor as (1 | g)."
+        check_fits(8 * shape[0] * shape[1], f"The {shape[1]:,} columns of the terms", advice)
         matrix = np.zeros(shape, order="F")
         matrix[:, self.edges[plain]] = dense(block) if is_sparse(block) else block
-        coded: dict[Variable, Floats] = {}
+        coded: dict[Variable, Callable[[slice], Floats]] = {}
         for t in sorted({*kept} - {*plain}):
-            columns = np.ones((shape[0], 1))
             for variable in self.terms[t].variables:
                 if variable not in coded:
                     coded[variable] = _code(variable, self.evaluator(variable.expression, source))
-                columns = (columns[:, :, None] * coded[variable][:, None, :]).reshape(shape[0], -1)
-            matrix[:, self.span(t)] = columns
+            step = 1 + _CELLS // (self.terms[t].width + 1)
+            for rows in (slice(start, start + step) for start in range(0, shape[0], step)):
+                parts = (coded[variable](rows) for variable in self.terms[t].variables)
+                matrix[rows, self.span(t)] = reduce(_crossed, parts)
         return matrix
 
     def level_matrix(self, source: Source, skip: Collection[str] = ()) -> Ints | None:
@@ -249,14 +252,19 @@ class Encoding:
         return codes
 
 
-def _code(variable: Variable, value: Floats | Factor) -> Floats:
+def _crossed(left: Floats, right: Floats) -> Floats:
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+
+
+def _code(variable: Variable, value: Floats | Factor) -> Callable[[slice], Floats]:
+    """Gives the columns of some rows, since those of all may be far larger than the table."""
     if variable.levels is None:
         if isinstance(value, Factor):
             raise BayesiftError(f"{variable.expression.name!r} must give numbers, but gives text.")
         value = np.broadcast_to(value, (len(value), variable.width))  # if no row has it
-        return value if variable.centre is None else value - variable.centre
-    codes = _codes_with_warning(variable, value)
-    return np.where(codes[:, None] < 0, np.nan, variable.contrasts[codes.clip(0)])
+        return (value if variable.centre is None else value - variable.centre).__getitem__
+    codes, contrasts = _codes_with_warning(variable, value), variable.contrasts
+    return lambda rows: np.where(codes[rows, None] < 0, np.nan, contrasts[codes[rows].clip(0)])
 
 
 def _codes_with_warning(variable: Variable, value: Floats | Factor) -> Ints:

@@ -38,6 +38,8 @@ class NewRows:
 
 def as_source(data: ModelData, new: Any) -> Source:
     """One row may come as a dict or a Series."""
+    if isinstance(new, Source):
+        return new
     if isinstance(new, pd.Series) and _is_row(new, data.encoding.columns()):
         new = pd.DataFrame([new.to_dict()], index=[0 if new.name is None else new.name])
     elif isinstance(new, Mapping):

@@ -31,6 +31,6 @@ def check_fits(n_bytes: float, what: str = "it", advice: str = _STREAM) -> None:
     limit = memory() / 2
     if n_bytes > limit:
         raise BayesiftError(
-            f"{what} would take about {n_bytes / 1e9:,.3g} GB, and the limit is half the memory, "
-            f"{limit / 1e9:,.3g} GB. {advice}"
+            f"{what} would take about {n_bytes / 1e9:,.1f} GB, and the limit is half the memory, "
+            f"{limit / 1e9:,.1f} GB. {advice}"
         )

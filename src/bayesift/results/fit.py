@@ -13,6 +13,7 @@ from bayesift.families import Family
 from bayesift.files import FilePath
 from bayesift.fitting.records import FitRecord
 from bayesift.posterior.effects import tails
+from bayesift.results.pieces import in_pieces
 from bayesift.summaries.coefficients import coefficient_draws, level_table
 from bayesift.summaries.contrast import contrast
 from bayesift.summaries.effect import confounder_table, effect
@@ -64,6 +65,7 @@ class Fit(ReprMixin):
         """
         return coefficient_draws(self._record, n, seed)
 
+    @in_pieces
     def predict(self, new: Any, *, offset: Any = None, trials: Any = None) -> pd.Series:
         """The posterior mean of each row, on the outcome's scale, averaged over its gaps.
 
@@ -74,6 +76,7 @@ class Fit(ReprMixin):
         means = in_blocks(self._record, new.rows, self._record.predictive.mean)
         return pd.Series(new.among_all(means), index=new.index, name=self.outcome)
 
+    @in_pieces
     def predict_interval(
         self,
         new: Any,
@@ -101,6 +104,7 @@ class Fit(ReprMixin):
         table = new.among_all(table.reshape(-1, 4))
         return pd.DataFrame(table, index=new.index, columns=["mean", "sd", "lower", "upper"])
 
+    @in_pieces
     def log_score(
         self,
         new: Any,
