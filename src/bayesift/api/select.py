@@ -14,6 +14,7 @@ from bayesift.families import Family
 from bayesift.files import FilePath
 from bayesift.fitting.adapt import adapt
 from bayesift.fitting.levels.inclusion import revised_pilot
+from bayesift.fitting.odd_rows import weigh_odd_rows
 from bayesift.fitting.options import RunOptions, SelectOptions
 from bayesift.fitting.prepare import prepare
 from bayesift.fitting.recipe import Recipe
@@ -58,11 +59,12 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
     with single_threaded_blas(), progress_bar(options.progress) as report:
         centring = priors.prior.centring(True, options.heredity)
         prepared, family = prepare(spec, options, centring, options.groups, options.heredity)
+        n_rows, prepared = prepared.n_rows, weigh_odd_rows(prepared, family, priors.prior)
 
         def fit(path: FilePath | None, pilot: Pilot | None) -> tuple[SelectionRecord, list[str]]:
             prior = priors.prior
             data, choice = adapt(prepared, family, prior, options.errors, prior.adapts, pilot=pilot)
-            data, checkpoint = choice.applied_to(data), NoCheckpoint()
+            data, checkpoint = replace(choice.applied_to(data), n_rows=n_rows), NoCheckpoint()
             if path is not None:
                 from bayesift.search.enumeration.checkpoint import Checkpoint
 

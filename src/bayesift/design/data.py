@@ -134,10 +134,10 @@ class ModelData:
 
 def products_of(rows: Rows, weight_type: str) -> CrossProducts:
     products = cross_products(*rows.regression)
-    if weight_type != "frequency":
+    if weight_type != "frequency" and not np.ndim(rows.share):
         return products
-    counts = rows.given_weights
-    return products.counted_as(counts.sum(), float((counts * np.log(rows.certainty)).sum()))
+    counts = rows.counts(weight_type)
+    return products.counted_as(counts.sum(), float(counts @ np.log(rows.weights / counts)))
 
 
 def _checksum(X: Matrix) -> Floats:

@@ -11,7 +11,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.source import Matrix, Source, is_sparse
 
 _USUAL = {"y": np.nan, "weights": 1.0, "offset": 0.0, "trials": 1.0}
-_BY_ROW = (*_USUAL, "cluster", "time", "levels", "doubt", "certainty")
+_BY_ROW = (*_USUAL, "cluster", "time", "levels", "doubt", "certainty", "share")
 _COPIED_CELLS = 2_000_000
 Sum = TypeVar("Sum")
 
@@ -30,7 +30,8 @@ class Rows:
     levels: Ints | None = None  # (rows, factors without columns): -1 if unsaid, and lower if new
     serial: Matrix = None  # for `LevelDesign` alone: the inverse of the errors' correlations
     doubt: Floats | float = 0.0  # that levels and gaps add to η's variance, in units of the noise
-    certainty: Floats | float = 1.0  # the factor in the weights that is due to imputed cells
+    certainty: Floats | float = 1.0  # the factor in the weights that the caller did not give
+    share: Floats | float = 1.0  # of an observation, if others are its copies; part of `certainty`
     source: Source | None = None  # their table; if fitted, until the residuals have been checked
 
     @classmethod
@@ -50,6 +51,14 @@ class Rows:
     def times(self, factors: Floats | float) -> "Rows":
         """With their weights multiplied."""
         return replace(self, weights=self.weights * factors)
+
+    def shared(self, share: Floats) -> "Rows":
+        return replace(self.times(share), certainty=self.certainty * share, share=share)
+
+    def counts(self, weight_type: str) -> Floats:
+        """How many observations each row is."""
+        given = self.given_weights if weight_type == "frequency" else np.ones(len(self))
+        return given * self.share
 
     @property
     def given_weights(self) -> Floats:

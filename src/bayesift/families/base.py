@@ -91,6 +91,10 @@ class Family(ABC):
         """Is the sandwich asked for a misfit, when the caller has not named the errors?"""
         return False
 
+    def effective_n(self, rows: Rows) -> float:
+        """At most how many Gaussian rows these are worth."""
+        return float("inf")
+
     def working_response(self, rows: Rows, eta: Floats | None) -> tuple[Floats, Floats]:
         """With its weights: least squares on it improves on η, or with None gives a start."""
         return rows.y - rows.offset, rows.weights

@@ -53,7 +53,7 @@ def suit_to_width(
         return Suited(marginal, marginal, space, [])
     problem = marginal.approximation()
     working = problem.partialled
-    if (height := len(working.y)) > _MOST_HEIGHT or height**2 * p > _MOST_OPERATIONS:
+    if not can_learn(len(working.y), p):
         return Suited(marginal, marginal, space, [_TOO_LARGE])
     columns, n = BackgroundColumns.standardised(working, layout), marginal.dimensions.n
     spectrum = columns.spectrum()
@@ -80,6 +80,10 @@ def suit_to_width(
             columns.whitened(spectrum), layout, prior, plain.dimensions, variance
         )
     return Suited(plain, marginal, space, notes, (columns, spectrum), starts)
+
+
+def can_learn(height: int, columns: int) -> bool:
+    return height <= _MOST_HEIGHT and height**2 * columns <= _MOST_OPERATIONS
 
 
 def _starts(problem: LeastSquaresProblem, space: ModelSpace) -> list[frozenset[int]]:

@@ -87,7 +87,7 @@ class Sandwich(ABC):
     def __init__(self, data: ModelData) -> None:
         self.data, self.rows, self.columns = data, data.require_rows(), data.partialled.columns
         weights, ones = self.rows.given_weights, np.ones(len(self.rows))
-        self.frequencies = weights if data.outcome.weight_type == "frequency" else ones
+        self.frequencies = self.rows.counts(data.outcome.weight_type)
         self.sampling_weights = weights if data.outcome.weight_type == "sampling" else ones
 
     @abstractmethod

@@ -33,6 +33,7 @@ class Sizes(NamedTuple):
     g: float
     size: float  # how many columns have an effect of their own
     own_variances: Floats  # by column: the slab's, times the probability of being in it
+    noise: float = 1.0  # its variance, on the outcome's own scale
 
 
 def learn_sizes(
@@ -74,7 +75,7 @@ def learn_sizes(
     beta[held] = Z[held] @ residuals
     residuals -= beta[held] @ Z[held]
     masses, own_variances, log_ridges = np.zeros(ridges.shape), np.zeros(p), np.log(ridges)
-    sizes = []
+    sizes, noises = [], []
     for step in range(_SCANS):
         size = np.count_nonzero(beta)
         misfits = (precisions @ residuals**2)[:, None] + ridges * (beta @ beta)
@@ -88,6 +89,7 @@ def learn_sizes(
             sizes.append(size)
             own_variances[places] += (beta != 0) / ridges[i, j] / (_SCANS - _BURN_IN)
         noise = misfits[i, j] / rng.chisquare(df + size)
+        noises.append(noise)
         problem = Regression(Z, precisions[i], squares[i], noise, ridges[i, j], log_odds)
         residuals *= precisions[i]
         draw_coefficients(
@@ -100,7 +102,8 @@ def learn_sizes(
     ratio = round(share / (1 - share), 2) if share > _LEAST_SHARE else 0.0
     g = gs[np.searchsorted(np.cumsum(by_g), _G_QUANTILE)]
     effects = float(np.quantile(sizes, _SIZE_QUANTILE))
-    return Sizes(ratio, ratio * df / values.sum(), g, effects, own_variances)
+    noise = float(np.mean(noises[_BURN_IN:])) * columns.partialled.rss
+    return Sizes(ratio, ratio * df / values.sum(), g, effects, own_variances, noise)
 
 
 def _shortlist(columns: BackgroundColumns) -> Ints:

@@ -86,8 +86,7 @@ class LaplaceLevels(LevelLikelihood):
             return 1.0
         equations = self._expand(variances).equations
         own = LevelCovariance.of(equations).variance(self._design.indicators)
-        counted = self.data.outcome.weight_type == "frequency"
-        repeats = self.rows.given_weights if counted else np.ones(len(self.rows))
+        repeats = self.rows.counts(self.data.outcome.weight_type)
         leverage = own * equations.design.weights / repeats
         leverage += (1 - leverage) * len(self.reference) / self.data.n_rows
         residuals = Residuals.of(self.likelihood, self._eta, leverage, repeats)

@@ -1,0 +1,65 @@
+"""How far the rows' predictors lie from one another: near copies, and rows far from all."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.cross_products import ImplicitCrossProducts
+from bayesift.design.source import Matrix, dense, is_sparse
+
+_PROJECTIONS = 64  # which give a squared distance to about a sixth
+_CELLS = 2**21
+_FAR = 3.0  # times the squared distance from the centre within which most rows lie
+_MOST = 0.9
+_NEIGHBOUR = 12
+_NEAR = 0.2, 0.4  # of the squared distance to that neighbour: in full, and not at all
+
+
+class Pairs(NamedTuple):
+    """Of rows that are near copies, each in both orders. A row with a count pairs with itself."""
+
+    first: Ints
+    second: Ints
+    distance: Floats  # relative to that of the rows around them
+    count: Floats  # of the second row, as far as it is near
+
+
+def positions(X: Matrix, counts: Floats) -> Floats:
+    """The standardised rows, or a few random projections of them."""
+    products = ImplicitCrossProducts(X, counts, counts)
+    lengths, (n, p) = np.sqrt(products.squares[:-1]), X.shape
+    varies = lengths > 1e-12 * np.abs(products.mean[:-1]) * np.sqrt(products.weight)
+    scales = np.divide(1, lengths, out=np.zeros(p), where=varies)[:, None]
+    rng, step, total = np.random.default_rng(0), max(_CELLS // n, 1), np.zeros((n, _PROJECTIONS))
+    for start in range(0, p, step):
+        some = slice(start, start + step)
+        probes = rng.standard_normal((len(scales[some]), _PROJECTIONS)) * scales[some]
+        total += (X[:, some] if is_sparse(X) else dense(X[:, some])) @ probes
+    return total
+
+
+def tameness(points: Floats, counts: Floats) -> Floats:
+    """1, but for rows far beyond the others. It falls faster than their pull on a fit rises."""
+    centre = np.quantile(points, 0.5, axis=0, weights=counts, method="inverted_cdf")
+    squares = ((points - centre) ** 2).sum(axis=1)
+    reach = _FAR * np.quantile(squares, _MOST, weights=counts, method="inverted_cdf")
+    return np.asarray((reach / np.maximum(squares, reach)) ** 4 if reach else np.ones(len(points)))
+
+
+def near_pairs(points: Floats, counts: Floats) -> Pairs:
+    """Nearness is judged against the neighbourhood, so that a tight class is no set of copies."""
+    points = points - np.median(points, axis=0)
+    squares = (points**2).sum(axis=1)
+    distances = squares[:, None] + squares - 2 * points @ points.T
+    distances[distances <= 1e-10 * (squares[:, None] + squares)] = 0
+    apart = np.where(distances > 0, distances, distances.max() or 1)
+    nearest = np.argpartition(apart, np.arange(min(_NEIGHBOUR, len(apart))))[:, :_NEIGHBOUR]
+    passed = np.cumsum(counts[nearest], axis=1) < _NEIGHBOUR
+    every = np.arange(len(apart))
+    around = apart[every, nearest[every, passed[:, :-1].sum(axis=1)]]
+    distances /= np.minimum.outer(around, around)
+    first, second = np.nonzero(distances < _NEAR[1])
+    distance = distances[first, second]
+    count = (counts[second] - (first == second)).clip(0) * np.interp(distance, _NEAR, [1, 0])
+    return Pairs(*(values[count > 0] for values in (first, second, distance, count)))

@@ -1,0 +1,120 @@
+"""Weigh down the rows that would mislead a wide fit: copies, and rows with wild predictors.
+
+Many columns fit a row's noise, which its copies then seem to confirm. And they can cancel one
+another in a wild row, so that any real term brings false ones with it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesift.arrays import Floats
+from bayesift.design.cross_products import cross_products
+from bayesift.design.data import ModelData
+from bayesift.design.likeness import Pairs, near_pairs, positions, tameness
+from bayesift.design.partialling import CentredDesign, PartialledDesign
+from bayesift.design.rows import Rows
+from bayesift.errors import count, listing
+from bayesift.families import Family
+from bayesift.fitting.background import can_learn
+from bayesift.marginal.background.columns import BackgroundColumns
+from bayesift.marginal.background.pilot import learn_sizes
+from bayesift.marginal.residuals.ramp import ramp
+from bayesift.priors import Adaptive, Prior
+from bayesift.priors.wide import wideness
+
+_ROWS_TO_A_COLUMN = 12, 8  # at which copies begin to be looked for, and count in full
+_ONSET = 0, 0.2  # in the wideness that the table has without its copies
+_LEAST_WEIGHT = 1e-30
+_MOST_ROUNDS = 3
+_SETTLED = 0.03  # a relative change in the number of rows
+
+
+def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
+    """Its `n_rows` counts each set of copies as the one row, or few, that it is worth."""
+    rows, p = data.rows, len(data.layout.columns)
+    if rows is None or not isinstance(prior, Adaptive) or not wideness(p, 0):
+        return data
+    if not (few := ramp(data.n_rows / p, _ROWS_TO_A_COLUMN)) or not can_learn(len(rows), p):
+        return data
+    counts = rows.counts(data.outcome.weight_type)
+    room = min(family.effective_n(rows), data.partialled.df + 1)
+    points, notes = positions(rows.X, counts), []
+    tame = tameness(points, counts) ** ramp(wideness(p, room), _ONSET)
+    if (tame < 1).any():
+        tame = np.maximum(tame, _LEAST_WEIGHT)
+        rows = replace(rows.times(tame), certainty=rows.certainty * tame)
+        notes += _far_note(rows.index[tame < 0.5].tolist())
+        # The wild rows set the columns' scales, and so which of them the distances saw.
+        points = positions(rows.X, counts * tame)
+    if not data.outcome.has("time"):  # Its neighbours have a correlation of their own.
+        pairs = near_pairs(points, counts)
+        distinct = counts @ _shares(pairs, 1, len(rows)) / counts.sum()
+        strength = few * ramp(wideness(p, room * distinct), _ONSET)
+        if strength and len(pairs.count):
+            shares = _settled_shares(data, rows, family, pairs._replace(count=strength * pairs.count))
+            rows = rows.shared(shares)
+            notes += _copies_note(counts.sum(), counts @ shares)
+    if rows is data.rows:
+        return data
+    data = data.with_rows(rows)
+    return replace(data, n_rows=data.partialled.columns.n, notes=(*data.notes, *notes))
+
+
+def _shares(pairs: Pairs, correlation: Floats | float, rows: int) -> Floats:
+    """One over the design effect, so that a set of copies has the weight of its mean."""
+    return 1 / (1 + np.bincount(pairs.first, pairs.count * correlation, rows))
+
+
+def _settled_shares(data: ModelData, rows: Rows, family: Family, pairs: Pairs) -> Floats:
+    """Copies share their noise as far as their outcomes differ by less than the noise would."""
+    counts, (y, weights) = rows.counts(data.outcome.weight_type), family.working_response(rows, None)
+    variances = counts / weights if data.outcome.weight_type != "sampling" else np.ones(len(y))
+    first, second = pairs.first, pairs.second
+    squares = (y[first] - y[second]) ** 2 / (variances[first] + variances[second])
+    semivariance = _rising_in(pairs.distance, squares, counts[first] * pairs.count)
+    shares = _shares(pairs, 1, len(y))
+    for _ in range(_MOST_ROUNDS if semivariance.any() else 0):
+        before = counts @ shares
+        noise = _noise(data, rows, y, shares * counts / variances, before)
+        shares = _shares(pairs, (1 - semivariance / noise).clip(0), len(y))
+        if abs(counts @ shares / before - 1) < _SETTLED or (shares == 1).all():
+            break
+    return shares
+
+
+def _rising_in(distance: Floats, values: Floats, weights: Floats) -> Floats:
+    """A variogram: the closest fit to the values that never falls with the distance."""
+    from scipy.optimize import isotonic_regression
+
+    _, bins = np.unique(np.ceil(20 * np.sqrt(distance)), return_inverse=True)
+    totals = np.bincount(bins, weights)
+    means = np.bincount(bins, weights * values) / totals
+    return np.asarray(isotonic_regression(means, weights=totals).x[bins])
+
+
+def _noise(data: ModelData, rows: Rows, y: Floats, weights: Floats, n: float) -> float:
+    """Its variance, beside the effects and the background that a pilot run finds."""
+    products = cross_products(rows.X, y, weights).counted_as(n)
+    working = PartialledDesign(CentredDesign(products, data.encoding.intercept), data.layout.base)
+    if working.df < 4 or not working.rss:
+        return (working.rss or 1) / max(working.df, 1)
+    columns, df = BackgroundColumns.standardised(working, data.layout), working.df
+    return learn_sizes(columns, columns.spectrum(), df, df + 1, n, 1, data.layout.base[:0]).noise
+
+
+def _far_note(labels: list[object]) -> list[str]:
+    note = (
+        f"The predictors of {count(len(labels), 'row')} lie far beyond those of the others, so "
+        f"{'it counts' if len(labels) == 1 else 'they count'} for little: {listing(labels)}. "
+        "Are the units right?"
+    )
+    return [note] if labels else []
+
+
+def _copies_note(rows: float, worth: float) -> list[str]:
+    note = (
+        "Some rows are copies or near copies of others, in the outcome too. So the "
+        f"{rows:,.0f} rows count as {worth:,.0f}."
+    )
+    return [note] if rows - worth > 0.9 else []
