@@ -5,30 +5,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Ints
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import PartialledDesign
-from bayesift.design.source import Matrix
 from bayesift.families import Family
-from bayesift.marginal.background.columns import BackgroundColumns, Spectrum, in_chunks
-from bayesift.marginal.background.pilot import learn_sizes
+from bayesift.fitting.expansion import expand, to_log_odds
+from bayesift.marginal.background.columns import BackgroundColumns, Spectrum
+from bayesift.marginal.background.pilot import Sizes, learn_sizes
+from bayesift.marginal.background.sites import Anchored, Sites, is_binary
 from bayesift.marginal.base import Linearisation, MarginalLikelihood
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.glm.surrogate import WorkingMarginal
 from bayesift.marginal.least_squares import LeastSquaresProblem
-from bayesift.posterior.background import Background, with_intercept
-from bayesift.priors import Adaptive, ModelPrior, Tapered
+from bayesift.priors import Adaptive, Tapered
 from bayesift.priors.wide import LearnedSize, wideness
 from bayesift.search.space import ModelSpace
 
 _MOST_HEIGHT = 4_000  # of a matrix whose eigenvectors are found
 _MOST_OPERATIONS = 1e12  # to form it
-_MOST_ROUNDS = 12
-_SETTLED = 0.03  # in the average row's η
-_LARGEST_STEP = 2.0
-_NODES = ndtri((np.arange(24) + 0.5) / 24)
+_LESS_DISPERSED = "Only the over-dispersion that the background leaves counts as noise."
 _TOO_LARGE = (
     "The table is too large for the prior to be learned from it, so many weak effects would be "
     "missed."
@@ -36,6 +32,7 @@ _TOO_LARGE = (
 
 
 class Suited(NamedTuple):
+    data: ModelData
     plain: MarginalLikelihood  # without a background
     marginal: MarginalLikelihood
     space: ModelSpace
@@ -50,36 +47,52 @@ def suit_to_width(
     prior, layout, df = marginal.prior, marginal.layout, data.partialled.df
     p, effective_n = len(layout.columns), min(marginal.effective_n, df + 1)
     if not isinstance(prior, Adaptive) or df < 4 or not (width := wideness(p, effective_n)):
-        return Suited(marginal, marginal, space, [])
-    problem = marginal.approximation()
-    working = problem.partialled
-    if not can_learn(len(working.y), p):
-        return Suited(marginal, marginal, space, [_TOO_LARGE])
-    columns, n = BackgroundColumns.standardised(working, layout), marginal.dimensions.n
-    spectrum = columns.spectrum()
+        return Suited(data, marginal, marginal, space, [])
+    problem, linear = marginal.approximation(), marginal.linearisation()
+    if not can_learn(len(problem.partialled.y), p):
+        return Suited(data, marginal, marginal, space, [_TOO_LARGE])
     starts = _starts(problem, space)
     mode = np.flatnonzero(np.isin(layout.owner, list(starts[0])))
-    sizes = learn_sizes(columns, spectrum, df, effective_n, n, width, mode)
-    scale = float(f"{min(1, np.sqrt(sizes.g / n)):.2g}")
+    columns, spectrum, sizes = _pilot(marginal, problem.partialled, linear, mode, width)
+    scale = float(f"{min(1, np.sqrt(sizes.g / marginal.dimensions.n)):.2g}")
     prior = replace(prior, scale=max(scale * prior.scale, 1e-6))
     if space.prior == Tapered():
         space = replace(space, prior=LearnedSize(round(sizes.size * len(layout) / p, 1)))
-    notes = [_note(p, data.n_rows, scale, space.prior, sizes.ratio)]
+    notes = [_note(p, data.n_rows, sizes.ratio)]
     plain = family.marginal(data, prior)
     if not sizes.ratio:
-        return Suited(plain, plain, space, notes, starts=starts)
-    if (linear := plain.linearisation()) is None:
+        return Suited(data, plain, plain, space, notes, starts=starts)
+    if linear is None:
         columns, spectrum = columns.scaled(sizes.variance), spectrum.scaled(sizes.variance)
         marginal = GPriorMarginal(layout, columns.whitened(spectrum), prior, p)
-    else:
-        data, likely = data.adjusted(), columns.scaled(sizes.variance + sizes.own_variances)
-        working = _expansion(linear, data.require_rows().X, likely)
-        columns = columns.scaled(sizes.variance)._replace(partialled=working)
-        spectrum, variance = columns.spectrum(), data.intercept_variance
-        marginal = WorkingMarginal(
-            columns.whitened(spectrum), layout, prior, plain.dimensions, variance
-        )
-    return Suited(plain, marginal, space, notes, (columns, spectrum), starts)
+        return Suited(data, plain, marginal, space, notes, (columns, spectrum), starts)
+    likely = columns.scaled(sizes.variance + sizes.own_variances)
+    working, scale, doubt, left = expand(linear.likelihood, likely, sizes.noise, data)
+    columns = columns.scaled(sizes.variance * scale)._replace(partialled=working)
+    spectrum, variance = columns.spectrum(), data.adjusted().intercept_variance
+    marginal = WorkingMarginal(
+        columns.whitened(spectrum), layout, prior, plain.dimensions, variance, doubt
+    )
+    notes += [_LESS_DISPERSED] * (left is not data)
+    return Suited(left, plain, marginal, space, notes, (columns, spectrum), starts)
+
+
+def _pilot(
+    marginal: MarginalLikelihood,
+    working: PartialledDesign,
+    linear: Linearisation | None,
+    mode: Ints,
+    width: float,
+) -> tuple[BackgroundColumns, Spectrum, Sizes]:
+    if binary := linear is not None and is_binary(linear.likelihood):
+        # A few columns can separate the classes, and near their fit no others would show.
+        assert linear is not None
+        sites = Sites.at(Anchored(linear.likelihood), linear.base_eta)
+        working = sites.design(linear.likelihood, working)
+    columns, df = BackgroundColumns.standardised(working, marginal.layout), marginal.partialled.df
+    spectrum, effective_n = columns.spectrum(), min(marginal.effective_n, df + 1)
+    sizes = learn_sizes(columns, spectrum, df, effective_n, marginal.dimensions.n, width, mode)
+    return columns, spectrum, sizes._replace(g=sizes.g * to_log_odds(sizes.noise) ** binary)
 
 
 def can_learn(height: int, columns: int) -> bool:
@@ -92,47 +105,9 @@ def _starts(problem: LeastSquaresProblem, space: ModelSpace) -> list[frozenset[i
     return ModeFinder(problem, space.searched()).explore()[1]
 
 
-def _expansion(linear: Linearisation, X: Matrix, columns: BackgroundColumns) -> PartialledDesign:
-    """The least squares of the best normal approximation, under a normal prior on these columns.
-
-    Each row's derivatives are averaged over the posterior of its η. At the mode alone, they would
-    leave a binary outcome's predictions too timid.
-    """
-    eta, sd = linear.eta, np.zeros(len(linear.eta))
-    for _ in range(_MOST_ROUNDS):
-        working = linear.working_design(eta + np.outer(_NODES, sd))
-        mean, variance = _posterior_eta(columns._replace(partialled=working), X)
-        step = np.clip(mean - eta, -_LARGEST_STEP, _LARGEST_STEP)
-        change = np.abs(step).mean() + np.abs(np.sqrt(variance) - sd).mean()
-        eta, sd = eta + step, np.sqrt(variance)
-        if change < _SETTLED:
-            break
-    return working
-
-
-def _posterior_eta(columns: BackgroundColumns, X: Matrix) -> tuple[Floats, Floats]:
-    """By row: the mean and the variance."""
-    working, design = columns.partialled, columns.partialled.columns
-    background = Background.of(
-        columns, columns.spectrum(), working.base, np.zeros(len(working.base))
-    )
-    on_base = np.linalg.solve(working.triangle, working.basis.T @ design.y)
-    parts = [
-        background.linear(with_intercept(X[rows], design.intercept))[1:]
-        for rows in in_chunks(*X.shape)
-    ]
-    mean, variance = np.hstack(parts)
-    return mean + design.y_centre + on_base @ design.of_rows(X, working.base), variance
-
-
-def _note(columns: int, rows: int, scale: float, model_prior: ModelPrior, ratio: float) -> str:
-    effects = "effects"
-    if isinstance(model_prior, LearnedSize):
-        effects = (
-            f"about {model_prior.size:.0f} effects" if model_prior.leaning else "a few effects"
-        )
-    size = "the usual size" if scale == 1 else f"{scale:g} times the usual size"
+def _note(columns: int, rows: int, ratio: float) -> str:
+    learned = "how many effects to expect, and how large"
     return (
-        f"With {columns:,} columns for {rows:,} rows, the prior was learned from the table. It "
-        f"allows for {effects} of {size}, and {'a' if ratio else 'no'} background of small ones."
+        f"With {columns:,} columns for {rows:,} rows, the prior was learned from the table: {learned}."
+        + ("" if ratio else " It has no background of small effects.")
     )

@@ -11,6 +11,7 @@ import numpy as np
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import cross_products
 from bayesift.design.data import ModelData
+from bayesift.design.dependences import find_dependences
 from bayesift.design.likeness import Pairs, near_pairs, positions, tameness
 from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.rows import Rows
@@ -40,13 +41,12 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
     counts = rows.counts(data.outcome.weight_type)
     room = min(family.effective_n(rows), data.partialled.df + 1)
     points, notes = positions(rows.X, counts), []
-    tame = tameness(points, counts) ** ramp(wideness(p, room), _ONSET)
-    if (tame < 1).any():
-        tame = np.maximum(tame, _LEAST_WEIGHT)
+    if (power := ramp(wideness(p, room), _ONSET)) and (tame := tameness(points, counts)).min() < 1:
+        # A wild row sets the scale of its columns, which hides how far out it is.
+        points = positions(rows.X, counts * tame.clip(_LEAST_WEIGHT))
+        tame = tameness(points, counts).clip(_LEAST_WEIGHT) ** power
         rows = replace(rows.times(tame), certainty=rows.certainty * tame)
         notes += _far_note(rows.index[tame < 0.5].tolist())
-        # The wild rows set the columns' scales, and so which of them the distances saw.
-        points = positions(rows.X, counts * tame)
     if not data.outcome.has("time"):  # Its neighbours have a correlation of their own.
         pairs = near_pairs(points, counts)
         distinct = counts @ _shares(pairs, 1, len(rows)) / counts.sum()
@@ -54,11 +54,22 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
         if strength and len(pairs.count):
             shares = _settled_shares(data, rows, family, pairs._replace(count=strength * pairs.count))
             rows = rows.shared(shares)
+            data = _with_dependences_of(data, distinct * data.n_rows)
             notes += _copies_note(counts.sum(), counts @ shares)
     if rows is data.rows:
         return data
     data = data.with_rows(rows)
     return replace(data, n_rows=data.partialled.columns.n, notes=(*data.notes, *notes))
+
+
+def _with_dependences_of(data: ModelData, distinct: float) -> ModelData:
+    """Among fewer distinct rows than columns, that columns combine to 0 says nothing of new rows."""
+    design, old = data.partialled.columns, data.dependences
+    if data.absorbed or not old.null.size:
+        return data
+    design = CentredDesign(design.products.counted_as(distinct), design.intercept)
+    found = find_dependences(data.encoding, data.layout, design, design, lambda: old.spread)
+    return replace(data, dependences=found)
 
 
 def _shares(pairs: Pairs, correlation: Floats | float, rows: int) -> Floats:

@@ -35,6 +35,8 @@ def fit_selection(
     space = _model_space(marginal, priors, data.layout)
     suited = suit_to_width(marginal, space, searched, family)
     space, notes = suited.space, notes + suited.notes
+    if suited.data is not searched:
+        data = replace(data, adjustment=suited.data.adjustment)
     marginal, result = search(suited.marginal, space.searched(), options, context, suited.starts)
     plain = marginal if suited.background is None else suited.plain
     warnings = list(marginal.warnings)

@@ -1,7 +1,7 @@
 """The seam between priors and families on one side, and searches and summaries on the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import fdtrc
 from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import CentredDesign, PartialledDesign
+from bayesift.marginal.glm.likelihood import Likelihood
 from bayesift.marginal.hyperparameter import Estimate, Hyperparameter
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.priors.base import Dimensions, Prior
@@ -82,8 +83,8 @@ class MixtureBlock(NamedTuple):
 class Linearisation(NamedTuple):
     """Of a likelihood that is not normal."""
 
-    eta: Floats  # by row, under a model that fits well
-    working_design: Callable[[Floats], PartialledDesign]  # averaged over η of shape (values, rows)
+    likelihood: Likelihood
+    base_eta: Floats
 
 
 class MarginalLikelihood(ABC):

@@ -13,7 +13,7 @@ from bayesift.priors.models import Candidates, Tapered
 _SPARE_ROWS = 20  # keeps a table of few columns from counting as wide
 _LEAST_G = 4.0
 _EVEN = 0.05  # as for twenty independent columns to a row
-_MANY = 10, 25  # effects: `Tapered` suits fewer than the first as it is
+_MANY = 3, 12  # effects: `Tapered` suits fewer than the first as it is
 
 
 def wideness(columns: int, effective_n: float) -> float:

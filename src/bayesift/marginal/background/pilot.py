@@ -19,7 +19,7 @@ from bayesift.priors.wide import background_prior, size_prior, slab_prior
 _SCANS, _BURN_IN = 1000, 150
 _CELLS = 500_000  # that one scan may read
 _LEAST_COLUMNS = 500
-_G_QUANTILE = 0.9  # The search's prior on g falls steeply below this, and slowly above.
+_G_QUANTILE = 0.7  # The search's prior on g falls steeply below this, and slowly above.
 _SIZE_QUANTILE = 0.7  # To expect too few effects costs more than to expect too many.
 _LEAST_SHARE = 0.04  # that is worth the loss of exact zeros
 _FADING = 0.3, 0.5  # the probabilities of a background at which it sets in, and is in full
@@ -32,7 +32,7 @@ class Sizes(NamedTuple):
     variance: float  # that this gives each column
     g: float
     size: float  # how many columns have an effect of their own
-    own_variances: Floats  # by column: the slab's, times the probability of being in it
+    own_variances: Floats  # by column: the posterior mean square of its own effect
     noise: float = 1.0  # its variance, on the outcome's own scale
 
 
@@ -74,8 +74,8 @@ def learn_sizes(
     residuals[:height] = columns.partialled.y @ vectors / np.sqrt(columns.partialled.rss)
     beta[held] = Z[held] @ residuals
     residuals -= beta[held] @ Z[held]
-    masses, own_variances, log_ridges = np.zeros(ridges.shape), np.zeros(p), np.log(ridges)
-    sizes, noises = [], []
+    by_ratio, by_g, own_variances = np.zeros(len(ratios)), np.zeros(len(gs)), np.zeros(p)
+    sizes, noises, log_ridges = [], [], np.log(ridges)
     for step in range(_SCANS):
         size = np.count_nonzero(beta)
         misfits = (precisions @ residuals**2)[:, None] + ridges * (beta @ beta)
@@ -84,12 +84,13 @@ def learn_sizes(
         posterior /= posterior.sum()
         drawn = np.searchsorted(np.cumsum(posterior), rng.random() * (1 - 1e-9))
         i, j = divmod(int(drawn), len(gs))
-        if step >= _BURN_IN:
-            masses += posterior
-            sizes.append(size)
-            own_variances[places] += (beta != 0) / ridges[i, j] / (_SCANS - _BURN_IN)
         noise = misfits[i, j] / rng.chisquare(df + size)
-        noises.append(noise)
+        if step >= _BURN_IN:
+            by_ratio += posterior.sum(axis=1)
+            sizes.append(size)
+            own_variances[places] += beta**2 / noise / (_SCANS - _BURN_IN)
+            noises.append(noise)
+            by_g += (size + 1e-9) * posterior.sum(axis=0)  # With no effects it is only the prior.
         problem = Regression(Z, precisions[i], squares[i], noise, ridges[i, j], log_odds)
         residuals *= precisions[i]
         draw_coefficients(
@@ -97,12 +98,12 @@ def learn_sizes(
         )
         residuals /= precisions[i]
     own_variances[mode] = mixing**2 @ own_variances[mode]
-    by_ratio, by_g = (masses.sum(axis=axis) / masses.sum() for axis in (1, 0))
+    by_ratio, by_g = by_ratio / by_ratio.sum(), by_g / by_g.sum()
     share = by_ratio @ (ratios / (1 + ratios)) * np.interp(1 - by_ratio[0], _FADING, [0, 1])
     ratio = round(share / (1 - share), 2) if share > _LEAST_SHARE else 0.0
     g = gs[np.searchsorted(np.cumsum(by_g), _G_QUANTILE)]
     effects = float(np.quantile(sizes, _SIZE_QUANTILE))
-    noise = float(np.mean(noises[_BURN_IN:])) * columns.partialled.rss
+    noise = float(np.mean(noises)) * columns.partialled.rss
     return Sizes(ratio, ratio * df / values.sum(), g, effects, own_variances, noise)
 
 

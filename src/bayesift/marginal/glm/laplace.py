@@ -197,7 +197,7 @@ class LaplaceMarginal(MarginalLikelihood):
         return self._least_squares(self.fitter.pilot_eta[None], self.base.n).approximation()
 
     def linearisation(self) -> Linearisation:
-        return Linearisation(self.fitter.pilot_eta, partial(self.base.working_design, g=np.inf))
+        return Linearisation(self.likelihood, self.base.eta)
 
     def surrogate(self, models: Models) -> MarginalLikelihood:
         [(_, columns)] = self.by_width(models, padded=True)

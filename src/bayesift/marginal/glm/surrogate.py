@@ -52,18 +52,20 @@ class WorkingMarginal(GPriorMarginal):
         prior: ZellnerPrior,
         dimensions: Dimensions,
         intercept_variance: float = 0.0,
+        doubt: float = 1.0,
     ) -> None:
+        """`doubt` is a factor on the posterior's variances."""
         known = _KnownVariance(prior, dimensions, working.rss)
         super().__init__(layout, working, known, len(layout.columns))
-        self.intercept_variance = intercept_variance
+        self.intercept_variance, self.doubt = intercept_variance, doubt
 
     def block(self, columns: Ints, weights: Floats, atoms: Floats) -> MixtureBlock:
         block = super().block(columns, weights, atoms)
-        block = block._replace(noise=np.ones(len(block.fit)), df=np.inf)
+        block = block._replace(noise=np.full(len(block.fit), self.doubt), df=np.inf)
         return block.with_wider_intercept(self.intercept_variance)
 
     def tabulator(self, least_r: float) -> CurveBuilder:
-        return replace(super().tabulator(least_r), known_noise=1 / self.partialled.rss)
+        return replace(super().tabulator(least_r), known_noise=self.doubt / self.partialled.rss)
 
 
 def plausible_etas(likelihood: Likelihood, columns: Ints, modes: Modes) -> Floats:
