@@ -13,6 +13,7 @@ from bayesift.marginal.background import columns
 from bayesift.marginal.background.pilot import Sizes
 from bayesift.posterior import background as posterior
 from bayesift.priors.wide import wideness
+from bayesift.sklearn import BayesianSelector
 
 QUICK = {"max_size": 1}  # which makes the search exact
 
@@ -95,6 +96,7 @@ def test_the_whole_posterior_matches_dense_algebra():
     means = fit.predict_interval(X[25:], kind="mean")
     assert_allclose(means["mean"], rows[25:] @ mean, 0, 1e-3)
     assert_allclose(means["sd"] ** 2, np.diag(rows[25:] @ covariance @ rows[25:].T), 0.01)
+    assert_allclose(fit.summary(conditional=True)[:2], table[:2])
     gap, contrast = rows[31] - rows[32], fit.contrast(X[31:32], X[32:33])
     assert_allclose(contrast[["mean", "sd"]], [gap @ mean, np.sqrt(gap @ covariance @ gap)], 0.01)
 
@@ -183,6 +185,81 @@ def test_other_families_gain_from_the_background(family):
     assert errors[0] < 0.6 * errors[1]
     ends = fit.predict_interval(X[150:], kind="mean")
     assert 0.85 < ((ends["lower"] < mean[150:]) & (mean[150:] < ends["upper"])).mean() < 0.995
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
+def test_the_background_is_not_counted_as_over_dispersion_too(family):
+    X, eta, rng = all_weak(100, 120, new=200)
+    y = rng.poisson(np.exp(3 + eta / 3))
+    ends = bs.select(X[:100], y[:100], family=family, **QUICK).predict_interval(X[100:])
+    assert 0.8 < np.mean(((y[100:] - ends["mean"]) / ends["sd"]) ** 2) ** 0.5 < 1.25
+
+
+def test_classes_that_lie_apart_get_bold_chances():
+    rng, y = np.random.default_rng(0), np.arange(240) % 2
+    X = rng.standard_normal((240, 400)) + np.outer(y, rng.normal(0, 0.7, 400))
+    fit = bs.select(X[:40], y[:40], **QUICK)
+    ends = fit.predict_interval(X[40:])
+    assert -np.log(np.where(y[40:], ends["mean"], 1 - ends["mean"])).mean() < 0.02
+    assert ends["mean"].between(ends["lower"], ends["upper"]).all()
+    assert abs(fit.summary()["mean"].iloc[0]) < 30
+
+
+def test_a_strong_background_is_told_of_and_kept_by_the_selector():
+    rng = np.random.default_rng(0)
+    factor = rng.standard_normal(260)
+    X = rng.standard_normal((260, 150)) + np.outer(factor, np.arange(150) < 100)
+    y = 2 * factor + rng.standard_normal(260)
+    selector = BayesianSelector(**QUICK).fit(X[:60], y[:60])
+    kept, text = selector.transform(X), " ".join(str(selector.selection_).split())
+    assert not selector.selection_.selected()
+    assert 0 < kept.shape[1] < 25
+    assert bs.regress(kept[:60], y[:60]).predict(kept[60:]) @ y[60:] > 0.55 * y[60:] @ y[60:]
+    assert "very unlikely" not in text
+    assert abs(float(text.split("whole R² is about ")[1][:4]) - 0.8) < 0.12
+
+
+def a_few_strong(n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p)) + 3
+    return X, X[:, 0] - X[:, 1], rng
+
+
+@pytest.mark.parametrize(("p", "family"), [(70, "gaussian"), (600, "gaussian"), (70, "binomial")])
+def test_copies_of_rows_add_nothing(p, family):
+    X, eta, rng = a_few_strong(45, p)
+    y = eta + rng.standard_normal(45)
+    y, counts = 1.0 * (y > 0) if family == "binomial" else y, rng.integers(1, 7, 40)
+    rows = rng.permutation(np.repeat(np.arange(40), counts))
+    once, copied = (bs.select(X[own], y[own], **QUICK) for own in (slice(40), rows))
+    counted = bs.select(X[:40], y[:40], weights=counts, weight_type="frequency", **QUICK)
+    for fit in copied, counted:
+        assert_allclose(fit.inclusion, once.inclusion, 0, 0.03)
+        assert_allclose(fit.predict_interval(X[40:]), once.predict_interval(X[40:]), 0.05, 0.05)
+        assert fit.n_rows == len(rows)
+        assert any(note.endswith("rows count as 40.") for note in fit.notes)
+
+
+@pytest.mark.parametrize("shared", [0, 0.5, 0.99])
+def test_replicates_count_as_far_as_their_noise_is_their_own(shared):
+    X, eta, rng = a_few_strong(60, 150)
+    units = np.repeat(np.arange(60), 3)
+    noise = shared**0.5 * rng.standard_normal(60)[units]
+    y = eta[units] + noise + (1 - shared) ** 0.5 * rng.standard_normal(180)
+    fit = bs.select(X[units] + rng.normal(0, 0.05, (180, 150)), y, tolerance=0.05)
+    assert fit.selected() == ["x0", "x1"]
+    assert_allclose(fit.summary()["sd"][1:3], np.sqrt((1 + 2 * shared) / 180), 0.3)
+
+
+@pytest.mark.parametrize(("columns", "factor"), [(150, 2.54), (150, 1e6), (30, 100)])
+def test_a_row_in_the_wrong_units_is_left_aside(columns, factor):
+    X, eta, rng = a_few_strong(60, 150)
+    y = eta + rng.standard_normal(60)
+    X[0, :columns] *= factor
+    fit, without = (bs.select(X[k:], y[k:], max_size=2) for k in (0, 1))
+    assert_allclose(fit.inclusion, without.inclusion, 0, 0.02)
+    assert_allclose(fit.predict(X[1:]), without.predict(X[1:]), 0, 0.1)
+    assert any("Are the units right?" in note for note in fit.notes)
 
 
 @pytest.mark.parametrize(

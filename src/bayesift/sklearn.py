@@ -173,6 +173,8 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
 class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ignore[misc]
     """Keep the features that the posterior says are needed, and one of each set of near-copies.
 
+    In a wide table, the default rule also keeps enough features to carry any background.
+
     Attributes
     ----------
     support_ : (n_features,)
@@ -214,6 +216,8 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         layout, kept = fit.data.layout, set(Selection(fit).selected(self.rule, fdr=self.fdr))
         terms = np.flatnonzero([name in kept for name in layout.names])
         columns = np.r_[layout.base, layout.columns_of(terms)]
+        if self.rule is None and self.fdr is None and (background := fit.posterior.background):
+            columns = np.r_[columns, background.carriers]
         return np.isin(1 + np.arange(self.n_features_in_), columns)  # 0 is the intercept.
 
     def _get_support_mask(self) -> Bools:

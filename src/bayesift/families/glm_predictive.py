@@ -32,6 +32,8 @@ class GLMPredictive(Predictive):
         doubt = (means - mean[:, None]) ** 2 @ weights
         if not noisy:
             ends = self.mean_given(rules.quantiles, rows)
+            # Where η is very unsure, a far tail can draw the mean beyond a quantile.
+            ends = np.sort(np.column_stack([ends, mean]))[:, [0, -1]]
             return np.column_stack([mean, np.sqrt(doubt), ends])
         noise = self.family.variance(means, rows.trials[:, None]) @ weights
         sd, ends = np.sqrt(doubt + noise), np.empty((len(rows), 2))

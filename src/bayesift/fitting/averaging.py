@@ -55,7 +55,8 @@ class LazyAverages:
         workers = Workers(self.threads)
         mixture = Mixture.of(self.marginal, models, weights, workers, self.result.moments)
         if self.background is not None:
-            background = Background.of(*self.background, mixture.used, mixture.mean[mixture.used])
+            centre = mixture.mean[mixture.used]
+            background = Background.of(*self.background, mixture.used, centre, mixture.noise)
             mixture = replace(mixture, background=background)
         # A slope that is shrunk or left out would draw the intercept to the rows that count most.
         return mixture if self.average_row is None else mixture.through(self.average_row)

@@ -17,6 +17,7 @@ from bayesift.marginal.background.sites import Anchored, Sites, is_binary
 from bayesift.marginal.base import Linearisation, MarginalLikelihood
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.glm.surrogate import WorkingMarginal
+from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.priors import Adaptive, Tapered
 from bayesift.priors.wide import LearnedSize, wideness
@@ -39,6 +40,7 @@ class Suited(NamedTuple):
     notes: list[str]
     background: tuple[BackgroundColumns, Spectrum] | None = None
     starts: Sequence[frozenset[int]] = ()  # for the search
+    estimates: dict[str, Estimate] | None = None  # of open parameters, beside the background
 
 
 def suit_to_width(
@@ -66,15 +68,16 @@ def suit_to_width(
         columns, spectrum = columns.scaled(sizes.variance), spectrum.scaled(sizes.variance)
         marginal = GPriorMarginal(layout, columns.whitened(spectrum), prior, p)
         return Suited(data, plain, marginal, space, notes, (columns, spectrum), starts)
-    likely = columns.scaled(sizes.variance + sizes.own_variances)
-    working, scale, doubt, left = expand(linear.likelihood, likely, sizes.noise, data)
-    columns = columns.scaled(sizes.variance * scale)._replace(partialled=working)
+    sites, factor, left, dispersion, doubt = expand(linear, columns, sizes, data)
+    working = sites.design(linear.likelihood, columns.partialled)
+    columns = columns.scaled(sizes.variance * factor)._replace(partialled=working)
     spectrum, variance = columns.spectrum(), data.adjusted().intercept_variance
     marginal = WorkingMarginal(
         columns.whitened(spectrum), layout, prior, plain.dimensions, variance, doubt
     )
     notes += [_LESS_DISPERSED] * (left is not data)
-    return Suited(left, plain, marginal, space, notes, (columns, spectrum), starts)
+    estimates = {} if dispersion is None else {"dispersion": dispersion}
+    return Suited(left, plain, marginal, space, notes, (columns, spectrum), starts, estimates)
 
 
 def _pilot(
@@ -106,8 +109,8 @@ def _starts(problem: LeastSquaresProblem, space: ModelSpace) -> list[frozenset[i
 
 
 def _note(columns: int, rows: int, ratio: float) -> str:
-    learned = "how many effects to expect, and how large"
     return (
-        f"With {columns:,} columns for {rows:,} rows, the prior was learned from the table: {learned}."
+        f"With {columns:,} columns for {rows:,} rows, the prior was learned from the table: "
+        "how many effects to expect, and how large."
         + ("" if ratio else " It has no background of small effects.")
     )

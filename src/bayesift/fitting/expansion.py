@@ -10,47 +10,55 @@ from bayesift.design.data import ModelData
 from bayesift.design.partialling import PartialledDesign
 from bayesift.design.source import Matrix
 from bayesift.marginal.background.columns import BackgroundColumns, Spectrum, in_chunks
-from bayesift.marginal.background.sites import Anchored, Normals, Sites, doubt_factor, is_binary
+from bayesift.marginal.background.pilot import Sizes
+from bayesift.marginal.background.sites import (
+    Anchored,
+    Normals,
+    Sites,
+    doubt_factor,
+    is_binary,
+    left_out_dispersion,
+)
+from bayesift.marginal.base import Linearisation
 from bayesift.marginal.glm.likelihood import Likelihood
 from bayesift.marginal.glm.overdispersion import Residuals
+from bayesift.marginal.hyperparameter import Estimate
 from bayesift.marginal.residuals.ramp import ramp
 from bayesift.posterior.background import Background, with_intercept
 
 _MOST_ROUNDS = 25
 _SETTLED = 0.03  # in posterior sds of the average row's η, and in the log of the scale
 _STEPS = np.linspace(-1, 1, 41)  # in that log
-_SCALE_SD = 0.7  # of that log, around the pilot's
+_SCALE_SD = 1.2  # of that log, around the pilot's
 _LEAST_NOISE = 0.3
 _MARGINS = np.linspace(0, 10, 41)  # of the average row, in log odds
-_APART = 0.3, 0.15  # the log loss of a row that is left out, over that without any column
+_APART = 0.55, 0.3  # the log loss of a row that is left out, over that without any column
 
 
 class Expansion(NamedTuple):
-    working: PartialledDesign
+    sites: Sites
     scale: float  # on the pilot's variances
-    doubt: float  # the factor on the posterior's
     data: ModelData  # without the over-dispersion that the background explains
+    dispersion: Estimate | None = None  # if the family left it open
+    doubt: float = 1.0  # the factor on the posterior's variances
 
 
 def expand(
-    likelihood: Likelihood, likely: BackgroundColumns, noise: float, data: ModelData
+    linear: Linearisation, columns: BackgroundColumns, sizes: Sizes, data: ModelData
 ) -> Expansion:
-    """`likely` are the columns times their coefficients' prior sds, in units of the pilot's `noise`."""
-    gap, scale = 0.0, noise
-    if binary := is_binary(likelihood):
-        gap, apart, apart_scale = _discriminant(likelihood, likely, noise)
-        scale = to_log_odds(noise)
+    likelihood, likely = linear.likelihood, columns.scaled(sizes.variance + sizes.own_variances)
+    if not is_binary(likelihood):
+        return _propagated(linear, likely, sizes.noise, data)
+    # Own effects were chosen with every row in sight, so only the background can be put to a test.
+    alone = columns.scaled(sizes.variance)
+    gap, sites, scale = _discriminant(likelihood, alone, sizes.noise)
     if gap < 1:
-        sites, scale, data = _propagated(likelihood, likely, scale, data)
-    if gap:
-        sites = apart if gap == 1 else sites.towards(apart, gap)
-        scale = scale ** (1 - gap) * apart_scale**gap
-    working, doubt = sites.design(likelihood, likely.partialled), 1.0
-    if binary:
-        columns = likely.scaled(scale)._replace(partialled=working)
-        posterior = _posterior_eta(columns, columns.spectrum(), likelihood.rows.X)
-        doubt = doubt_factor(likelihood, sites.cavity(posterior))
-    return Expansion(working, scale, doubt, data)
+        usual = _propagated(linear, likely, to_log_odds(sizes.noise), data)
+        if not gap:
+            return usual
+        sites, scale = usual.sites.towards(sites, gap), usual.scale ** (1 - gap) * scale**gap
+    doubt = doubt_factor(likelihood, _cavity(likelihood, alone.scaled(scale), sites)) ** gap
+    return Expansion(sites, scale, data, doubt=doubt)
 
 
 def to_log_odds(noise: float) -> float:
@@ -59,47 +67,62 @@ def to_log_odds(noise: float) -> float:
 
 
 def _propagated(
-    likelihood: Likelihood, likely: BackgroundColumns, guess: float, data: ModelData
-) -> tuple[Sites, float, ModelData]:
-    rows, log_factor = likelihood.rows, 0.0
-    before = likelihood.family.best_eta(rows.y, rows.trials, 0.25) - rows.offset
-    sites, likely = Sites.at(Anchored(likelihood), before), likely.scaled(guess)
+    linear: Linearisation, likely: BackgroundColumns, guess: float, data: ModelData
+) -> Expansion:
+    """`likely` are the columns times their coefficients' prior sds, but for a scale near `guess`.
+
+    The errors and any dispersion were chosen without the background, and took it for noise. So they
+    are estimated again.
+    """
+    likelihood, log_factor, dispersion = linear.likelihood, 0.0, None
+    rows, likely = likelihood.rows, likely.scaled(guess)
+    eta = likelihood.family.best_eta(rows.y, rows.trials, 0.25) - rows.offset
+    sites, before = Sites.at(Anchored(likelihood), eta), Normals(eta, np.ones(len(eta)))
     for _ in range(_MOST_ROUNDS):
         columns = likely._replace(partialled=sites.design(likelihood, likely.partialled))
         spectrum = columns.spectrum()
         log_factor += (step := _step_in_scale(spectrum, columns.partialled, log_factor))
         factor = float(np.exp(log_factor))
         posterior = _posterior_eta(columns.scaled(factor), spectrum.scaled(factor), rows.X)
-        moves = np.abs(posterior.mean - before) / np.sqrt(posterior.variance)
+        moves = np.abs(posterior.mean - before.mean) / np.sqrt(posterior.variance)
+        moves += np.abs(np.log(posterior.variance / before.variance)) / 2
         if max(moves.mean(), abs(step)) < _SETTLED:
             break
-        if _is_only_overdispersed(data):
+        if linear.family_at is not None:
+            dispersion = left_out_dispersion(linear.family_at, rows, sites, posterior)
+            likelihood = replace(likelihood, family=linear.family_at(dispersion.median))
+        elif _is_only_overdispersed(data):
             data = _with_what_is_left(data, likelihood, sites, posterior)
             likelihood = replace(likelihood, rows=data.adjusted().require_rows())
-        sites, before = sites.updated(Anchored(likelihood), posterior), posterior.mean
-    return sites, guess * factor, data
+        sites, before = sites.updated(Anchored(likelihood), posterior), posterior
+    return Expansion(sites, guess * factor, data, dispersion)
 
 
-def _discriminant(likelihood: Likelihood, likely: BackgroundColumns, noise: float) -> tuple[float, Sites, float]:
+def _discriminant(
+    likelihood: Likelihood, columns: BackgroundColumns, noise: float
+) -> tuple[float, Sites, float]:
     """How clearly the classes lie apart, from 0 to 1; and the sites and scale of Fisher's rule.
 
     The likelihood is then flat: it cannot tell a wide gap from a narrow one, nor which columns make
-    it. Least squares on the labels can. Its slope is that under which rows best predict one another.
+    it. Least squares on the labels can. Its slope is that under which rows best predict each other.
     """
     rows, centre = likelihood.rows, likelihood.average_eta
-    edge, middle = likelihood.family.edge(rows.y, rows.trials), np.full(len(rows), centre)
-    precision = likelihood.information(middle)
+    edge = likelihood.family.edge(rows.y, rows.trials)
+    precision = likelihood.information(np.full(len(rows), centre))
     sites = Sites(precision, precision * edge)
-    columns = likely._replace(partialled=(working := sites.design(likelihood, likely.partialled)))
-    noise *= working.rss / likely.partialled.rss
-    unseen = sites.cavity(_posterior_eta(columns, columns.spectrum(), rows.X)).mean
+    unseen = _cavity(likelihood, columns, sites).mean
     slopes = _MARGINS / max(np.average(np.abs(unseen), weights=rows.weights), 1e-3)
     logs = likelihood.derivatives(centre + np.outer(slopes, unseen))[0]
     losses = likelihood.saturated - logs.sum(axis=1)
-    slope = slopes[1 + losses[1:].argmin()]
-    scale = slope**2 * noise
+    slope, pilot = slopes[1 + losses[1:].argmin()], columns.partialled
+    scale = slope**2 * noise * sites.design(likelihood, pilot).rss / pilot.rss
     apart = Sites(precision / scale, precision / scale * (centre + slope * edge))
     return ramp(losses.min() / losses[0], _APART), apart, scale
+
+
+def _cavity(likelihood: Likelihood, columns: BackgroundColumns, sites: Sites) -> Normals:
+    columns = columns._replace(partialled=sites.design(likelihood, columns.partialled))
+    return sites.cavity(_posterior_eta(columns, columns.spectrum(), likelihood.rows.X))
 
 
 def _step_in_scale(spectrum: Spectrum, working: PartialledDesign, log_scale: float) -> float:
@@ -132,7 +155,6 @@ def _is_only_overdispersed(data: ModelData) -> bool:
 def _with_what_is_left(
     data: ModelData, likelihood: Likelihood, sites: Sites, posterior: Normals
 ) -> ModelData:
-    """The errors were chosen without the background, and took all of it for noise."""
     rows, adjustment = data.require_rows(), data.adjustment
     assert adjustment is not None
     counts = rows.counts(data.outcome.weight_type)

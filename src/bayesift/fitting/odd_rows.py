@@ -52,7 +52,9 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
         distinct = counts @ _shares(pairs, 1, len(rows)) / counts.sum()
         strength = few * ramp(wideness(p, room * distinct), _ONSET)
         if strength and len(pairs.count):
-            shares = _settled_shares(data, rows, family, pairs._replace(count=strength * pairs.count))
+            shares = _settled_shares(
+                data, rows, family, pairs._replace(count=strength * pairs.count)
+            )
             rows = rows.shared(shares)
             data = _with_dependences_of(data, distinct * data.n_rows)
             notes += _copies_note(counts.sum(), counts @ shares)
@@ -63,7 +65,7 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
 
 
 def _with_dependences_of(data: ModelData, distinct: float) -> ModelData:
-    """Among fewer distinct rows than columns, that columns combine to 0 says nothing of new rows."""
+    """Among fewer distinct rows than columns, some columns are bound to combine to 0."""
     design, old = data.partialled.columns, data.dependences
     if data.absorbed or not old.null.size:
         return data
@@ -79,7 +81,10 @@ def _shares(pairs: Pairs, correlation: Floats | float, rows: int) -> Floats:
 
 def _settled_shares(data: ModelData, rows: Rows, family: Family, pairs: Pairs) -> Floats:
     """Copies share their noise as far as their outcomes differ by less than the noise would."""
-    counts, (y, weights) = rows.counts(data.outcome.weight_type), family.working_response(rows, None)
+    counts, (y, weights) = (
+        rows.counts(data.outcome.weight_type),
+        family.working_response(rows, None),
+    )
     variances = counts / weights if data.outcome.weight_type != "sampling" else np.ones(len(y))
     first, second = pairs.first, pairs.second
     squares = (y[first] - y[second]) ** 2 / (variances[first] + variances[second])

@@ -44,7 +44,7 @@ def fit_selection(
         warnings.append(result.notes[0])
     notes += collinearity_notes(data.partialled, marginal.layout, data.encoding.coefficients)
     observed = unadjusted(plain, searched, family)
-    estimates = observed.estimates(result.sample, result.weights)
+    estimates = suited.estimates or observed.estimates(result.sample, result.weights)
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     notes += [*marginal.notes, *marginal.warnings, *result.notes]
     notes += untested_notes(layout, marginal.most_columns)

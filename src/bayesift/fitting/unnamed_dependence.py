@@ -63,6 +63,8 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> st
     if data.rows is None or len(data.rows) < _LEAST_ROWS or not data.partialled.rss:
         return None
     places = _checked_rows(len(data.rows))
+    if np.ndim(share := data.rows.share):  # Copies have been allowed for, so one of each will do.
+        places = np.flatnonzero(np.diff(np.floor(np.cumsum(share) + 0.4), prepend=0))
     rows = data.rows if len(places) == len(data.rows) else data.rows[places]
     if isinstance(tame, np.ndarray):
         rows = replace(rows, weights=rows.weights * tame[places])

@@ -1,7 +1,7 @@
 """The seam between priors and families on one side, and searches and summaries on the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import CentredDesign, PartialledDesign
-from bayesift.marginal.glm.likelihood import Likelihood
+from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
 from bayesift.marginal.hyperparameter import Estimate, Hyperparameter
 from bayesift.marginal.least_squares import LeastSquaresProblem
 from bayesift.priors.base import Dimensions, Prior
@@ -85,6 +85,7 @@ class Linearisation(NamedTuple):
 
     likelihood: Likelihood
     base_eta: Floats
+    family_at: Callable[[float], RowDistribution] | None = None  # if its dispersion is open
 
 
 class MarginalLikelihood(ABC):

@@ -1,17 +1,21 @@
 """The background as a function of a mixture's coefficients, with noise of its own."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
+from bayesift.design.collinearity import forward_path
 from bayesift.design.levels.equations import sparse_rows
 from bayesift.design.source import Matrix, dense, is_sparse
 from bayesift.marginal.background.columns import BackgroundColumns, Spectrum, in_chunks
 
 _MOST_ENTRIES = 2_000_000  # of the directions
 _LEAST_DIRECTIONS = 20
+_SPARED_OF_FIT, _SPARED_OF_ALL = 0.05, 0.02  # of the variation, which the carriers may miss
+_MOST_PRODUCTS = 1e9  # to find them
 
 
 @dataclass(frozen=True)
@@ -31,18 +35,29 @@ class Background:
     pulls: Floats  # (directions, used)
     centre: Floats  # (used,): E[w]
     share: float  # of the variation in the fitted values
+    r2: float  # the posterior mean for the whole fit; of the working response, if there is one
+    carriers: Ints  # a few coefficients whose columns reproduce most of its fit, the best first
 
     @classmethod
     def of(
-        cls, columns: BackgroundColumns, spectrum: Spectrum, used: Ints, centre: Floats
+        cls,
+        columns: BackgroundColumns,
+        spectrum: Spectrum,
+        used: Ints,
+        centre: Floats,
+        noise: float = 0,
     ) -> "Background":
-        """For columns that are scaled by the background's sd, and their spectrum."""
+        """For columns that are scaled by the background's sd, and their spectrum.
+
+        Without the `noise` variance, it is only for predictions.
+        """
         partialled, (values, vectors) = columns.partialled, spectrum
         chunks = in_chunks(len(used), len(values))
         own_fit = sum(partialled[used[some]] @ centre[some] for some in chunks)
         left = vectors.T @ (partialled.y - own_fit) / (1 + values)
         own_fit, fit = vectors.T @ own_fit, values * left
         share = fit @ (own_fit + fit) / max(((own_fit + fit) ** 2).sum(), 1e-300)
+        missed = left @ left + noise * (values / (1 + values)).sum()
         rank = max(_LEAST_DIRECTIONS, _MOST_ENTRIES // len(columns.among))
         leading = (vectors / np.sqrt(1 + values))[:, : min(rank, np.count_nonzero(values))]
         root = _with_base(columns)
@@ -55,6 +70,8 @@ class Background:
             np.hstack([leading.T @ partialled[used[some]] for some in chunks]),
             centre,
             float(np.clip(share, 0, 1)),
+            float(np.clip(1 - missed / partialled.rss, 0, 1)),
+            _carriers(columns, vectors @ fit) if noise else used[:0],
         )
 
     def fits(self, coefficients: int, used: int) -> bool:
@@ -67,6 +84,7 @@ class Background:
             and self.columns.shape == self.values.shape
             and ((self.columns >= 0) & (self.columns < size)).all()
             and (steps >= 0).all()
+            and ((self.carriers >= 0) & (self.carriers < coefficients)).all()
         )
 
     @cached_property
@@ -123,6 +141,17 @@ def with_intercept(X: Matrix, intercept: bool) -> Matrix:
 
     ones: Matrix = np.ones((X.shape[0], int(intercept)))
     return hstack([ones, X], format="csr") if is_sparse(X) else np.hstack([ones, X])
+
+
+def _carriers(columns: BackgroundColumns, fit: Floats) -> Ints:
+    """Forward selection on the fitted values, which have no noise to chase."""
+    partialled, total = copy(columns.partialled), float(fit @ fit)
+    if total <= (spared := max(_SPARED_OF_FIT * total, _SPARED_OF_ALL * partialled.rss)):
+        return columns.among[:0]
+    partialled.y, partialled.rss = fit, total
+    steps = np.clip(_MOST_PRODUCTS / len(fit) / len(columns.among), 20, 100)
+    path, left = forward_path(partialled, columns.among, min(int(steps), partialled.df // 2))
+    return path[: 1 + np.count_nonzero(left * total > spared)]
 
 
 def _with_base(columns: BackgroundColumns) -> Matrix:

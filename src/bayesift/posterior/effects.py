@@ -77,7 +77,8 @@ def describe_coefficients(
 ) -> pd.DataFrame:
     """One row for each coefficient, on the data's own scale.
 
-    Given inclusion, it is the term's own effect. Otherwise any background is added to that.
+    Given inclusion, it is the term's own effect. Otherwise, and for the base model, any
+    background is added to that.
     """
     used, parts = mixture.used, []
     for start in range(0, len(used), _ROWS_AT_ONCE):
@@ -86,7 +87,10 @@ def describe_coefficients(
         parts.append(part.to_numpy())
     table = np.full((len(inclusion), 6), np.nan if conditional else 0.0)
     table[used], table[:, 0] = np.concatenate([np.empty((0, 6)), *parts]), inclusion
-    if mixture.background is not None and not conditional:
+    if mixture.background is not None and conditional and mixture.base:
+        base = mixture.blocks[0].columns[0, : mixture.base]
+        table[base, 1:] = _described_whole(mixture, intercept, base, ends)
+    elif mixture.background is not None and not conditional:
         table[:, 1:] = _with_background(mixture, intercept, table, ends)
     return pd.DataFrame(table, columns=["inclusion", "mean", "sd", "lower", "upper", "p_positive"])
 
@@ -122,9 +126,13 @@ def _with_background(mixture: Mixture, intercept: bool, table: Floats, ends: Flo
     whole = np.column_stack([own_mean + mean, np.hypot(own_sd, sd), lower, upper, positive])
     likely = np.flatnonzero(inclusion > ends[0] / 2)
     for own in np.array_split(likely, 1 + len(likely) // _ROWS_AT_ONCE) if len(likely) else ():
-        x, shift, noise = whole_coefficients(mixture, intercept, own)
-        whole[own] = describe_effects(mixture, x, shift, ends, noise=noise).to_numpy()[:, 1:]
+        whole[own] = _described_whole(mixture, intercept, own, ends)
     return whole
+
+
+def _described_whole(mixture: Mixture, intercept: bool, own: Ints, ends: Floats) -> Floats:
+    x, shift, noise = whole_coefficients(mixture, intercept, own)
+    return describe_effects(mixture, x, shift, ends, noise=noise).to_numpy()[:, 1:]
 
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:

@@ -135,7 +135,8 @@ _BLOCK = record(
 )
 _BACKGROUND = record(
     Background,
-    plain("values", "columns", "starts", "mean", "directions", "pulls", "centre", "share"),
+    plain("values", "columns", "starts", "mean", "directions", "pulls", "centre", "share")
+    | plain("r2", "carriers"),
 )
 _MIXTURE = record(
     Mixture,

@@ -104,14 +104,33 @@ def baseline(ratio: str) -> str:
     return ratio.removesuffix(" ratio")
 
 
+def _has_background(fit: SelectionRecord) -> bool:
+    """One that is worth a word."""
+    return fit.posterior.background is not None and fit.posterior.background.share >= 0.05
+
+
+def _on_background(fit: SelectionRecord) -> list[str]:
+    if (background := fit.posterior.background) is None or not _has_background(fit):
+        return []
+    working = "" if fit.predictive.is_linear else f" on {scale(fit)}"
+    sentences = [
+        f"A background of small effects in all columns gives {percent(background.share)} of the "
+        f"fit, whose whole R² is about {background.r2:.2f}{working}. A term's probability is that "
+        "of standing out from the background, however well it predicts alone."
+    ]
+    if carriers := [fit.data.encoding.coefficients[c] for c in background.carriers]:
+        sentences.append(f"The background can be summed up by {names(carriers, 8)}.")
+    return sentences
+
+
 def findings(fit: SelectionRecord) -> list[str]:
     """What was found, in sentences."""
     layout = fit.data.layout
-    chosen = selected(fit)
+    chosen, matter = selected(fit), "stand out" if _has_background(fit) else "matter"
     sentences = [
         f"Worth keeping: {names(chosen)}."
         if chosen
-        else "No term is more likely to matter than not."
+        else f"No term is more likely to {matter} than not."
     ]
     if not chosen and (some := 1 - fit.result.size[0]) > 0.9:
         likeliest = names(
@@ -124,12 +143,7 @@ def findings(fit: SelectionRecord) -> list[str]:
         for terms, median in fit.joint_inclusion.stand_ins()
         if 0 < median < len(terms)
     ][:5]
-    if (background := fit.posterior.background) is not None:
-        sentences.append(
-            f"A background of small effects in all columns gives {percent(background.share)} of "
-            "the fit. A term counts as mattering only if it stands out from that, however well it "
-            "predicts alone."
-        )
+    sentences += _on_background(fit)
     if layout.always:
         sentences.append(f"In every model: {names(layout.always)}.")
     return sentences
@@ -156,8 +170,13 @@ def method(fit: SelectionRecord) -> str:
 def _terms(fit: SelectionRecord, most: int = MOST_ROWS) -> TextTable:
     table = term_table(fit).drop(list(fit.data.layout.always))
     shown = table.sort_values("inclusion", ascending=False, kind="stable")
+    least = 0.25 * _has_background(fit)
+
+    def matters(inclusion: float) -> str:
+        return verdict(inclusion) if inclusion >= least else "in the background"
+
     rows = [
-        [str(name), percent(after), "█" * round(10 * after), verdict(after), percent(before)]
+        [str(name), percent(after), "█" * round(10 * after), matters(after), percent(before)]
         if before > 0
         else [str(name), "0%", "", "left out", ""]
         for name, before, after in shown[["prior_inclusion", "inclusion"]][:most].itertuples()
@@ -227,7 +246,8 @@ def _models(fit: SelectionRecord, most: int = 5) -> TextTable:
     for terms, probability, r2 in zip(top["terms"], top["probability"], top["r2"], strict=True):
         listed = [*terms[:30], "..."] if len(terms) > 30 else terms
         rows.append([percent(probability), f"{r2:.3f}", ", ".join(listed) or "(no terms)"])
-    return TextTable("Likeliest models", ["probability", "R²", "terms"], rows, "rrl")
+    footnotes = ["R² is that of the terms alone, without the background."] * _has_background(fit)
+    return TextTable("Likeliest models", ["probability", "R²", "terms"], rows, "rrl", footnotes)
 
 
 def of_selection(fit: SelectionRecord, most: int = MOST_ROWS) -> Summary:

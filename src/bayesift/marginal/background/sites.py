@@ -4,6 +4,7 @@ A row's site is matched to its likelihood where the other rows and the prior say
 Unlike an expansion at the mode, that holds where the columns separate two classes.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ from scipy.special import logsumexp, softmax
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import cross_products
 from bayesift.design.partialling import CentredDesign, PartialledDesign
-from bayesift.marginal.glm.likelihood import Likelihood
+from bayesift.design.rows import Rows
+from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
+from bayesift.marginal.hyperparameter import Estimate
 
 _GRID = np.linspace(-6, 6, 61)[:, None]  # in posterior sds
 _DAMPING = 0.7
 _ANCHOR = 0.1  # rows
 _MOST_LEVERAGE = 1 - 1e-6
-_NORMAL_LEFT = 0.5  # A normal η leaves 1 − 2/π of a binary outcome's variance, even without noise.
 _DOUBTS = np.geomspace(1, 0.03, 15)
 
 
@@ -91,6 +93,24 @@ class Sites(NamedTuple):
         return Sites._make(a + _DAMPING * (b - a) for a, b in zip(self, new, strict=True))
 
 
+def left_out_dispersion(
+    family_at: Callable[[float], RowDistribution], rows: Rows, sites: Sites, posterior: Normals
+) -> Estimate:
+    """From each row's likelihood given the others, under a prior that is flat in its root."""
+    from scipy.interpolate import CubicSpline
+
+    eta = posterior.nodes
+    unseen = sites.cavity(posterior).log_density(eta)
+    values, eta = np.geomspace(0.01 / (1 + rows.y.max()), 30, 40), eta + rows.offset
+    by_row = [
+        logsumexp(family_at(value).log_density(rows.y, eta, rows.trials) + unseen, axis=0)
+        for value in values
+    ]
+    curve = CubicSpline(np.log(values), by_row @ rows.weights + np.log(values) / 2)
+    fine = np.linspace(*np.log(values[[0, -1]]), 2000)
+    return Estimate.of(np.exp(fine), softmax(curve(fine)))
+
+
 def is_binary(likelihood: Likelihood) -> bool:
     return bool(likelihood.family.edge(likelihood.rows.y, likelihood.rows.trials).all())
 
@@ -99,16 +119,11 @@ def doubt_factor(likelihood: Likelihood, cavity: Normals) -> float:
     """The share of the posterior variance under which the rows best predict one another.
 
     Classes with a wide gap between them are no draw from the prior, which expects rows near the
-    boundary. Only so far as there is such a gap may the factor be below 1.
+    boundary.
     """
     rows, scores = likelihood.rows, []
-    if not np.ptp(cavity.mean):
-        return 1.0
-    covariance = np.cov(rows.y / rows.trials, cavity.mean + rows.offset, aweights=rows.weights)
-    left = 1 - max(covariance[0, 1], 0) ** 2 / covariance[0, 0] / covariance[1, 1]
-    factors = np.maximum(_DOUBTS, min(left / _NORMAL_LEFT, 1) ** 3)
-    for factor in factors:
+    for factor in _DOUBTS:
         eta = cavity._replace(variance=factor * cavity.variance).nodes
         logs = likelihood.derivatives(eta)[0] / rows.weights
         scores.append(logsumexp(logs - _GRID**2 / 2, axis=0) @ rows.weights)
-    return float(factors[np.argmax(scores)])
+    return float(_DOUBTS[np.argmax(scores)])

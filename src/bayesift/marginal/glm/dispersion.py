@@ -193,7 +193,7 @@ class DispersionMarginal(MarginalLikelihood):
         return np.asarray(self.typical.bounds_from(maximum_gain) + price)
 
     def linearisation(self) -> Linearisation:
-        return self.typical.linearisation()
+        return self.typical.linearisation()._replace(family_at=self.dispersion.family)
 
     def surrogate(self, models: Models) -> MarginalLikelihood:
         return self.typical.surrogate(models)
