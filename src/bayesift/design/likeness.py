@@ -22,7 +22,7 @@ class Pairs(NamedTuple):
     first: Ints
     second: Ints
     distance: Floats  # relative to that of the rows around them
-    count: Floats  # of the second row, as far as it is near
+    copies: Floats  # the count of the second row, as far as it is near
 
 
 def positions(X: Matrix, counts: Floats) -> Floats:
@@ -61,5 +61,5 @@ def near_pairs(points: Floats, counts: Floats) -> Pairs:
     distances /= np.minimum.outer(around, around)
     first, second = np.nonzero(distances < _NEAR[1])
     distance = distances[first, second]
-    count = (counts[second] - (first == second)).clip(0) * np.interp(distance, _NEAR, [1, 0])
-    return Pairs(*(values[count > 0] for values in (first, second, distance, count)))
+    copies = (counts[second] - (first == second)).clip(0) * np.interp(distance, _NEAR, [1, 0])
+    return Pairs(*(values[copies > 0] for values in (first, second, distance, copies)))

@@ -31,7 +31,9 @@ class Rows:
     serial: Matrix = None  # for `LevelDesign` alone: the inverse of the errors' correlations
     doubt: Floats | float = 0.0  # that levels and gaps add to η's variance, in units of the noise
     certainty: Floats | float = 1.0  # the factor in the weights that the caller did not give
-    share: Floats | float = 1.0  # of an observation, if others are its copies; part of `certainty`
+    share: Floats | float = (
+        1.0  # of an observation, if it is wild or has copies; part of `certainty`
+    )
     source: Source | None = None  # their table; if fitted, until the residuals have been checked
 
     @classmethod
@@ -53,7 +55,9 @@ class Rows:
         return replace(self, weights=self.weights * factors)
 
     def shared(self, share: Floats) -> "Rows":
-        return replace(self.times(share), certainty=self.certainty * share, share=share)
+        return replace(
+            self.times(share), certainty=self.certainty * share, share=self.share * share
+        )
 
     def counts(self, weight_type: str) -> Floats:
         """How many observations each row is."""

@@ -7,6 +7,7 @@ another in a wild row, so that any real term brings false ones with it.
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from bayesift.arrays import Floats
 from bayesift.design.cross_products import cross_products
@@ -27,6 +28,7 @@ from bayesift.priors.wide import wideness
 _ROWS_TO_A_COLUMN = 12, 8  # at which copies begin to be looked for, and count in full
 _ONSET = 0, 0.2  # in the wideness that the table has without its copies
 _LEAST_WEIGHT = 1e-30
+_CONFIDENCE = 0.8
 _MOST_ROUNDS = 3
 _SETTLED = 0.03  # a relative change in the number of rows
 
@@ -45,19 +47,20 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
         # A wild row sets the scale of its columns, which hides how far out it is.
         points = positions(rows.X, counts * tame.clip(_LEAST_WEIGHT))
         tame = tameness(points, counts).clip(_LEAST_WEIGHT) ** power
-        rows = replace(rows.times(tame), certainty=rows.certainty * tame)
+        rows = rows.shared(tame)
+        counts = counts * tame
         notes += _far_note(rows.index[tame < 0.5].tolist())
     if not data.outcome.has("time"):  # Its neighbours have a correlation of their own.
         pairs = near_pairs(points, counts)
         distinct = counts @ _shares(pairs, 1, len(rows)) / counts.sum()
         strength = few * ramp(wideness(p, room * distinct), _ONSET)
-        if strength and len(pairs.count):
+        if strength and len(pairs.copies):
             shares = _settled_shares(
-                data, rows, family, pairs._replace(count=strength * pairs.count)
+                data, rows, family, pairs._replace(copies=strength * pairs.copies)
             )
             rows = rows.shared(shares)
-            data = _with_dependences_of(data, distinct * data.n_rows)
-            notes += _copies_note(counts.sum(), counts @ shares)
+            data = _with_dependences_of(data, distinct * counts.sum())
+            notes += _copies_note(counts.sum(), float(counts @ shares))
     if rows is data.rows:
         return data
     data = data.with_rows(rows)
@@ -76,7 +79,7 @@ def _with_dependences_of(data: ModelData, distinct: float) -> ModelData:
 
 def _shares(pairs: Pairs, correlation: Floats | float, rows: int) -> Floats:
     """One over the design effect, so that a set of copies has the weight of its mean."""
-    return 1 / (1 + np.bincount(pairs.first, pairs.count * correlation, rows))
+    return 1 / (1 + np.bincount(pairs.first, pairs.copies * correlation, rows))
 
 
 def _settled_shares(data: ModelData, rows: Rows, family: Family, pairs: Pairs) -> Floats:
@@ -88,10 +91,10 @@ def _settled_shares(data: ModelData, rows: Rows, family: Family, pairs: Pairs) -
     variances = counts / weights if data.outcome.weight_type != "sampling" else np.ones(len(y))
     first, second = pairs.first, pairs.second
     squares = (y[first] - y[second]) ** 2 / (variances[first] + variances[second])
-    semivariance = _rising_in(pairs.distance, squares, counts[first] * pairs.count)
+    semivariance = _rising_in(pairs.distance, squares, counts[first] * pairs.copies)
     shares = _shares(pairs, 1, len(y))
     for _ in range(_MOST_ROUNDS if semivariance.any() else 0):
-        before = counts @ shares
+        before = float(counts @ shares)
         noise = _noise(data, rows, y, shares * counts / variances, before)
         shares = _shares(pairs, (1 - semivariance / noise).clip(0), len(y))
         if abs(counts @ shares / before - 1) < _SETTLED or (shares == 1).all():
@@ -100,13 +103,15 @@ def _settled_shares(data: ModelData, rows: Rows, family: Family, pairs: Pairs) -
 
 
 def _rising_in(distance: Floats, values: Floats, weights: Floats) -> Floats:
-    """A variogram: the closest fit to the values that never falls with the distance."""
+    """A variogram that never falls with the distance. It is on the high side if pairs are few."""
     from scipy.optimize import isotonic_regression
 
     _, bins = np.unique(np.ceil(20 * np.sqrt(distance)), return_inverse=True)
     totals = np.bincount(bins, weights)
     means = np.bincount(bins, weights * values) / totals
-    return np.asarray(isotonic_regression(means, weights=totals).x[bins])
+    fit = isotonic_regression(means, weights=totals)
+    pairs = np.repeat(fit.weights, np.diff(fit.blocks)).clip(2) / 2
+    return np.asarray((fit.x * pairs / chdtri(pairs, _CONFIDENCE))[bins])
 
 
 def _noise(data: ModelData, rows: Rows, y: Floats, weights: Floats, n: float) -> float:

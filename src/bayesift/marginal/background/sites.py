@@ -107,7 +107,7 @@ def left_out_dispersion(
         for value in values
     ]
     curve = CubicSpline(np.log(values), by_row @ rows.weights + np.log(values) / 2)
-    fine = np.linspace(*np.log(values[[0, -1]]), 2000)
+    fine = np.linspace(np.log(values[0]), np.log(values[-1]), 2000)
     return Estimate.of(np.exp(fine), softmax(curve(fine)))
 
 
