@@ -18,6 +18,7 @@ from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
 _MOST_ENTRIES = 4_000_000  # in all the models' triangular factors
+_MOST_CELLS = 40_000_000  # in the columns that those are worked out from
 _DUST = 1e-6
 _MOST_ADDED = 1024
 
@@ -89,7 +90,8 @@ def _representatives(
     """
     layout = space.layout
     entries = 1 + float(np.mean((len(layout.base) + layout.widths_of(result.sample)) ** 2))
-    kept, weights = thin(_without_dust(result), max(256, int(_MOST_ENTRIES / entries)))
+    most = min(_MOST_ENTRIES / entries, _MOST_CELLS / len(marginal.columns.y) / np.sqrt(entries))
+    kept, weights = thin(_without_dust(result), max(256, int(most)))
     models = result.sample[kept]
     lacking = np.setdiff1d(np.flatnonzero(result.inclusion > 0), models)
     if not len(lacking):

@@ -11,6 +11,7 @@ from bayesift.design.partialling import COLLINEAR, CentredDesign, PartialledDesi
 from bayesift.design.source import Matrix
 
 _CELLS_AT_ONCE = 2**21
+_COSTLY = 1e10  # products, from which single precision is worth its rounding
 _HELD_CELLS = 10_000_000
 
 
@@ -77,8 +78,9 @@ class BackgroundColumns(NamedTuple):
         """Of Z Z', with the largest values first."""
         height = len(self.partialled.y)
         gram = np.zeros((height, height))
+        digits = np.float32 if height**2 * len(self.among) >= _COSTLY else np.float64
         for places in in_chunks(len(self.among), height):
-            block = self.block(places)
+            block = self.block(places).astype(digits, copy=False)
             gram += block @ block.T
         values, vectors = np.linalg.eigh(gram)
         values[values < 1e-12 * values[-1]] = 0
