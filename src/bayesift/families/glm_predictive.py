@@ -16,6 +16,7 @@ _AROUND_PEAK = np.arange(-12, 12.1, 0.6)  # in widths of the likelihood
 class GLMPredictive(Predictive):
     def __init__(self, posterior: Mixture, family: RowDistribution) -> None:
         self.posterior, self.family = SplitPosterior(posterior), family
+        self.has_background = posterior.background is not None
         if self.posterior.drawn_share > 0.1:  # The nodes of more rows would not stay in the cache.
             self.rows_at_once = 64
 
@@ -32,8 +33,8 @@ class GLMPredictive(Predictive):
         doubt = (means - mean[:, None]) ** 2 @ weights
         if not noisy:
             ends = self.mean_given(rules.quantiles, rows)
-            # Where η is very unsure, a far tail can draw the mean beyond a quantile.
-            ends = np.sort(np.column_stack([ends, mean]))[:, [0, -1]]
+            if self.has_background:  # A far tail of η can draw the mean past a quantile.
+                ends = np.sort(np.column_stack([ends, mean]))[:, [0, -1]]
             return np.column_stack([mean, np.sqrt(doubt), ends])
         noise = self.family.variance(means, rows.trials[:, None]) @ weights
         sd, ends = np.sqrt(doubt + noise), np.empty((len(rows), 2))
