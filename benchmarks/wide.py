@@ -1,14 +1,17 @@
 """Prediction in wide tables, beside the cross-validated lasso and ridge.
 
 python benchmarks/wide.py [gaussian] [binary] [noise] [real] [--tables 20] [--data FOLDER]
+python benchmarks/wide.py bglr --data FOLDER --rscript RSCRIPT
 
 Test error is the mean squared error on new rows over the noise variance, so 1 is perfect. For a
 binary outcome it is the log loss. Coverage is that of 95% intervals. Times are of one core.
 
-`real` cross-validates each CSV file in FOLDER, whose first column is the outcome.
+`real` cross-validates each CSV file in FOLDER, whose first column is the outcome. `bglr` gives
+the cost of accuracy in inclusion: seconds times the summed variance over seeds.
 """
 
 import argparse
+import subprocess
 import time
 import warnings
 from pathlib import Path
@@ -132,6 +135,23 @@ def real(path):
     return dict(zip(names, [*r2, *np.mean(times, axis=0)], strict=True))
 
 
+def beside_bglr(path, rscript, seeds=3):
+    table = pd.read_csv(path).to_numpy(float)
+    fits = [select(table[:, 1:], table[:, 0], seed=seed) for seed in range(seeds)]
+    command = [rscript, Path(__file__).with_name("bglr.R"), path, str(seeds)]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    runs = {
+        "bayesift": np.array([[seconds, *fit.inclusion] for fit, seconds in fits]),
+        "BGLR": np.loadtxt(printed.splitlines()),
+    }
+    seconds = {name: own[:, 0].mean() for name, own in runs.items()}
+    costs = {
+        f"{name}, times the variance": seconds[name] * own[:, 1:].var(axis=0, ddof=1).sum()
+        for name, own in runs.items()
+    }
+    return seconds | costs
+
+
 def show(rows):
     """Each is a name, and figures by their own names."""
     header = None
@@ -139,7 +159,7 @@ def show(rows):
         if header is None:
             header = list(figures.keys())
             print("\n| |", " | ".join(header), "|\n|---|" + "--:|" * len(header))
-        cells = (f"{figures[key]:.3f}" if key in figures else "" for key in header)
+        cells = (f"{figures[key]:.4g}" if key in figures else "" for key in header)
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
@@ -149,6 +169,7 @@ def main():
     parser.add_argument("--tables", type=int, default=20)
     parser.add_argument("--designs", nargs="+", default=list(DESIGNS), choices=list(DESIGNS))
     parser.add_argument("--data", type=Path, help="a folder of CSV files")
+    parser.add_argument("--rscript", default="Rscript")
     parser.add_argument("--tolerance", type=float, default=0.005)
     arguments = parser.parse_args()
     OPTIONS["tolerance"] = arguments.tolerance
@@ -162,8 +183,11 @@ def main():
             show((name, average(run, DESIGNS[name])) for name in arguments.designs)
     if "noise" in arguments.parts:
         show((f"{n} × {p:,}", average(noise, (n, p))) for n, p in NOISE_SHAPES)
-    if "real" in arguments.parts and arguments.data:
-        show((path.stem, real(path)) for path in sorted(arguments.data.glob("*.csv")))
+    paths = sorted(arguments.data.glob("*.csv")) if arguments.data else []
+    if "real" in arguments.parts:
+        show((path.stem, real(path)) for path in paths)
+    if "bglr" in arguments.parts:
+        show((path.stem, beside_bglr(path, arguments.rscript)) for path in paths)
 
 
 if __name__ == "__main__":

@@ -78,9 +78,9 @@ class BackgroundColumns(NamedTuple):
         """Of Z Z', with the largest values first."""
         height = len(self.partialled.y)
         gram = np.zeros((height, height))
-        digits = np.float32 if height**2 * len(self.among) >= _COSTLY else np.float64
+        is_costly = height**2 * len(self.among) >= _COSTLY
         for places in in_chunks(len(self.among), height):
-            block = self.block(places).astype(digits, copy=False)
+            block = self.block(places).astype("f4" if is_costly else "f8", copy=False)
             gram += block @ block.T
         values, vectors = np.linalg.eigh(gram)
         values[values < 1e-12 * values[-1]] = 0
