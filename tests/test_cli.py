@@ -197,7 +197,7 @@ def test_bad_input_exits_with_one_message(run, words, message):
     before = Path("t.csv").read_bytes()
     output = run(words, status=2)
     [line] = output.err.splitlines()
-    assert message in line
+    assert message in line.replace('"--target"', "--target")  # as cyclopts 4 quotes it
     assert (output.out, os.listdir(), Path("t.csv").read_bytes()) == ("", ["t.csv"], before)
 
 

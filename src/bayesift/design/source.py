@@ -64,7 +64,9 @@ class Source:
         data = _unmasked(data)
         try:
             array = np.asarray(data, dtype=None if isinstance(data, np.ndarray) else object)
-            frame = pd.DataFrame(array, copy=False).infer_objects()
+            frame = pd.DataFrame(array, copy=False)
+            if array.dtype.kind not in "fiub":  # pandas 2 would copy numbers.
+                frame = frame.infer_objects()
         except ValueError as error:
             raise BayesiftError(f"X must be a table or a two-dimensional array: {error}") from error
         if array.dtype.names is None:

@@ -63,13 +63,19 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
     if rows is None:
         check_fits(8 * len(options["names"]) * text.count("\n") / share)
 
-    with _open(path) as (data, _), io.TextIOWrapper(data, encoding) as file:
-        list(islice(_records(file, separator, quoting), layout.start))  # pandas miscounts them.
-        with _parsing(layout.start):
-            parser: Any = pd.read_csv(file, chunksize=rows, iterator=True, **options)
+    with _open(path) as (data, raw), io.TextIOWrapper(data, encoding) as file:
+        list(islice(_records(file, separator, quoting), n_skipped := layout.start))
+        source: Path | IO[str] = file
+        # pandas reads a path on several cores, but miscounts the lines to skip in untidy files.
+        if n_skipped == 1 and rows is None and data is raw and file.newlines in ("\n", "\r\n"):
+            source, n_skipped = path, 0
+            options |= {"skiprows": 1, "encoding": encoding, "compression": None}
+        with _parsing(n_skipped):
+            parsed: Any = pd.read_csv(source, chunksize=rows, **options)
+        grids = iter([parsed]) if rows is None else parsed
         while True:
-            with _parsing(layout.start):
-                grid = next(parser, None)
+            with _parsing(n_skipped):
+                grid = next(grids, None)
             if grid is None:
                 return
             frame = layout.cut(grid)
