@@ -128,5 +128,17 @@ def record(kind: Callable[..., Any], keys: Mapping[str, Codec]) -> Codec:
     )
 
 
+def either(**kinds: tuple[type, Mapping[str, Codec]]) -> Codec:
+    """One of several records, under its tag."""
+    codecs = {tag: record(*kind) for tag, kind in kinds.items()}
+    tags = {kind: tag for tag, (kind, _) in kinds.items()}
+
+    def read(content: Any) -> Any:
+        [(tag, own)] = content.items()
+        return codecs[tag].read(own)
+
+    return Codec(lambda value: {tags[type(value)]: codecs[tags[type(value)]].write(value)}, read)
+
+
 def plain(*keys: str) -> dict[str, Codec]:
     return dict.fromkeys(keys, PLAIN)

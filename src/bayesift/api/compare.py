@@ -58,6 +58,8 @@ def _difference(a: RegressionRecord, b: RegressionRecord) -> str | None:
         return f"their errors: robust or dependent ones {_OWN_MODEL}"
     if len({(fit.family.is_discrete, fit.prior.has_proper_noise) for fit in (a, b)}) > 1:
         return "whether the outcome is continuous, or its noise has a proper prior"
+    if len({fit.family.name * fit.family.has_nuisance for fit in (a, b)}) > 1:
+        return "their family, whose own parameters have a flat prior"
     if _absorbed(a.data) != _absorbed(b.data) or not _same_base(a, b):
         return (
             "their base: the intercept and `always` terms, whose flat prior must be the same in "

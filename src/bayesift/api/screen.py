@@ -10,6 +10,7 @@ from bayesift.api.arguments import takes
 from bayesift.arrays import Floats
 from bayesift.design.data import ModelData
 from bayesift.design.spec import ModelSpec
+from bayesift.design.stacking import stacked
 from bayesift.errors import check_number, warn
 from bayesift.families import Family
 from bayesift.fitting.adapt import adapt
@@ -44,7 +45,7 @@ def screen(spec: ModelSpec, options: ScreenOptions) -> pd.DataFrame:
         data.layout.names[t]: factor_alone(data, family, prior, t, choice.row_errors)
         for t in np.flatnonzero(data.layout.widths == 0).tolist()
     }
-    data = whitened if choice.whitening is None else choice.whitening.data
+    data = stacked(whitened if choice.whitening is None else choice.whitening.data)
     data = replace(data, layout=(layout := data.layout.searched()))
     marginal = family.marginal(replace(data, adjustment=choice.adjustment), prior)
     warnings = [*choice.warnings, *marginal.warnings]

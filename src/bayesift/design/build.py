@@ -8,14 +8,14 @@ import numpy as np
 
 from bayesift.arrays import Bools, Floats
 from bayesift.design.encoding import BLANK, Encoding, Evaluator, Variable
-from bayesift.design.formula import Expression, Factor, Formula
+from bayesift.design.formula import Expression, Factor, Formula, label
 from bayesift.design.gaps.labels import is_an_answer, with_blank_level
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile
 from bayesift.design.row_counts import RowCounts
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, refuse
-from bayesift.design.spec import COMPANIONS, ModelSpec
+from bayesift.design.spec import COMPANIONS, SURVIVAL, ModelSpec
 from bayesift.design.suspects import find_suspects
 from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level, factor_variable
 from bayesift.errors import BayesiftError, notes_on
@@ -26,6 +26,7 @@ _BLANK_LEVEL = (
     f"A missing label is taken as an answer, with the level {BLANK}, in {{}}. Such a factor may "
     "matter by its blanks alone."
 )
+_UNUSED_CLASSES = "No fitted row has the outcome {}, so that is left out, and is never predicted."
 
 
 class Design(NamedTuple):
@@ -110,8 +111,12 @@ def encode(
         no_rows = Rows.of(np.empty((0, 0)), index)
         return Design(Encoding((), True, {}), outcome, no_rows, kept, counts)
 
-    outcome = _with_levels(outcome, source, *outcome.summands("y", usable, evaluator, spec.scope))
-    given = [role for role in (*COMPANIONS, "y") if outcome.has(role)]
+    [y] = outcome.summands("y", usable, evaluator, spec.scope)
+    outcome = _with_levels(outcome, source, y)
+    for labels in outcome.summands("stratum", usable, evaluator, spec.scope):
+        assert isinstance(labels, Factor)
+        outcome = replace(outcome, strata=tuple(labels.levels))
+    given = [role for role in (*COMPANIONS, *SURVIVAL, "y") if outcome.has(role)]
     numbers = {role: outcome.values(role, usable, evaluator, spec.scope) for role in given}
     gaps = {} if spec.incomplete == "drop" else usable.gaps(used)
     variables, answers = {}, []
@@ -145,6 +150,9 @@ def encode(
     imputed = {name for e in expressions if e not in answers for name in e.columns}
     counts = counts.with_gaps({name: gaps[name] for name in gaps if name in imputed}, usable)
     notes = notes_on(_BLANK_LEVEL, [e.name for e in answers])
+    if isinstance(y, Factor):
+        unused = [name for name in map(label, y.values.categories) if name not in y.levels]
+        notes += notes_on(_UNUSED_CLASSES, unused)
     return Design(encoding, outcome, replace(rows, source=usable), kept, counts, tuple(notes))
 
 
@@ -158,10 +166,9 @@ def _sum_of_places(source: Source, rows: Bools) -> int:
 
 def outcome_of(spec: ModelSpec, formula: Formula, source: Source) -> Outcome:
     named = {"y": formula.outcome, **spec.companion_columns(source)}
-    if formula.trials:
-        if "trials" in spec.companions:
-            raise BayesiftError("Give either cbind(successes, failures) or trials, not both.")
-        named["trials"] = formula.trials
+    if "trials" in formula.roles and "trials" in spec.companions:
+        raise BayesiftError("Give either cbind(successes, failures) or trials, not both.")
+    named |= formula.roles
     sources: dict[str, tuple[Expression, ...]] = {r: (e,) for r, e in named.items() if e}
     if formula.offsets:
         sources["offset"] = (*sources.get("offset", ()), *formula.offsets)
@@ -170,10 +177,11 @@ def outcome_of(spec: ModelSpec, formula: Formula, source: Source) -> Outcome:
 
 
 def _with_levels(outcome: Outcome, source: Source, y: Floats | Factor) -> Outcome:
-    """The event is the label that sorts last, unless the formula or stored codes set the order."""
+    """Of two labels the event sorts last, unless the formula or stored codes set the order."""
     if not isinstance(y, Factor):
         return outcome
     y.check(outcome.name)
-    ordered = any(e.tree is not None for e in outcome.sources.get("y", ()))
-    ordered |= outcome.name in source.table.indicators
-    return replace(outcome, levels=tuple(y.levels if ordered else sort_levels(y.levels)))
+    as_given = len(y.levels) > 2 or any(e.tree is not None for e in outcome.sources.get("y", ()))
+    as_given |= outcome.name in source.table.indicators
+    levels = tuple(y.levels if as_given else sort_levels(y.levels))
+    return replace(outcome, levels=levels, ordered=bool(y.values.ordered))

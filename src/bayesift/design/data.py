@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesift.arrays import Floats
 from bayesift.design.adjustment import Adjustment
+from bayesift.design.baselines import Baseline, Smearing
 from bayesift.design.cross_products import CrossProducts, QRCrossProducts, cross_products
 from bayesift.design.dependences import NO_DEPENDENCES, Dependences
 from bayesift.design.encoding import Encoding
@@ -41,6 +42,8 @@ class ModelData:
     column_blocks: tuple[Block, ...] | None = None  # unless the `products` can give them later
     imputed: int = 0  # rows that had gaps
     dependences: Dependences = NO_DEPENDENCES
+    baseline: Baseline | None = None  # these two are worked out before the rows are let go
+    smearing: Smearing | None = None
     rows: Rows | None = None  # never stored, and nor is any of the next
     original: "ModelData | None" = None  # before whitening
     pilot: Pilot | None = None  # if that rests on variances that were learned

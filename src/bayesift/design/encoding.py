@@ -98,6 +98,14 @@ class Term(NamedTuple):
         return np.asarray(reduce(np.kron, blocks), dtype=float)
 
 
+class Classes(NamedTuple):
+    """Of an outcome that has a linear predictor for each. The first one's is 0."""
+
+    outcome: str
+    labels: tuple[str, ...]
+    centre: Floats  # of the columns
+
+
 @dataclass(frozen=True)
 class Evaluator:
     """Computes variables, and remembers what their functions learned from the fitted rows."""
@@ -163,6 +171,25 @@ class Encoding:
     evaluator: Evaluator = field(default_factory=Evaluator)
     array_width: int | None = None  # if the rows came as an array, whose columns go by position
     date_styles: dict[str, DateStyle] = field(default_factory=dict)  # for new rows to follow
+    classes: Classes | None = None
+
+    @property
+    def predictors(self) -> int:
+        """How many coefficients each column has."""
+        return 1 if self.classes is None else len(self.classes.labels) - 1
+
+    @cached_property
+    def stacked(self) -> "Encoding":
+        """That of the coefficients: terms crossed with the classes. See `design.stacking`."""
+        if self.classes is None:
+            return self
+        factor = Variable(Expression.column(self.classes.outcome), self.classes.labels)
+        intercept = Term("Intercept", (Variable(Expression.column("Intercept")),))
+        terms = (
+            Term(term.name, term.variables and (*term.variables, factor))
+            for term in (intercept, *self.terms)
+        )
+        return Encoding(tuple(terms), False, {})
 
     @cached_property
     def labels(self) -> list[str]:

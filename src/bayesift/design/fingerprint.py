@@ -24,10 +24,11 @@ class Fingerprint(NamedTuple):
             mean, spread = products.mean[-1], np.sqrt(products.squares[-1]) or 1
             outcome = np.array([mean / spread, np.log(spread), products.n])
             return cls(np.array([products.n, 0.0]), weights, outcome)
-        mean = rows.weights @ rows.y / products.weight
-        spread = np.sqrt(rows.weights @ (rows.y - mean) ** 2) or 1
+        y = _one_number(rows)
+        mean = rows.weights @ y / products.weight
+        spread = np.sqrt(rows.weights @ (y - mean) ** 2) or 1
         counts = rows.given_weights if repeated else np.ones(len(rows))
-        z = (rows.y - mean) * np.sqrt(rows.weights / counts) / spread
+        z = (y - mean) * np.sqrt(rows.weights / counts) / spread
         return cls(
             np.array([products.n, rows.gaps], float),
             weights,
@@ -35,3 +36,9 @@ class Fingerprint(NamedTuple):
             np.array([counts @ np.abs(z), counts @ z**3]),
             float(counts * z @ np.random.default_rng(0).random(len(z))),
         )
+
+
+def _one_number(rows: Rows) -> Floats:
+    """Partial likelihoods are comparable only if their times and strata agree too."""
+    parts = [part for part in (rows.exit, rows.entry, rows.stratum) if part is not None]
+    return rows.y + sum(np.sqrt(2 + j) * part / (part.max() or 1) for j, part in enumerate(parts))

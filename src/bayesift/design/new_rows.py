@@ -86,7 +86,7 @@ def encode_new(
     if not complete.any():
         return NewRows(Rows.of(np.empty((0, len(encoding.labels))), index[:0]), complete, index)
     _check_types(source, encoding, needed)
-    roles = {r: outcome.numbers(r, usable, encoding.evaluator) for r in given if outcome.has(r)}
+    roles = {r: outcome.values(r, usable, encoding.evaluator) for r in given if outcome.has(r)}
     levels = encoding.level_matrix(usable, skip)
     rows = Rows.of(encoding.matrix(usable, skip), index[complete], 0, levels=levels, **roles)
     refuse(rows.weights <= 0, "weights", rows.weights, rows.index, "above 0")

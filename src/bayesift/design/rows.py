@@ -11,7 +11,8 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.source import Matrix, Source, is_sparse
 
 _USUAL = {"y": np.nan, "weights": 1.0, "offset": 0.0, "trials": 1.0}
-_BY_ROW = (*_USUAL, "cluster", "time", "levels", "doubt", "certainty", "share")
+_BY_ROW: tuple[str, ...] = (*_USUAL, "cluster", "time", "levels", "doubt", "certainty", "share")
+_BY_ROW += ("entry", "exit", "stratum", "class_offsets", "class_blur")
 _COPIED_CELLS = 2_000_000
 Sum = TypeVar("Sum")
 
@@ -31,9 +32,12 @@ class Rows:
     serial: Matrix = None  # for `LevelDesign` alone: the inverse of the errors' correlations
     doubt: Floats | float = 0.0  # that levels and gaps add to η's variance, in units of the noise
     certainty: Floats | float = 1.0  # the factor in the weights that the caller did not give
-    share: Floats | float = (
-        1.0  # of an observation, if it is wild or has copies; part of `certainty`
-    )
+    share: Floats | float = 1.0  # the part of `certainty` that is due to being wild or a copy
+    entry: Floats | None = None  # a row is at risk after this time, and up to its exit
+    exit: Floats | None = None
+    stratum: Ints | None = None  # rows are compared only within one
+    class_offsets: Floats | None = None  # (rows, classes): what gaps add to each class's η
+    class_blur: Floats | None = None  # (rows, classes, classes): a root of its covariance
     source: Source | None = None  # their table; if fitted, until the residuals have been checked
 
     @classmethod

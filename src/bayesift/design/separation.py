@@ -14,13 +14,23 @@ _FEW_ROWS = 32
 _CELLS = 2**22  # that are made dense at once
 
 
-def separation_notes(data: ModelData, coefficients: Ints, edge: Floats) -> list[str]:
-    """`edge` is 1 for a row whose outcome is as high as can be, -1 for as low, and otherwise 0.
+def separation_notes(data: ModelData, coefficients: Ints, *edges: Floats) -> list[str]:
+    """An edge is 1 for a row whose outcome is as high as can be, -1 for as low, and otherwise 0.
 
     Terms that separate only together are not looked for.
     """
-    if not edge.any():
+    found = {t for edge in edges if edge.any() for t in _separating(data, coefficients, edge)}
+    if not found:
         return []
+    names = listing(data.encoding.terms[int(t)].name for t in sorted(found))
+    verb = "predicts" if len(found) == 1 else "each predict"
+    return [
+        f"Separation: {names} {verb} some outcomes perfectly. The data limit such an effect on one "
+        "side only, so its size rests on the prior."
+    ]
+
+
+def _separating(data: ModelData, coefficients: Ints, edge: Floats) -> set[int]:
     encoding, X = data.encoding, data.require_rows().X
     columns = coefficients[coefficients >= encoding.intercept] - encoding.intercept
     owner = np.searchsorted(encoding.edges, columns, side="right") - 1
@@ -33,15 +43,7 @@ def separation_notes(data: ModelData, coefficients: Ints, edge: Floats) -> list[
         own = columns[np.isin(owner, [t, *lower.get(t, ())])]
         if _has_pure_cell(X, own, edge, encoding.intercept):
             found.add(t)
-    found -= {t for t in found if found.intersection(lower.get(t, ()))}  # The simpler says it all.
-    if not found:
-        return []
-    names = listing(encoding.terms[int(t)].name for t in sorted(found))
-    verb = "predicts" if len(found) == 1 else "each predict"
-    return [
-        f"Separation: {names} {verb} some outcomes perfectly. The data limit such an effect on one "
-        "side only, so its size rests on the prior."
-    ]
+    return found - {t for t in found if found.intersection(lower.get(t, ()))}  # Lower ones say it.
 
 
 def _has_threshold(X: Matrix, columns: Ints, edge: Floats, intercept: bool) -> Bools:

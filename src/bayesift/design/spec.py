@@ -10,11 +10,12 @@ from bayesift.design.formula import Expression, Formula, parse, parse_variable
 from bayesift.design.source import Source
 from bayesift.design.weights import check_weight_type
 from bayesift.errors import BayesiftError, choose
-from bayesift.io.table import as_strings, find_column
+from bayesift.io.table import as_strings, find_column, matching_columns
 
 Names = str | Iterable[str]
 DEPENDENCE = ("cluster", "time")
 COMPANIONS = ("weights", "offset", "trials", *DEPENDENCE)
+SURVIVAL = ("entry", "exit", "stratum")
 
 
 def as_names(names: Names | None) -> list[str]:
@@ -66,6 +67,8 @@ class ModelSpec:
         if isinstance(self.outcome, str):
             if "~" in self.outcome and self.outcome not in source.column_types:
                 raise BayesiftError("Give the formula first, and then the table.")
+            if "(" in self.outcome and not matching_columns(self.outcome, columns):
+                return parse(f"{self.outcome} ~ .", columns, spare).without(dropped)
             outcome = find_column(self.outcome, columns)
         return Formula.of_columns(outcome, (name for name in columns if name not in spare))
 

@@ -112,7 +112,7 @@ def suspect_notes(suspects: Sequence[Suspect]) -> list[str]:
 def outcome_notes(name: str, y: Floats) -> list[str]:
     """For an outcome that is fitted as an amount by default. A stream gives its distinct values."""
     if len(pd.unique(y[:200])) > 10:
-        return []
+        return _skew_notes(name, y)
     values, counts = np.unique(y[:: 1 + len(y) // _MOST_ROWS], return_counts=True)
     if not 1 < len(values) <= 10 or (values % 1).any() or len(pd.unique(y)) > len(values):
         return []
@@ -127,9 +127,22 @@ def outcome_notes(name: str, y: Floats) -> list[str]:
     if is_run and (len(values) <= 4 or is_even or is_named):
         return [
             f"{name!r} has only the values {values[0]:.0f} to {values[-1]:.0f}, and is fitted as "
-            f"an amount. If they are classes, set one against the rest, as in I({name} == 1)."
+            "an amount. If they are classes, use family='ordinal' or family='multinomial'."
         ]
     return []
+
+
+def _skew_notes(name: str, y: Floats) -> list[str]:
+    """For a positive outcome whose bulk has a long right tail, so one wild value earns none."""
+    if len(y) < 50 or y.min() <= 0:
+        return []
+    low, middle, high = np.quantile(y[:: 1 + len(y) // _MOST_ROWS], [0.05, 0.5, 0.95])
+    if high - middle < 3 * (middle - low) or high < 3 * middle:
+        return []
+    return [
+        f"{name!r} is positive and skewed, and its effects are fitted as sums. If they are rather "
+        f"ratios, use family='gamma', or write log({name}) and predict with original_units=True."
+    ]
 
 
 def _spaced(source: Source, start: int, step: int) -> slice | Ints:

@@ -9,11 +9,12 @@ from bayesift.design.suspects import outcome_notes
 from bayesift.errors import BayesiftError, choose, listing
 from bayesift.families.base import FAMILIES, Family
 from bayesift.families.binomial import Binomial
+from bayesift.families.gamma import Gamma
 from bayesift.families.gaussian import Gaussian
 from bayesift.families.negative_binomial import NegativeBinomial
 from bayesift.families.poisson import Poisson
 
-__all__ = ["FAMILIES", "Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson"]
+__all__ = ["FAMILIES", "Binomial", "Family", "Gamma", "Gaussian", "NegativeBinomial", "Poisson"]
 
 for _module in iter_modules(__path__):  # A family registers itself as its file is imported.
     import_module(f"{__name__}.{_module.name}")

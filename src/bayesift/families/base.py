@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.adjustment import Overdispersion
+from bayesift.design.baselines import Baseline
+from bayesift.design.build import Design
 from bayesift.design.data import ModelData
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
@@ -33,6 +37,10 @@ class Family(ABC):
     has_dispersion: ClassVar[bool] = False  # a parameter that takes up over-dispersion
     needs_rows: ClassVar[bool] = True  # or else their cross-products will do
     adds_noise: ClassVar[bool] = False  # the outcome is η plus noise, whose shape can be learned
+    has_nuisance: ClassVar[bool] = False  # parameters that take the place of an intercept
+    has_baseline: ClassVar[bool] = False  # its predictions need them
+    takes_levels: ClassVar[bool] = True  # factors without columns, such as (1 | g)
+    assumes: ClassVar[Mapping[str, str]] = {}  # beyond what all do; by the name of its check
     default_weight_type: ClassVar[str] = "sampling"
 
     def __init_subclass__(cls) -> None:
@@ -47,19 +55,50 @@ class Family(ABC):
         """
         return None
 
+    def roles_of(self, y: Any) -> dict[str, Any]:
+        """An outcome that was given beside the table, by role. It may hold more than "y"."""
+        return {"y": y}
+
+    def coded(self, design: Design) -> Design:
+        """With the fitted rows' outcome as the likelihood takes it."""
+        return design
+
+    def check_roles(self, outcome: Outcome) -> None:
+        if outcome.has("exit"):
+            raise BayesiftError(f"The {self.name} family cannot take Surv(). Use family='cox'.")
+        if outcome.has("trials") and not self.models_events:
+            raise BayesiftError(
+                f"The {self.name} family cannot take trials. Use family='binomial'."
+            )
+
+    def check_weights(self, weight_type: str) -> None:
+        """Refuse a type of weights that was named."""
+        return
+
     def check_response(self, outcome: Outcome, rows: Rows) -> None:
         """Refuse an outcome that the family cannot give, in fitted rows or in new ones."""
         name, levels = outcome.name, outcome.levels
+        self.check_roles(outcome)
         if levels is not None and len(levels) > 2:
             raise BayesiftError(
-                f"The outcome {name!r} is text with {len(levels):,} labels: {listing(levels, 5)}. "
-                "It must be numbers, or two labels."
+                f"The {self.name} family cannot take {name!r}, which is text with {len(levels):,} "
+                f"labels: {listing(levels, 5)}. Use family='multinomial' or 'ordinal'."
             )
-        if not self.models_events and (levels is not None or outcome.has("trials")):
-            found = "trials" if levels is None else f"the labels {listing(levels)} of {name!r}"
+        if levels is not None and not self.models_events:
             raise BayesiftError(
-                f"The {self.name} family cannot take {found}. Use family='binomial'."
+                f"The {self.name} family cannot take the labels {listing(levels)} of {name!r}. "
+                "Use family='binomial'."
             )
+
+    def subject(self, outcome: Outcome) -> str:
+        """Completes "What predicts ...?"."""
+        event = self.event(outcome)
+        return outcome.name if event is None else f"the chance that {outcome.name} is {event}"
+
+    def legend(self, outcome: Outcome, intercept: bool) -> str:
+        """Under a table of ratios: how to read it."""
+        what = (self.ratio or "").removesuffix(" ratio")
+        return f"The intercept is no ratio: it is the baseline {what}." * intercept
 
     def event(self, outcome: Outcome) -> str | None:
         """For a binary outcome, the value whose probability is modelled."""
@@ -107,6 +146,14 @@ class Family(ABC):
         """Refuse if some model of these columns has no proper posterior, and note near misses."""
         return []
 
+    def check_assumptions(self, data: ModelData, marginal: MarginalLikelihood) -> dict[str, str]:
+        """Its own, by name: what speaks against each, or "" if nothing does."""
+        return {}
+
+    def baseline(self, data: ModelData, rows: Rows, mean: Floats) -> Baseline | None:
+        """From the fitted rows, as a `Predictive` takes them, and the coefficients' mean."""
+        return None
+
     def averaged_over(self, estimates: Mapping[str, Estimate]) -> "Family":
         """The family of new rows, given the posterior of the parameters that it left open."""
         return self
@@ -116,11 +163,11 @@ class Family(ABC):
         return self
 
     @abstractmethod
-    def predictive(self, posterior: Mixture) -> Predictive: ...
+    def predictive(self, posterior: Mixture, baseline: Baseline | None = None) -> Predictive: ...
 
-    @abstractmethod
     def variance(self, mean: Floats, trials: Floats) -> Floats:
         """Of an outcome with this mean; in units of the noise variance, if there is one."""
+        return np.ones_like(mean)
 
     def noise_variance(self, posterior: Mixture) -> NoiseVariance | None:
         return None

@@ -29,7 +29,10 @@ class Binomial(GLM):
     models_events = True
     support = "0 or 1, or with trials a whole number up to them"
     derivatives = _logit
-    unit_information = 0.25  # one toss of a fair coin
+
+    @property
+    def unit_information(self) -> float:
+        return 0.25  # one toss of a fair coin
 
     def link(self, mean: Floats) -> Floats:
         return np.asarray(logit(mean))
@@ -55,6 +58,8 @@ class Binomial(GLM):
 
     @classmethod
     def implied_by(cls, outcome: Outcome, y: Floats) -> list[str] | None:
+        if outcome.has("exit") or outcome.has_classes:
+            return None
         if outcome.has("trials"):
             return []
         if outcome.levels is not None or (np.isin(y, (0, 1)).all() and np.ptp(y) > 0):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesift.arrays import Floats, Ints
+from bayesift.design.baselines import Baseline
 from bayesift.design.data import ModelData
 from bayesift.design.leaks import check_leaks, check_varies, check_varies_within_levels
 from bayesift.design.rows import Rows
@@ -77,11 +78,8 @@ class Gaussian(Family):
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         return [] if prior.has_proper_noise else check_leaks(data, columns)
 
-    def predictive(self, posterior: Mixture) -> Predictive:
+    def predictive(self, posterior: Mixture, baseline: Baseline | None = None) -> Predictive:
         return GaussianPredictive(posterior)
-
-    def variance(self, mean: Floats, trials: Floats) -> Floats:
-        return np.ones_like(mean)
 
     def noise_variance(self, posterior: Mixture) -> NoiseVariance:
         [block] = posterior.blocks

@@ -46,9 +46,11 @@ class GLMPredictive(Predictive):
             means, trials = self.mean_given(eta, rows[some]), rows.trials[some, None]
             for end, q in enumerate(tails):
                 guess = (mean + ndtri(q) * sd)[some]
-                ends[some, end] = _count_quantile(
-                    self.family, means, weights, trials, q, guess, sd[some] / 16
-                )
+                given = self.family, means, weights, trials, q
+                if self.family.has_edge:
+                    ends[some, end] = _count_quantile(*given, guess, sd[some] / 16)
+                else:
+                    ends[some, end] = _positive_quantile(*given)
         return np.column_stack([mean, sd, ends])
 
     def log_score(self, rows: Rows) -> Floats:
@@ -75,7 +77,7 @@ class GLMPredictive(Predictive):
             nodes = rules.usual(some) if is_binary else rules.far_reaching(some)
             scores[some] = self._log_average(rows[some], nodes)
         # Where the likelihood is the narrower factor, the nodes must sit on its peak instead.
-        some = np.flatnonzero((y >= 2) & (family.inside(y, trials, 2) == y))
+        some = np.flatnonzero((y >= 2 * family.has_edge) & (family.inside(y, trials, 2) == y))
         peak = family.best_eta(y[some], trials[some], 0)
         information = family.derivatives(y[some], trials[some], peak, family.log_dispersion)[2]
         information = information / family.extra_variance(y[some], trials[some])
@@ -93,6 +95,33 @@ class GLMPredictive(Predictive):
         peak = logs.max(axis=1)
         logs -= peak[:, None]
         return np.asarray(peak + np.log(np.exp(logs, out=logs) @ nodes.weights))
+
+
+def _positive_quantile(
+    family: RowDistribution, means: Floats, weights: Floats, trials: Floats, q: float
+) -> Floats:
+    """On the log scale: gallop away from the mean, and then close in by false position."""
+
+    def excess(logs: Floats) -> Floats:
+        cdf = family.cdf(np.exp(logs)[:, None], means, trials) @ weights
+        return np.asarray(ndtri(cdf.clip(1e-300, 1 - 1e-16)) - ndtri(q))
+
+    far = np.log(means) @ weights
+    step, near = -0.5 * np.sign(at_far := excess(far)), far
+    at_near = at_far
+    while (is_short := (at_near * at_far > 0) & (np.abs(step) < 200)).any():
+        far, at_far = np.where(is_short, near, far), np.where(is_short, at_near, at_far)
+        near, step = near + is_short * step, step * (1 + is_short)
+        at_near = excess(near)
+    for _ in range(40):
+        if not (is_open := (np.abs(at_near) > 1e-7) & (at_near * at_far < 0)).any():
+            break
+        share = np.divide(at_near, at_near - at_far, out=np.zeros(len(near)), where=is_open)
+        at_new = excess(new := near + share * (far - near))
+        crossed = at_new * at_near < 0
+        far, at_far = np.where(crossed, near, far), np.where(crossed, at_near, at_far / 2)
+        near, at_near = new, at_new
+    return np.asarray(np.exp(near))
 
 
 def _count_quantile(

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from bayesift.arrays import Ints
-from bayesift.design.build import build
+from bayesift.design.build import Design, build
 from bayesift.design.collinearity import prune
 from bayesift.design.cross_products import CrossProducts
 from bayesift.design.data import ModelData, products_of
@@ -20,15 +20,19 @@ from bayesift.design.levels.nesting import without_held_factors
 from bayesift.design.levels.whitening import without_absorbed
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.rows import Rows
+from bayesift.design.source import dense
 from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, Roles, is_named
 from bayesift.design.weights import settle_weights
 from bayesift.errors import BayesiftError, NeedsRows, notes_on, warn
 from bayesift.families import Family, as_family, implied_family
+from bayesift.fitting.gaps.classes import impute_for_classes
 from bayesift.fitting.gaps.impute import impute, impute_from_base
 from bayesift.fitting.options import ModelOptions
 from bayesift.fitting.robust import check_errors
 from bayesift.fitting.stream_errors import MOST_CELLS
+from bayesift.marginal.clusters import Clusters
+from bayesift.marginal.profile.likelihood import within_strata
 from bayesift.marginal.residuals.streamed import gathered
 from bayesift.moments import Coded, Moments
 
@@ -63,18 +67,16 @@ def prepare(
         encoding, outcome, products, family, notes = coded
         standardised = spec.data.standardised
     else:
-        design = build(spec, centring, roles)
+        design, family = _coded(spec, family, centring, roles)
         encoding, outcome, notes = design.encoding, design.outcome, list(design.notes)
         rows, standardised = design.rows.copied_if_small(), False
-        if family is None:
-            family, choice = implied_family(outcome, rows.y)
-            notes += choice
-        family.check_response(outcome, rows)
         rows, weight_type = settle_weights(rows, spec.weight_type, family.default_weight_type)
         outcome = replace(outcome, weight_type=weight_type)
         if imputed := design.counts.imputed:
             if singly:
                 rows = impute_from_base(rows, _columns_of(always, encoding), weight_type)
+            elif encoding.classes is not None:
+                rows, blocks, _ = impute_for_classes(rows, encoding.classes, family, weight_type)
             else:
                 rows, blocks, gap_notes = impute(rows, encoding, family, weight_type)
                 notes += gap_notes
@@ -85,15 +87,21 @@ def prepare(
         encoding, rows, held = without_held_factors(encoding, rows)
         notes += held
     hierarchy = term_hierarchy(encoding, always, groups, heredity)
-    within, absorbed = products, 0
+    demeaned, absorbed, strata = rows, 0, max(len(outcome.strata) - 1, 0)
     if rows is not None and any(f.coding == "absorbed" for f in encoding.by_level.values()):
         demeaned, absorbed = without_absorbed(rows, encoding)
+    if demeaned is not None and strata:
+        demeaned = _within_strata(demeaned)
+    within = products
+    if demeaned is not None and demeaned is not rows:
         within = products_of(demeaned, outcome.weight_type)
     columns = CentredDesign(within, encoding.intercept)
-    layout, pruned = prune(hierarchy, encoding, columns, absorbed)
+    layout, pruned = prune(hierarchy, encoding, columns, absorbed + strata)
     dependences = NO_DEPENDENCES
     if not singly:
         whole = CentredDesign(products, encoding.intercept) if absorbed else columns
+        if strata:  # What they hold needs no coefficient.
+            whole = columns = CentredDesign(products, encoding.intercept)
         spread = partial(_spread, family, rows, products)
         dependences = find_dependences(encoding, layout, whole, columns, spread)
     variables = (variable for term in encoding.terms for variable in term.variables)
@@ -118,6 +126,37 @@ def prepare(
         stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )
     return data, family
+
+
+def _coded(
+    spec: ModelSpec, family: Family | None, centring: Centring, roles: Roles
+) -> tuple[Design, Family]:
+    """The rows as numbers, with an outcome that suits the family."""
+    if family is not None:
+        given = family.roles_of(spec.outcome)
+        spec = replace(spec, outcome=given.pop("y"), companions={**spec.companions, **given})
+    design = build(spec, centring, roles)
+    if family is None:
+        family, notes = implied_family(design.outcome, design.rows.y)
+        design = design._replace(notes=(*design.notes, *notes))
+    if family.has_nuisance and not design.encoding.intercept:
+        raise BayesiftError(f"The {family.name} family cannot take a formula with - 1 or + 0.")
+    if design.encoding.by_level and not family.takes_levels:
+        if not (centring.absorbs or centring.shrinks):
+            raise BayesiftError(f"The {family.name} family cannot take (1 | g). Use cluster=.")
+        return _coded(spec, family, centring._replace(absorbs=False, shrinks=False), roles)
+    design = family.coded(design)
+    family.check_response(design.outcome, design.rows)
+    if spec.weight_type is not None:
+        family.check_weights(spec.weight_type)
+    return design, family
+
+
+def _within_strata(rows: Rows) -> Rows:
+    assert rows.stratum is not None
+    X = dense(rows.X)
+    within = within_strata(Clusters(rows.stratum), X.T, rows.weights, keeps_mean=False).T
+    return replace(rows, X=np.where(np.abs(within) > 1e-12 * np.abs(X), within, 0))
 
 
 def _spread(family: Family, rows: Rows | None, products: CrossProducts) -> float:

@@ -8,14 +8,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesift.arrays import Floats, Ints
+from bayesift.design.baselines import Baseline, Smearing
 from bayesift.design.data import ModelData
+from bayesift.design.encoding import Encoding
 from bayesift.design.rows import Rows
 from bayesift.design.source import Matrix, columns_with_gaps, dense
+from bayesift.design.stacking import stacked_rows
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
 from bayesift.fitting.levels.inclusion import AveragesWithFactors
 from bayesift.fitting.recipe import Recipe
+from bayesift.fitting.smearing import learned_smearing, normal_smearing
 from bayesift.marginal.hyperparameter import Estimate
 from bayesift.posterior.background import with_intercept
 from bayesift.posterior.comparison import Treatment
@@ -55,7 +59,7 @@ class FitRecord(ABC):
     @property
     @abstractmethod
     def columns(self) -> Ints:
-        """The coefficients that some model holds."""
+        """The coefficients that some model holds. Like the inclusion, they count no classes."""
 
     @cached_property
     def posterior(self) -> Mixture:
@@ -79,12 +83,18 @@ class FitRecord(ABC):
                 "This fit was stored without what it takes to predict rows that have gaps. Leave "
                 "those rows out, or fit the table again."
             )
-        intercept, n = self.data.encoding.intercept, self.data.n_rows
-        return NewGaps(blocks, self.columns, self.posterior, intercept, n)
+        return NewGaps(blocks, self.columns, self.posterior, self.data.encoding, self.data.n_rows)
+
+    @property
+    def coefficients(self) -> Encoding:
+        """Names and numbers those of the posterior. A multinomial has several for each column."""
+        return self.data.encoding.stacked
 
     def centred(self, rows: Rows) -> Rows:
         """As a `Predictive` takes them."""
-        centred = self.posterior.centred(rows, self.data.encoding.intercept)
+        if (classes := self.data.encoding.classes) is not None:
+            rows = stacked_rows(rows, classes)
+        centred = self.posterior.centred(rows, self.coefficients.intercept)
         centred = centred if rows.levels is None else self.levels.added_to(centred)
         if (background := self.posterior.background) is None:
             return centred
@@ -95,14 +105,14 @@ class FitRecord(ABC):
     def doubt_between(self, a: Rows, b: Rows) -> Floats:
         """The covariance of what `centred` counts as the doubt of two single rows."""
         doubt = np.zeros((2, 2)) if self.data.levels is None else self.levels.covariance(a, b)
-        if (background := self.posterior.background) is None:
+        if (background := self.posterior.background) is None or self.data.encoding.classes:
             return doubt
         sums = np.vstack([dense(self._on_coefficients(row)) for row in (a, b)])
         return doubt + background.covariance(sums)
 
     def _on_coefficients(self, rows: Rows) -> Matrix:
         """How each row's η rises with each coefficient, the levels' effects included."""
-        sums = with_intercept(rows.X, self.data.encoding.intercept)
+        sums = with_intercept(rows.X, self.coefficients.intercept)
         if rows.levels is None:
             return sums
         return dense(sums) - self.levels.slopes(self.levels.effects.of_rows(rows.levels))
@@ -117,12 +127,44 @@ class FitRecord(ABC):
     def event(self) -> str | None:
         return self.family.event(self.data.outcome)
 
+    @property
+    def ratio(self) -> str | None:
+        """What an effect is called once it is exponentiated, if that means anything."""
+        return "ratio" if self._log_base else self.family.ratio
+
+    @property
+    def ratio_scale(self) -> float:
+        """That ratio is exp(scale × effect)."""
+        return float(np.log(self._log_base or np.e))
+
+    @property
+    def _log_base(self) -> float | None:
+        return self.data.outcome.log_base if self.family.adds_noise else None
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        if self.data.baseline is not None or not self.family.has_baseline:
+            return self.data.baseline
+        rows, posterior = self.centred(self.data.observed.require_rows()), self.posterior
+        return self.family.baseline(self.data, rows, posterior.mean[posterior.used])
+
+    @cached_property
+    def smearing(self) -> Smearing | None:
+        if self.data.smearing is not None or not self._log_base:
+            return self.data.smearing
+        if self.data.observed.rows is None:
+            return normal_smearing(self.posterior, self.ratio_scale)
+        rows = self.centred(self.data.observed.require_rows())
+        is_counted = self.data.outcome.weight_type == "frequency"
+        counts = rows.given_weights if is_counted else np.ones(len(rows))
+        return learned_smearing(self.posterior, self.ratio_scale, rows, counts)
+
     @cached_property
     def predictive(self) -> Predictive:
         family, adjustment = self.family.averaged_over(self.estimates), self.data.adjustment
         if adjustment is not None and adjustment.overdispersion is not None:
             family = family.overdispersed(adjustment.overdispersion)
-        predictive = family.predictive(self.posterior)
+        predictive = family.predictive(self.posterior, self.baseline)
         if adjustment is None or adjustment.noise is None:
             return predictive
         noise = adjustment.noise.among(self.columns - self.data.encoding.intercept)
@@ -133,8 +175,13 @@ class FitRecord(ABC):
         """Terms of the encoding whose columns new rows need not have."""
         return self.data.encoding.terms_without(self.columns)
 
+    @property
+    def _settled_data(self) -> ModelData:
+        """With what would later be read from the rows."""
+        return replace(self.data, baseline=self.baseline, smearing=self.smearing)
+
     def without_rows(self) -> Self:
-        return replace(self, data=self.data.without_rows(), recipe=None)
+        return replace(self, data=self._settled_data.without_rows(), recipe=None)
 
 
 class LogMarginals(NamedTuple):
@@ -157,11 +204,12 @@ class RegressionRecord(FitRecord):
 
     @property
     def columns(self) -> Ints:
-        return self.mixture.used
+        return np.unique(self.mixture.used // self.data.encoding.predictors)
 
     @property
     def coefficient_inclusion(self) -> Floats:
-        return np.bincount(self.columns, minlength=len(self.mixture.centre)).astype(float)
+        size = len(self.data.encoding.coefficients)
+        return np.bincount(self.columns, minlength=size).astype(float)
 
     @property
     def log_bayes_factor(self) -> float:
@@ -215,7 +263,7 @@ class SelectionRecord(FitRecord):
         inclusion[layout.base] = 1
         inclusion[layout.columns] = np.repeat(self.result.inclusion, layout.widths)
         if len(layout.shared):  # A term may be in without such a column.
-            mass = self.posterior.column_mass
+            mass = self.posterior.column_mass[:: self.data.encoding.predictors]
             for term, column in zip(layout.overlap_table.term, layout.shared, strict=True):
                 if whole := mass[layout.columns_of(term[None])].max():
                     inclusion[column] *= mass[column] / whole
@@ -235,6 +283,8 @@ class SelectionRecord(FitRecord):
         reads_rows = self.family.needs_rows or not self.data.partialled.columns.has_gram_matrix
         if reads_rows and data.checksum is not None:
             averages = averages.settled()
+        if data.checksum is not None:
+            data = replace(data, baseline=self.baseline, smearing=self.smearing)
         return replace(self, data=data, averages=averages)
 
     def without_rows(self) -> Self:

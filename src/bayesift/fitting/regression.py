@@ -8,12 +8,13 @@ from bayesift.arrays import Ints
 from bayesift.design.collinearity import ALREADY_HELD, least_squares, unit_columns
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import COLLINEAR
+from bayesift.design.stacking import stacked
 from bayesift.errors import BayesiftError, count, listing, notes_on
 from bayesift.families import Family
 from bayesift.fitting.adapt import adapt
 from bayesift.fitting.levels.corrections import corrected_r2, corrections
 from bayesift.fitting.records import LogMarginals, RegressionRecord, SelectionRecord
-from bayesift.fitting.robust import unadjusted
+from bayesift.fitting.robust import unadjusted, with_own_checks
 from bayesift.marginal.base import as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
@@ -25,17 +26,18 @@ def fit_regression(
     data: ModelData, family: Family, prior: Prior, terms: Ints
 ) -> tuple[RegressionRecord, list[str]]:
     """Also returns the notes that are warnings."""
-    model, columns = as_models([terms]), data.layout.columns_of(terms)
-    marginal = family.marginal(data, prior)
-    notes = family.check_models(data, prior, columns)
+    model, long = as_models([terms]), stacked(data)
+    marginal, columns = family.marginal(long, prior), long.layout.columns_of(terms)
+    notes = family.check_models(data, prior, data.layout.columns_of(terms))
+    data = with_own_checks(data, family, marginal)
     aliased = np.setdiff1d(columns, marginal.layout.bases_of(model))
-    notes += notes_on(ALREADY_HELD, [data.encoding.coefficients[c] for c in aliased])
+    notes += notes_on(ALREADY_HELD, [long.encoding.coefficients[c] for c in aliased])
     scores = marginal.score(model)
     if scores.log_bayes_factor[0] == -np.inf:
-        raise _cannot_fit(data, columns, marginal.most_columns)
+        raise _cannot_fit(long, columns, marginal.most_columns)
     base = marginal.log_base_marginal()
     base += 0 if data.levels is None else data.levels.log_factor
-    observed = unadjusted(marginal, data, family)
+    observed = unadjusted(marginal, long, family)
     estimates = observed.estimates(model, np.ones(1))
     notes += [estimate.note(name) for name, estimate in estimates.items()]
     r2 = scores.r2 if observed is marginal else observed.score(model).r2
@@ -59,7 +61,7 @@ def fit_regression(
         Mixture.of(marginal, model, np.ones(1), Workers(1)),
         float(r2[0]),
         g,
-        marginal.shrinkage(np.r_[data.layout.base, columns]),
+        marginal.shrinkage(np.r_[long.layout.base, columns]),
         None if isinstance(prior, Reference) else log_marginals,
     )
     return record, list(marginal.warnings)

@@ -142,3 +142,12 @@ def unadjusted(marginal: MarginalLikelihood, data: ModelData, family: Family) ->
     if data.adjustment is None:
         return marginal
     return family.marginal(replace(data, adjustment=None), Reference())
+
+
+def with_own_checks(data: ModelData, family: Family, marginal: MarginalLikelihood) -> ModelData:
+    """What the family checks beside its errors. A refit keeps what was found before."""
+    found = family.check_assumptions(data, marginal)
+    if not (new := {name: found[name] for name in found if name not in data.checks}):
+        return data
+    notes = (*data.notes, *filter(None, new.values()))
+    return replace(data, checks={**data.checks, **new}, notes=notes)

@@ -7,13 +7,14 @@ import numpy as np
 from bayesift.design.collinearity import collinearity_notes, untested_notes
 from bayesift.design.data import ModelData
 from bayesift.design.layout import TermLayout
+from bayesift.design.stacking import stacked
 from bayesift.errors import BayesiftError
 from bayesift.families import Family
 from bayesift.fitting.averaging import LazyAverages
 from bayesift.fitting.background import suit_to_width
 from bayesift.fitting.levels.inclusion import AveragesWithFactors, with_factors
 from bayesift.fitting.records import Priors, SelectionRecord
-from bayesift.fitting.robust import unadjusted
+from bayesift.fitting.robust import unadjusted, with_own_checks
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.priors.g import Criterion
 from bayesift.search.context import Context
@@ -26,13 +27,15 @@ def fit_selection(
     data: ModelData, family: Family, priors: Priors, options: SearchOptions, context: Context
 ) -> tuple[SelectionRecord, list[str]]:
     """Also returns the notes that are warnings."""
-    layout, threads = data.layout.searched(), context.workers.threads
-    searched = data if layout is data.layout else replace(data, layout=layout)
+    long, threads = stacked(data), context.workers.threads
+    layout = long.layout.searched()
+    searched = long if layout is long.layout else replace(long, layout=layout)
     if data.levels is not None and data.levels.is_learned:
         data.observed.require_rows()
     marginal = family.marginal(searched, priors.prior)
-    notes = family.check_models(data, priors.prior, layout.columns)
-    space = _model_space(marginal, priors, data.layout)
+    notes = family.check_models(data, priors.prior, data.layout.columns)
+    data = with_own_checks(data, family, marginal)
+    space = _model_space(marginal, priors, long.layout)
     suited = suit_to_width(marginal, space, searched, family)
     space, notes = suited.space, notes + suited.notes
     if suited.data is not searched:
@@ -42,7 +45,8 @@ def fit_selection(
     warnings = list(marginal.warnings)
     if not result.converged:
         warnings.append(result.notes[0])
-    notes += collinearity_notes(data.partialled, marginal.layout, data.encoding.coefficients)
+    short = marginal.layout if long.encoding is data.encoding else data.layout
+    notes += collinearity_notes(data.partialled, short, data.encoding.coefficients)
     observed = unadjusted(plain, searched, family)
     estimates = suited.estimates or observed.estimates(result.sample, result.weights)
     notes += [estimate.note(name) for name, estimate in estimates.items()]

@@ -81,7 +81,8 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> st
         )
     products = residuals[1:] * residuals[:-1]
     if not any(column.is_clock for column in columns):
-        products = products[_unsorted_pairs(rows.y / rows.trials, eta)]
+        outcome = rows.y / rows.trials if rows.exit is None else rows.exit
+        products = products[_unsorted_pairs(outcome, eta)]
     if not (correlation := _serial_correlation(products)):
         return ""
     remedy = "name their times with time=, or their groups with cluster="

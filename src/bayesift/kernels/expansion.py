@@ -1,4 +1,4 @@
-"""The quadratic expansion of a log likelihood that is a sum over rows, each a function of η = X β.
+"""The quadratic expansion of a log likelihood that is a function of the rows' η = X β.
 
 An expansion of K coefficients is one flat array: the value, then β, the score, and the lower
 triangle of the information by rows. Lanes run over the rows of the data.
@@ -9,7 +9,17 @@ from typing import NamedTuple
 from bayesift.arrays import Floats, Ints
 from bayesift.kernels.derivatives import BLOCK, call_family
 from bayesift.kernels.jit import helper, inlined, shared
-from bayesift.kernels.lanes import LANES, Lanes, Strip, spread, strip, strip_from, total
+from bayesift.kernels.lanes import (
+    LANES,
+    Lanes,
+    Strip,
+    any_lane,
+    spread,
+    strip,
+    strip_from,
+    total,
+)
+from bayesift.kernels.profile import INFORMATION, SCORE, Profile, maximise_at, reduce
 
 VALUE, BETA = 0, 1
 
@@ -23,6 +33,7 @@ class Observations(NamedTuple):
     trials: Floats
     weights: Floats
     offset: Floats
+    profile: Profile  # takes the place of the family, unless the likelihood is a sum over rows
 
 
 @shared
@@ -50,17 +61,57 @@ def dot(a: Strip, b: Strip) -> Lanes:
 
 
 @helper
+def _expand_profile(X: Floats, data: Observations, model: Ints, out: Floats, sums: Strip) -> None:
+    """Blocks of zeros are passed over: a stacked column has one class's rows alone."""
+    profile, size, height = data.profile, len(model), X.shape[1] // LANES
+    maximise_at(profile, X, data.offset, model, out[BETA:])
+    out[VALUE], active = profile.by_row[0, 0], profile.active
+    for start in range(0, height, BLOCK):
+        scores = strip_from(profile.by_row, SCORE * height + start)
+        information, count = strip_from(profile.by_row, INFORMATION * height + start), 0
+        for a in range(size):
+            x = strip_from(X, model[a] * height + start)
+            if any_lane(dot(x, x) > 0):
+                active[count], count = a, count + 1
+                sums[a] += dot(scores, x)
+                weighted, row = times(information, x), strip_from(sums, size + triangle(a))
+                for b in active[:count]:
+                    row[b] += dot(weighted, strip_from(X, model[b] * height + start))
+    for a in range(size):
+        reduce(profile, X[model[a]], a)
+    height = profile.reduced.shape[1] // LANES
+    for start in range(0, height, BLOCK):
+        for a in range(size):
+            u = strip_from(profile.reduced, a * height + start)
+            own = u[0], u[1], u[2], u[3], u[4], u[5], u[6], u[7]
+            row = strip_from(sums, size + triangle(a))
+            for b in range(a + 1):
+                row[b] -= dot(own, strip_from(profile.reduced, b * height + start))
+
+
+@helper
 def expand(X: Floats, data: Observations, model: Ints, out: Floats, scratch: Floats) -> None:
     """Fill in the expansion around the β that `out` holds, in one pass over the rows.
 
     X is (columns, rows), and `model` lists K of them. `scratch` is 4 BLOCK + K + triangle(K) lanes.
     """
+    size, sums = len(model), strip_from(scratch, 4 * BLOCK)
+    for i in range(size + triangle(size)):
+        sums[i] = 0.0
+    if data.profile.maximise:
+        _expand_profile(X, data, model, out, sums)
+    else:
+        _expand_rows(X, data, model, out, scratch)
+    for i in range(size + triangle(size)):
+        out[BETA + size + i] = total(sums[i])
+
+
+@inlined
+def _expand_rows(X: Floats, data: Observations, model: Ints, out: Floats, scratch: Floats) -> None:
     size, height = len(model), X.shape[1] // LANES
     eta, values = strip(scratch), strip_from(scratch, BLOCK)
     scores, information = strip_from(values, BLOCK), strip_from(values, 2 * BLOCK)
     sums, value = strip_from(values, 3 * BLOCK), spread(0.0)
-    for i in range(size + triangle(size)):
-        sums[i] = 0.0
     for start in range(0, height, BLOCK):
         for v in range(0, BLOCK, 2):
             left, right = strip(data.offset)[start + v], strip(data.offset)[start + v + 1]
@@ -83,5 +134,3 @@ def expand(X: Floats, data: Observations, model: Ints, out: Floats, scratch: Flo
             for b in range(a + 1):
                 row[b] += dot(weighted, strip_from(X, model[b] * height + start))
     out[VALUE] = total(value)
-    for i in range(size + triangle(size)):
-        out[BETA + size + i] = total(sums[i])

@@ -21,6 +21,7 @@ from bayesift.kernels.normal_fit import (
     family_at,
     spread_of_eta,
 )
+from bayesift.kernels.profile import maximise_at
 
 _POSITION, _GRADIENT, _PROPOSAL, _NEW_GRADIENT = range(4)
 _ACCEPTANCE = 0.85
@@ -46,8 +47,10 @@ class Chains(NamedTuple):
 
 
 class LooseRows(NamedTuple):
-    """Room for twice as many rows as are meant to be kept."""
+    """A profile likelihood needs all its rows, in their order."""
 
+    most: int  # that are meant to be kept; there is room for twice as many, or for all
+    places: Ints  # 0 to K − 1
     U: Floats  # (K, rows): root' x
     data: Observations  # the offset is η at the mode
     state: Floats  # (4, K): _POSITION ... _NEW_GRADIENT
@@ -127,10 +130,13 @@ def _log_posterior(targets: Targets, m: int, loose: LooseRows, lanes: int, rows:
         row, own = targets.precision[m, a], z[a]
         for b in range(len(z)):
             gradient[b] -= row[b] * own
+    is_profile = loose.data.profile.maximise != 0
+    if is_profile:
+        maximise_at(loose.data.profile, loose.U, loose.data.offset, loose.places, z)
     for start in range(0, lanes, BLOCK):
         for v in range(BLOCK):
             eta[v] = strip(loose.data.offset)[start + v]
-        for a in range(len(z)):
+        for a in range(0 if is_profile else len(z)):
             u, own = strip_from(loose.U, a * height + start), z[a]
             for v in range(BLOCK):
                 eta[v] += own * u[v]
@@ -210,6 +216,6 @@ def run_chains(
     for m in range(len(normals.models)):
         spread_of_eta(X, data, normals, m, rows)
         derivatives_at_mode(data, rows)
-        _choose_rows(data, targets.small, len(loose.data.y) // 2, rows)
+        _choose_rows(data, targets.small, loose.most, rows)
         lanes = _gather(X, data, normals.models[m], targets.root[m], targets.linear[m], rows, loose)
         step = _run_chain(targets, m, loose, lanes, rows, chains, step)

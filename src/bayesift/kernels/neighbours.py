@@ -21,6 +21,7 @@ from bayesift.kernels.expansion import Observations
 from bayesift.kernels.jit import helper
 from bayesift.kernels.lanes import LANES, maximum, minimum, scratch, spread, strip, strip_from
 from bayesift.kernels.laplace import ColumnSet
+from bayesift.kernels.profile import DIAGONAL, maximise_at, read_block
 
 BOOST = 0.7
 """Added to guessed log odds: a rate that is too low costs more than one that is too high."""
@@ -73,13 +74,18 @@ def _products(
         products[i] = 0.0
     for v in range(width):
         strip(work.squares)[v] = 0.0
+    if data.profile.maximise:
+        maximise_at(data.profile, columns.X, data.offset, model, beta)
     for start in range(0, height, BLOCK):
-        for v in range(BLOCK):
-            eta[v] = strip(data.offset)[start + v]
-            for a in range(size):
-                eta[v] += beta[a] * strip_from(columns.X, model[a] * height + start)[v]
-        y, trials = strip_from(data.y, start), strip_from(data.trials, start)
-        call_family(data.family, y, trials, eta, data.log_dispersion, values)
+        if data.profile.maximise:
+            read_block(data.profile, start, DIAGONAL, values)
+        else:
+            for v in range(BLOCK):
+                eta[v] = strip(data.offset)[start + v]
+                for a in range(size):
+                    eta[v] += beta[a] * strip_from(columns.X, model[a] * height + start)[v]
+            y, trials = strip_from(data.y, start), strip_from(data.trials, start)
+            call_family(data.family, y, trials, eta, data.log_dispersion, values)
         for v in range(BLOCK):
             weight = strip(data.weights)[start + v]
             eta[v] = weight * values[2 * BLOCK + v]

@@ -23,6 +23,7 @@ from bayesift.kernels.lanes import (
     total,
     where,
 )
+from bayesift.kernels.profile import INFORMATION, maximise, read_block
 
 ALL, FIRM, LOOSE, QUADRATIC = range(4)
 """Parts of the information: a row counts 1, 1 / (1 + v²), v, and 1 if v is small or else 0."""
@@ -57,7 +58,13 @@ def row_memory(rows: int, size: int) -> ByRow:
 
 @inlined
 def family_at(data: Observations, start: int, eta: Strip, block: Floats) -> Strip:
-    """The log likelihoods, scores and informations of one block of rows, end to end."""
+    """The log likelihoods, scores and informations of one block of rows, end to end.
+
+    Those of a profile are as it was last maximised.
+    """
+    if data.profile.maximise:
+        read_block(data.profile, start, INFORMATION, strip_from(block, BLOCK))
+        return strip_from(block, BLOCK)
     y, trials = strip_from(data.y, start), strip_from(data.trials, start)
     call_family(data.family, y, trials, eta, data.log_dispersion, strip_from(block, BLOCK))
     return strip_from(block, BLOCK)
@@ -89,6 +96,8 @@ def spread_of_eta(X: Floats, data: Observations, normals: Normals, m: int, rows:
 
 @helper
 def derivatives_at_mode(data: Observations, rows: ByRow) -> None:
+    if data.profile.maximise:
+        maximise(data.profile, rows.eta)
     for start in range(0, len(rows.eta) // LANES, BLOCK):
         values = family_at(data, start, strip_from(rows.eta, start), rows.block)
         for v in range(BLOCK):

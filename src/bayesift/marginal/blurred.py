@@ -8,6 +8,9 @@ from bayesift.arrays import Floats
 from bayesift.design.rows import Rows
 from bayesift.marginal.glm.likelihood import RowDistribution
 
+LOGISTIC_BLUR = 0.346
+"""σ(η) averaged over a normal of variance v is nearly σ(η / √(1 + LOGISTIC_BLUR v))."""
+
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _WEIGHTS /= _WEIGHTS.sum()
 _LEAST_SD, _LARGEST_SD = 1e-4, 4.0  # that the nodes can serve

@@ -122,6 +122,10 @@ class Sandwich(ABC):
     def misfit(self) -> Misfit | None:
         return None
 
+    def within(self, X: Floats, information: Floats) -> Floats:
+        """Columns, of shape (columns, rows), without what the likelihood cannot see."""
+        return X
+
     @property
     def own_share(self) -> float:
         """Of a row's noise: the part that it shares with no other row."""
@@ -232,6 +236,7 @@ class Sandwich(ABC):
             pieces = len(terms) * width * len(self.rows) // _CELLS_AT_ONCE + 1
             for some in np.array_split(terms, min(pieces, len(terms))):
                 X = self.columns.of_rows(self.rows.X, layout.columns_of(some))
+                X = self.within(X, fit.information)
                 X -= (fit.basis @ fit.coordinates(X.T)).T
                 values.append(measure(X.reshape(len(some), width, -1)))
         return np.concatenate(values)[np.argsort(np.argsort(layout.widths, kind="stable"))]

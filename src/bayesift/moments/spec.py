@@ -57,7 +57,7 @@ class StreamingSpec:
             raise BayesiftError("The table has no rows.")
         formula = model.formula_for(first[0])
         outcome = outcome_of(model, formula, first[0])
-        if outcome.has("trials"):
+        if outcome.has("trials") or outcome.has("exit"):
             raise NeedsRows(ONLY_GAUSSIAN)
         if formula.groupings:
             raise NeedsRows(GROUPINGS_NEED_ROWS)

@@ -135,7 +135,7 @@ def _described_whole(mixture: Mixture, intercept: bool, own: Ints, ends: Floats)
     return describe_effects(mixture, x, shift, ends, noise=noise).to_numpy()[:, 1:]
 
 
-def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+def exponentiated(table: pd.DataFrame, scale: float = 1.0) -> pd.DataFrame:
     """Ratios: the mean is the geometric one, and the sd is by the delta method."""
-    ratios = {name: np.exp(table[name].clip(upper=700)) for name in ("mean", "lower", "upper")}
-    return table.assign(**ratios, sd=ratios["mean"] * table["sd"])
+    ratios = np.exp((scale * table[["mean", "lower", "upper"]]).clip(upper=700))
+    return table.assign(**dict(ratios.items()), sd=ratios["mean"] * scale * table["sd"])

@@ -2,20 +2,34 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesift.arrays import Floats
+from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
+from bayesift.errors import BayesiftError
 from bayesift.posterior.mixture import Linear, Mixture
 
 COMPONENTS = 2048
+
+
+class Intercepts(NamedTuple):
+    """What a summary shows in place of the fitted ones. Each is shift + x'w, with more noise."""
+
+    names: list[str]
+    x: Floats
+    shift: Floats
+    variance: Floats
 
 
 class Predictive(ABC):
     """The rows come as `Mixture.centred` gives them, so that η = offset + X w."""
 
     is_linear = False  # the outcome's mean is η itself
+    has_noise = True  # there are intervals for the outcome, and not only for its mean
+    has_classes = False  # the mean is the chance of each of the outcome's levels
     rows_at_once = 512
 
     def with_precisions(self, centred: Rows, rows: Rows) -> Rows:
@@ -35,6 +49,21 @@ class Predictive(ABC):
     @abstractmethod
     def mean_given(self, eta: Floats, rows: Rows) -> Floats:
         """The outcome's mean at η of shape (rows, values)."""
+
+    def means_under(self, rows: Rows, draws: Floats, noise: Floats) -> Floats:
+        """The outcome's mean by row and draw of w, with this noise in η."""
+        return self.mean_given(self.eta_under(rows, draws, noise), rows)
+
+    @staticmethod
+    def eta_under(rows: Rows, draws: Floats, noise: Floats) -> Floats:
+        return np.asarray(rows.offset[:, None] + rows.X @ draws.T + noise)
+
+    def intercepts(self, zeros: Rows, outcome: Outcome) -> Intercepts | None:
+        """From a row whose columns are all 0. None for the usual one."""
+        return None
+
+    def survival(self, rows: Rows, times: Floats, tails: Floats) -> Floats:
+        raise BayesiftError("Survival curves need an outcome of the form Surv(time, event).")
 
 
 class Eta:

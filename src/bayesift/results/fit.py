@@ -1,24 +1,26 @@
 """What a selection and a single regression both do: summarise, predict, draw and be stored."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from bayesift import storage
 from bayesift.design.new_rows import NewRows, encode_new
-from bayesift.errors import check_count, choose, require
+from bayesift.design.spec import SURVIVAL
+from bayesift.errors import check_count, require
 from bayesift.families import Family
 from bayesift.files import FilePath
 from bayesift.fitting.records import FitRecord
 from bayesift.posterior.effects import tails
+from bayesift.posterior.predictive import Predictive
 from bayesift.results.pieces import in_pieces
+from bayesift.summaries import prediction
 from bayesift.summaries.coefficients import coefficient_draws, level_table
 from bayesift.summaries.contrast import contrast
 from bayesift.summaries.effect import confounder_table, effect
 from bayesift.summaries.importance import importance
-from bayesift.summaries.prediction import in_blocks
+from bayesift.summaries.original_units import OriginalUnits
 from bayesift.summaries.undetermined import widened
 from bayesift.summaries.validation import cross_validate, score_on
 from bayesift.views.repr_mixin import ReprMixin
@@ -66,15 +68,23 @@ class Fit(ReprMixin):
         return coefficient_draws(self._record, n, seed)
 
     @in_pieces
-    def predict(self, new: Any, *, offset: Any = None, trials: Any = None) -> pd.Series:
+    def predict(
+        self, new: Any, *, offset: Any = None, trials: Any = None, original_units: bool = False
+    ) -> Any:
         """The posterior mean of each row, on the outcome's scale, averaged over its gaps.
 
-        An offset and trials come from the same columns as in the fit, unless they are given.
+        That is a Series; for ordinal and multinomial fits a DataFrame with each class's chance; and
+        for Cox fits the hazard relative to the average row. An offset and trials come from the same
+        columns as in the fit, unless they are given. `original_units` gives y for a fit of log(y).
         """
-        new = self._encode(new, offset=offset, trials=trials)
-        widened(self._record, new.rows)  # for its warning
-        means = in_blocks(self._record, new.rows, self._record.predictive.mean)
-        return pd.Series(new.among_all(means), index=new.index, name=self.outcome)
+        predictive, new = (
+            self._predictive(original_units),
+            self._encode(new, offset=offset, trials=trials),
+        )
+        name = "relative hazard" if self._record.data.outcome.has("exit") else self.outcome
+        if original_units:
+            name = name[name.index("(") + 1 : -1]
+        return prediction.means(self._record, predictive, new, name)
 
     @in_pieces
     def predict_interval(
@@ -86,23 +96,29 @@ class Fit(ReprMixin):
         *,
         offset: Any = None,
         trials: Any = None,
+        original_units: bool = False,
     ) -> pd.DataFrame:
         """The predictive `mean` and `sd` of each row, and the ends of its credible interval.
 
-        `kind="mean"` leaves out the noise, and is the default for a binary outcome. For the others
-        it is "observation". A row's precision is `weights`, or the fit's column of those, or 1.
+        `kind="mean"` leaves out the noise, and is the default for chances and hazards. For the
+        others it is "observation". A row's precision is `weights`, or the fit's column of those,
+        or 1. With three classes or more, each row has a line for each class.
         """
-        if kind is None:
-            kind = "observation" if self.event is None else "mean"
-        noisy = choose(kind, {"mean": False, "observation": True}, "kind")
-        interval = partial(self._record.predictive.interval, tails=tails(level), noisy=noisy)
-        given = {"weights": weights} if noisy else {}
+        noisy, ends = prediction.is_noisy(self._record, kind), tails(level)
+        predictive, given = self._predictive(original_units), {"weights": weights} if noisy else {}
         new = self._encode(new, offset=offset, trials=trials, **given)
-        table = in_blocks(self._record, rows := widened(self._record, new.rows), interval)
-        if rows is not new.rows:  # A wide prior on a log rate would inflate its mean.
-            table[:, 0] = in_blocks(self._record, new.rows, self._record.predictive.mean)
-        table = new.among_all(table.reshape(-1, 4))
-        return pd.DataFrame(table, index=new.index, columns=["mean", "sd", "lower", "upper"])
+        return prediction.intervals(self._record, predictive, new, ends, noisy)
+
+    @in_pieces
+    def predict_survival(
+        self, new: Any, times: Any, level: float | None = None, *, offset: Any = None
+    ) -> pd.DataFrame:
+        """For a Cox fit: each row's chance of no event up to each time, as rows × times.
+
+        With a `level`, there is a line for each row and time, with `mean`, `lower` and `upper`.
+        """
+        new = self._encode(new, offset=offset, stratum=None)
+        return prediction.survival(self._record, new, times, level)
 
     @in_pieces
     def log_score(
@@ -115,16 +131,18 @@ class Fit(ReprMixin):
         trials: Any = None,
     ) -> pd.Series:
         """The log predictive density of each row's outcome, which is in `new` or else is `y`."""
-        new = self._encode(new, y=y, weights=weights, offset=offset, trials=trials)
+        outcome = dict.fromkeys(SURVIVAL) | self.family.roles_of(y)
+        new = self._encode(new, **outcome, weights=weights, offset=offset, trials=trials)
         self.family.check_response(self._record.data.outcome, new.rows)
         rows = widened(self._record, new.rows)
-        scores = in_blocks(self._record, rows, self._record.predictive.log_score)
+        scores = prediction.in_blocks(self._record, rows, self._record.predictive.log_score)
         return pd.Series(new.among_all(scores), index=new.index, name="log_score")
 
-    def contrast(self, a: Any, b: Any, ratio: bool = False, level: float = 0.95) -> pd.Series:
-        """The expected outcome at row `a` minus that at row `b`, or their odds or rate ratio.
+    def contrast(self, a: Any, b: Any, ratio: bool = False, level: float = 0.95) -> Any:
+        """The expected outcome at row `a` minus that at row `b`, or their ratio.
 
         Rows are dicts, Series or tables of one row. They may leave out any column that cancels.
+        It is a Series, or a DataFrame by class if the classes have a value each.
         """
         return contrast(self._record, a, b, ratio, tails(level))
 
@@ -179,6 +197,9 @@ class Fit(ReprMixin):
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(**posterior, **labels)
         return arviz.from_dict(posterior, **labels)
+
+    def _predictive(self, original_units: bool) -> Predictive:
+        return OriginalUnits(self._record) if original_units else self._record.predictive
 
     def _encode(self, new: Any, **given: Any) -> NewRows:
         return encode_new(self._record.data, new, self._record.unused_terms, given)

@@ -1,7 +1,9 @@
 """The posterior of one model."""
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from bayesift.errors import BayesiftError
@@ -49,7 +51,9 @@ class Regression(Fit):
 
     def draws(self, n: int = 4000, seed: int = 0) -> pd.DataFrame:
         """Posterior draws of the coefficients."""
-        return super().draws(n, seed).iloc[:, self._record.columns]
+        fit, draws = self._record, super().draws(n, seed)
+        is_out = np.repeat(fit.coefficient_inclusion == 0, fit.data.encoding.predictors)
+        return draws.drop(columns=list(compress(fit.coefficients.coefficients, is_out)))
 
     @property
     def sigma2(self) -> NoiseVariance:

@@ -34,7 +34,7 @@ def read_fit(path: FilePath) -> FitRecord:
 
 def _is_whole(fit: FitRecord) -> bool:
     """The kernels trust these shapes and indices."""
-    posterior, size = fit.posterior, len(fit.data.encoding.coefficients)
+    posterior, size = fit.posterior, len(fit.coefficients.coefficients)
     if posterior.background and not posterior.background.fits(size, len(posterior.used)):
         return False
     return len(posterior.centre) == len(posterior.origin) == size and all(

@@ -18,11 +18,11 @@ def _from_format_1(content: Any) -> Any:
     sums = dict(zip(["rows", "weights", "outcome"], data["fingerprint"], strict=True))
     data["fingerprint"] = sums | {"shape": None, "order": None}
     migrate_expressions(data)
-    data["outcome"]["weight_type"] = "precision"
+    data["outcome"] |= {"weight_type": "precision", "ordered": False, "strata": []}
     data["adjustment"] = None
-    data["encoding"]["dates"] = []
+    data["encoding"] |= {"dates": [], "classes": None}
     data |= {"absorbed": 0, "levels": None, "column_blocks": None, "imputed": 0}
-    data["checks"] = []
+    data |= {"checks": [], "baseline": None, "smearing": None}
     none, no_rows = np.empty(0, np.int64), np.empty((0, 0))
     data["layout"]["overlap"] = {"columns": none, "vectors": no_rows}
     data["dependences"] = dict.fromkeys(["constants", "values", "columns", "centre", "step"], none)

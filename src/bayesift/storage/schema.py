@@ -5,14 +5,15 @@ Priors and families go by their public names and arguments.
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
-from bayesift.archive import PLAIN, Codec, mapping, optional, plain, record, sequence
+from bayesift.archive import PLAIN, Codec, either, mapping, optional, plain, record, sequence
 from bayesift.design.adjustment import Adjustment, Overdispersion
+from bayesift.design.baselines import BaselineHazard, CutPoints, Smearing
 from bayesift.design.cross_products import QRCrossProducts
 from bayesift.design.data import ModelData
 from bayesift.design.dependences import Dependences
-from bayesift.design.encoding import Encoding, Term, Variable
+from bayesift.design.encoding import Classes, Encoding, Term, Variable
 from bayesift.design.fingerprint import Fingerprint
 from bayesift.design.gaps.columns import Block
 from bayesift.design.layout import TermLayout
@@ -82,12 +83,13 @@ _TERM = record(Term, {"name": PLAIN, "parts": sequence(_PART), "plain": PLAIN})
 _ENCODING = record(
     Encoding,
     {"terms": sequence(_TERM), "intercept": PLAIN, "kinds": mapping(), "evaluator": EVALUATOR}
-    | {"array_width": PLAIN, "dates": mapping(record(DateStyle, plain("dayfirst", "first_year")))},
+    | {"array_width": PLAIN, "dates": mapping(record(DateStyle, plain("dayfirst", "first_year")))}
+    | {"classes": optional(record(Classes, {"outcome": PLAIN, "labels": _TUPLE, "centre": PLAIN}))},
 )
 _OUTCOME = record(
     Outcome,
     {"name": PLAIN, "levels": optional(_TUPLE), "sources": mapping(sequence(EXPRESSION))}
-    | {"arrays": _TUPLE, "weight_type": PLAIN},
+    | {"arrays": _TUPLE, "weight_type": PLAIN, "ordered": PLAIN, "strata": _TUPLE},
 )
 _LAYOUT = record(
     TermLayout,
@@ -117,6 +119,13 @@ _COLUMN_BLOCK = record(Block, plain("columns", "mean", "covariance"))
 _DEPENDENCES = record(
     Dependences, plain("constants", "values", "columns", "centre", "step", "null", "spread")
 )
+_BASELINE = either(
+    cut_points=(CutPoints, plain("levels", "slopes", "root")),
+    hazard=(
+        BaselineHazard,
+        plain("edges", "times", "levels", "variances", "knots", "slopes", "ends", "average"),
+    ),
+)
 _DATA = record(
     ModelData,
     {"encoding": _ENCODING, "outcome": _OUTCOME, "layout": _LAYOUT}
@@ -125,7 +134,8 @@ _DATA = record(
     | {"products": optional(_PRODUCTS), "standardised": PLAIN, "adjustment": optional(_ADJUSTMENT)}
     | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()}
     | {"column_blocks": optional(sequence(_COLUMN_BLOCK)), "imputed": PLAIN}
-    | {"dependences": _DEPENDENCES},
+    | {"dependences": _DEPENDENCES, "baseline": optional(_BASELINE)}
+    | {"smearing": optional(record(Smearing, plain("level", "slopes", "variation")))},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))
@@ -183,19 +193,17 @@ _TREATMENT = record(
     {"name": PLAIN, "comparison": _COMPARISON, "terms": _TUPLE}
     | plain("in_treatment", "in_outcome", "is_kept"),
 )
-_KINDS = {
-    "regression": record(RegressionRecord, _FIT | _REGRESSION),
-    "selection": record(SelectionRecord, _FIT | _SELECTION),
-}
+_KINDS = either(
+    regression=(RegressionRecord, _FIT | _REGRESSION),
+    selection=(SelectionRecord, _FIT | _SELECTION),
+)
 
 
 def write(fit: FitRecord) -> Any:
-    kind = "selection" if isinstance(fit, SelectionRecord) else "regression"
-    treatment = {} if fit.treatment is None else {"treatment": _TREATMENT.write(fit.treatment)}
-    return {kind: _KINDS[kind].write(fit) | treatment}
+    [(kind, content)] = _KINDS.write(fit).items()
+    return {kind: content | {"treatment": optional(_TREATMENT).write(fit.treatment)}}
 
 
 def read(content: Any) -> FitRecord:
-    [(kind, fit)] = content.items()
-    found: FitRecord = _KINDS[kind].read(fit)
-    return replace(found, treatment=optional(_TREATMENT).read(fit.get("treatment")))
+    [own], fit = content.values(), cast(FitRecord, _KINDS.read(content))
+    return replace(fit, treatment=optional(_TREATMENT).read(own.get("treatment")))

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from bayesift.design.rows import Rows
 from bayesift.design.terms import find_term
 from bayesift.errors import BayesiftError, check_count
 from bayesift.fitting.records import FitRecord
 from bayesift.io.limits import check_fits
 from bayesift.marginal.background.columns import in_chunks
 from bayesift.posterior.effects import describe_coefficients, describe_effects, exponentiated, tails
+from bayesift.posterior.predictive import Intercepts
 from bayesift.summaries.undetermined import widen_draws
 
 _LEVELS_AT_ONCE = 4096
@@ -17,14 +19,32 @@ _LEVELS_AT_ONCE = 4096
 def coefficient_table(
     fit: FitRecord, level: float = 0.95, conditional: bool = False, exponentiate: bool = False
 ) -> pd.DataFrame:
+    """It starts with what takes the intercept's place, if anything does."""
     if exponentiate:
         check_ratios(fit)
-    encoding = fit.data.encoding
-    table = describe_coefficients(
-        fit.posterior, encoding.intercept, fit.coefficient_inclusion, tails(level), conditional
-    )
-    table.index = pd.Index(encoding.coefficients, name="coefficient")
-    return exponentiated(table) if exponentiate else table
+    encoding, ends = fit.coefficients, tails(level)
+    inclusion = np.repeat(fit.coefficient_inclusion, fit.data.encoding.predictors)
+    table = describe_coefficients(fit.posterior, encoding.intercept, inclusion, ends, conditional)
+    table.index = pd.Index(encoding.coefficients)
+    if (own := _intercepts(fit)) is not None:
+        first = describe_effects(fit.posterior, own.x, own.shift, ends, noise=own.variance)
+        rest = table.iloc[fit.data.encoding.predictors :]
+        table = pd.concat([first.set_axis(own.names), rest]) if len(first) else rest
+    table = table.rename_axis("coefficient")
+    return exponentiated(table, fit.ratio_scale) if exponentiate else table
+
+
+def count_intercepts(fit: FitRecord) -> int:
+    """The rows of the `coefficient_table` that belong to no term."""
+    own = _intercepts(fit)
+    return int(fit.data.encoding.intercept) if own is None else len(own.x)
+
+
+def _intercepts(fit: FitRecord) -> Intercepts | None:
+    if not fit.family.has_nuisance:
+        return None
+    zeros = Rows.of(np.zeros((1, len(fit.data.encoding.labels))), pd.RangeIndex(1))
+    return fit.predictive.intercepts(fit.centred(zeros), fit.data.outcome)
 
 
 def level_table(fit: FitRecord, name: str, level: float) -> pd.DataFrame:
@@ -44,14 +64,15 @@ def level_table(fit: FitRecord, name: str, level: float) -> pd.DataFrame:
 
 
 def check_ratios(fit: FitRecord) -> None:
-    if fit.family.ratio is None:
+    if fit.ratio is None:
         raise BayesiftError(
-            f"Odds and rate ratios need a binary or count family, not {fit.family.name}."
+            f"Ratios need a family with a log or logit link, or an outcome written as log(y). This "
+            f"one is {fit.family.name}."
         )
 
 
 def coefficient_draws(fit: FitRecord, n: int, seed: int) -> pd.DataFrame:
-    posterior, encoding = fit.posterior, fit.data.encoding
+    posterior, encoding, width = fit.posterior, fit.coefficients, fit.data.encoding.predictors
     n_bytes = 16 * check_count("n", n) * (len(encoding.coefficients) + 2)
     check_fits(n_bytes, f"{n:,} draws", "Ask for fewer.")
     rng = np.random.default_rng(check_count("seed", seed, 0))
@@ -60,8 +81,13 @@ def coefficient_draws(fit: FitRecord, n: int, seed: int) -> pd.DataFrame:
     if encoding.intercept:
         draws[:, 0] -= draws[:, used] @ posterior.centre[used]
     draws += posterior.origin
-    widen_draws(fit, draws, rng)
+    for predictor in range(width):
+        widen_draws(fit, draws[:, predictor::width], rng)
     if (background := posterior.background) is not None:
         for some in in_chunks(*draws.shape):
             draws[some] += background.draw(w[some], posterior.noise, rng)
-    return pd.DataFrame(draws, columns=encoding.coefficients, copy=False)
+    if (own := _intercepts(fit)) is None:
+        return pd.DataFrame(draws, columns=encoding.coefficients, copy=False)
+    noise = np.sqrt(own.variance) * rng.standard_normal((n, len(own.x)))
+    draws = np.hstack([own.shift + w @ own.x.T + noise, draws[:, width:]])
+    return pd.DataFrame(draws, columns=[*own.names, *encoding.coefficients[width:]], copy=False)

@@ -8,18 +8,20 @@ import pandas as pd
 from bayesift.arrays import Floats
 from bayesift.design.data import ModelData
 from bayesift.design.new_rows import as_source, encode_new
+from bayesift.design.rows import Rows
 from bayesift.errors import BayesiftError
 from bayesift.fitting.records import FitRecord
 from bayesift.io import find_column
 from bayesift.io.table import matching_columns
 from bayesift.posterior.effects import describe_effects, exponentiated
 from bayesift.summaries.coefficients import check_ratios
+from bayesift.summaries.prediction import class_index
 from bayesift.summaries.undetermined import doubt_of_pair
 
 _DRAWS = 40_000
 
 
-def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Series:
+def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> Any:
     """On the link scale it is exact. A difference of risks or counts comes from draws."""
     if ratio:
         check_ratios(fit)
@@ -44,24 +46,36 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> pd.Se
         doubt = doubt + unseen
         noise = max(doubt.trace() - 2 * doubt[0, 1], 0)
         table = describe_effects(posterior, a.X - b.X, a.offset - b.offset, ends, noise=noise)
-        row = (exponentiated(table) if ratio else table).drop(columns="inclusion").iloc[0]
-        return row.rename(fit.family.ratio if ratio else "difference")
+        table = (exponentiated(table, fit.ratio_scale) if ratio else table).drop(
+            columns="inclusion"
+        )
+        if data.encoding.classes is not None:
+            return table.set_axis(class_index(fit)).iloc[1:]
+        return table.iloc[0].rename(fit.ratio if ratio else "difference")
     rng = np.random.default_rng(0)
     draws = posterior.draw(min(_DRAWS, 2**25 // (a.X.size + 1)), rng)
     noises = rng.multivariate_normal(np.zeros(2), doubt, len(draws)).T
 
     def gaps_under(noises: Floats) -> Floats:
         first, second = (
-            fit.predictive.mean_given(row.offset + row.X @ draws.T + noise, row)[0]
+            fit.predictive.means_under(row, draws, _noise_of(row, noise))[0]
             for row, noise in zip((a, b), noises, strict=True)
         )
         return np.asarray(first - second)
 
-    mean = (gaps := gaps_under(noises)).mean()
+    mean = (gaps := gaps_under(noises)).mean(axis=-1)
     if unseen.any():
         gaps = gaps_under(noises + rng.multivariate_normal(np.zeros(2), unseen, len(draws)).T)
-    values = mean, gaps.std(), *np.quantile(gaps, ends), (gaps > 0).mean()
-    return pd.Series(values, ["mean", "sd", "lower", "upper", "p_positive"], name="difference")
+    values = mean, gaps.std(axis=-1), *np.quantile(gaps, ends, axis=-1), (gaps > 0).mean(axis=-1)
+    table = dict(zip(["mean", "sd", "lower", "upper", "p_positive"], values, strict=True))
+    if (classes := class_index(fit)) is not None:
+        return pd.DataFrame(table, classes)
+    return pd.Series(table, name="difference")
+
+
+def _noise_of(row: Rows, noise: Floats) -> Floats:
+    """Each class of a stacked row has the same draws in another order, or they would cancel."""
+    return np.array([np.roll(noise, k) for k in range(len(row))]) / np.sqrt(min(len(row), 2))
 
 
 def _stated_columns(data: ModelData, frames: list[pd.DataFrame]) -> set[str]:

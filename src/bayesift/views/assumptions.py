@@ -1,5 +1,6 @@
 """What a fit assumes and what its checks found, in a line each. To add a line, list a function."""
 
+from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -32,10 +33,10 @@ def _variance(fit: FitRecord) -> Assumption | None:
     if fit.family.adds_noise:
         same = "follows the weights" if _has_precisions(fit) else "has the same size in every row"
         statement = f"The noise {same}, and no row is wild."
-    elif fit.event is None:
+    elif fit.event is None and not fit.family.has_nuisance:
         statement = f"The outcome varies as much as the {fit.family.name} family says."
     else:
-        return None  # A binary outcome's chance settles its variance.
+        return None  # The chance of an event or a class settles its variance.
     finding = data.checks.get("variance")
     if data.errors != "normal":
         return Assumption(statement, Status.ALLOWED, f"{finding or ''} {_remedy(fit)}".strip())
@@ -95,6 +96,16 @@ def _gaps(fit: FitRecord) -> Assumption | None:
     return Assumption(statement, Status.UNCHECKED, detail)
 
 
+def _own(fit: FitRecord) -> Iterator[Assumption]:
+    for check, statement in fit.family.assumes.items():
+        if (finding := fit.data.checks.get(check)) is None:
+            yield Assumption(statement, Status.UNCHECKED)
+        elif finding:
+            yield Assumption(statement, Status.FAILED, finding)
+        else:
+            yield Assumption(statement, Status.PASSED, "The residuals show nothing against it.")
+
+
 def _sampling(fit: FitRecord) -> Assumption:
     if fit.data.outcome.weight_type == "sampling":
         statement = "With their weights, the rows stand for the population of interest."
@@ -107,4 +118,4 @@ _LINES = _variance, _independence, _levels, _gaps, _additive, _sampling
 
 
 def assumptions(fit: FitRecord) -> list[Assumption]:
-    return [assumption for line in _LINES if (assumption := line(fit)) is not None]
+    return [*_own(fit), *(found for line in _LINES if (found := line(fit)) is not None)]

@@ -11,7 +11,7 @@ from bayesift.errors import count
 from bayesift.fitting.records import FitRecord, RegressionRecord, SelectionRecord
 from bayesift.posterior.inference import WeightedDraws
 from bayesift.priors import ZeroInflated, name_of
-from bayesift.summaries.coefficients import coefficient_table
+from bayesift.summaries.coefficients import coefficient_table, count_intercepts
 from bayesift.summaries.terms import selected, term_table, top_models
 
 MOST_ROWS = 25
@@ -86,11 +86,7 @@ def names(terms: Iterable[str], most: int = 20, word: str = "and") -> str:
 
 
 def subject(fit: FitRecord) -> str:
-    return (
-        fit.data.outcome.name
-        if fit.event is None
-        else f"the chance that {fit.data.outcome.name} is {fit.event}"
-    )
+    return fit.family.subject(fit.data.outcome)
 
 
 def scale(fit: FitRecord) -> str:
@@ -211,17 +207,15 @@ def _effects(fit: FitRecord, title: str, most: int) -> TextTable:
     ratio = fit.family.ratio
     table = coefficient_table(fit, exponentiate=ratio is not None).query("inclusion > 0")
     rank = table["inclusion"].rank(ascending=False, method="first")
-    shown = table[(rank <= most + 1) & (table["inclusion"] >= 0.001)]
+    shown = table[(rank <= most + count_intercepts(fit)) & (table["inclusion"] >= 0.001)]
     if ratio is None:
         effects = _effect_table(shown, f"Coefficients{title}")
     else:
         effects = _effect_table(shown, f"{ratio.capitalize()}s{title}", zero=1)
     if hidden := len(table) - len(shown):
         effects.footnotes.append(f"Not shown: {count(hidden, 'less likely coefficient')}.")
-    if ratio and fit.data.encoding.intercept:
-        effects.footnotes.append(
-            f"The intercept is no ratio: it is the baseline {baseline(ratio)}."
-        )
+    if ratio and (meaning := fit.family.legend(fit.data.outcome, fit.data.encoding.intercept)):
+        effects.footnotes.append(meaning)
     return effects
 
 
@@ -273,7 +267,7 @@ def of_regression(fit: RegressionRecord) -> Summary:
     return Summary(
         f"Regression for {subject(fit)}",
         [*lead, " ".join(facts)],
-        [_effects(fit, "", len(fit.columns)), *_levels(fit)],
+        [_effects(fit, "", len(fit.posterior.used)), *_levels(fit)],
         list(fit.notes),
     )
 

@@ -1,11 +1,12 @@
 """Expand a formula's tree into terms."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bayesift.design.formula.functions import CONSTANTS, FUNCTIONS
 from bayesift.design.formula.grammar import parse_tree
+from bayesift.design.formula.survival import check_terms, survival_roles
 from bayesift.design.formula.tree import DEEPEST, Expression, Node
 from bayesift.errors import BayesiftError, unknown
 from bayesift.io.table import find_column, matching_columns
@@ -24,7 +25,7 @@ class Formula:
     intercept: bool = True
     offsets: tuple[Expression, ...] = ()
     named: frozenset[str] = frozenset()  # columns that were asked for, not swept in by "."
-    trials: Expression | None = None  # from cbind(successes, failures)
+    roles: dict[str, Expression] = field(default_factory=dict)  # from cbind, Surv and strata
     groupings: tuple[Expression, ...] = ()  # the factors that have random intercepts
 
     @cached_property
@@ -71,6 +72,9 @@ def parse(text: str, columns: Sequence[str], spare: Collection[str] = ()) -> For
     outcome = algebra.variable(left)
     right, groupings = _split_groupings(right, algebra)
     used = {*spare, *outcome.columns, *(name for e in groupings for name in e.columns)}
+    used |= {
+        name for _, node in _summands(right) if _is_strata(node) for name in node.find("column")
+    }
     algebra.rest = [name for name in columns if name not in used]
     terms = algebra.expand(right).values()
     if any(outcome in product for product in terms) or outcome.name in (e.name for e in groupings):
@@ -78,14 +82,16 @@ def parse(text: str, columns: Sequence[str], spare: Collection[str] = ()) -> For
     offsets = [product for product in terms if any(_arguments(e, "offset") for e in product)]
     if any(len(product) > 1 for product in offsets):
         raise BayesiftError("An offset cannot be part of an interaction.")
-    outcome, trials = _counts(outcome) if _arguments(outcome, "cbind") else (outcome, None)
+    strata = [product for product in terms if any(_arguments(e, "strata") for e in product)]
+    rest = [product for product in terms if product not in offsets + strata]
+    roles = _roles(outcome, strata, rest)
     return Formula(
-        outcome,
-        [product for product in terms if product not in offsets],
+        roles.pop("y"),
+        rest,
         algebra.intercept,
         tuple(e._replace(tree=Node("call", "I", _arguments(e, "offset"))) for (e,) in offsets),
         frozenset(name for e in algebra.variables.values() for name in e.columns),
-        trials,
+        roles,
         groupings,
     )
 
@@ -97,12 +103,38 @@ def parse_variable(text: str, columns: Sequence[str]) -> Expression:
     return Expression.column(find_column(text, columns))
 
 
+def _roles(
+    outcome: Expression, strata: list[Product], terms: list[Product]
+) -> dict[str, Expression]:
+    """The outcome is "y"."""
+    roles = _counts(outcome) if _arguments(outcome, "cbind") else {"y": outcome}
+    if _arguments(outcome, "Surv"):
+        check_terms(roles := survival_roles(outcome), terms)
+    if not strata:
+        return roles
+    if "exit" not in roles:
+        raise BayesiftError("strata() is for an outcome of the form Surv(time, event).")
+    if any(len(product) > 1 for product in strata):
+        raise BayesiftError("strata() cannot be part of an interaction. Cross the factor itself.")
+    nodes = [node for (e,) in strata for _, node in _arguments(e, "strata")]
+    factors = tuple(Expression(n.text, tuple(n.find("column")), n) for n in nodes)
+    return roles | {"stratum": _grouping(factors)}
+
+
+def _summands(node: Node) -> Sequence[tuple[str, Node]]:
+    is_sum = node.kind == "operation" and node.children[-1][0] in ("+", "-")
+    return node.children if is_sum else [("", node)]
+
+
+def _is_strata(node: Node) -> bool:
+    return node.kind == "call" and node.value == "strata"
+
+
 def _split_groupings(node: Node, algebra: "_Algebra") -> tuple[Node, tuple[Expression, ...]]:
     """The sum without its summands of the form (1 | g), and the factors of those."""
-    is_sum = node.kind == "operation" and node.children[-1][0] in ("+", "-")
     others = []
     products: list[Product] = []
-    for operator, summand in node.children if is_sum else [("", node)]:
+    for operator, summand in _summands(node):
         match summand:
             case Node("operation", _, (("", Node("number", "1.0")), ("|", group))) if (
                 operator != "-"
@@ -132,12 +164,13 @@ def _arguments(expression: Expression, function: str) -> tuple[tuple[str, Node],
     return tree.children if tree and tree.value == function else ()
 
 
-def _counts(both: Expression) -> tuple[Expression, Expression]:
+def _counts(both: Expression) -> dict[str, Expression]:
     """The successes and the trials of cbind(successes, failures)."""
     match _arguments(both, "cbind"):
         case (_, successes), (_, failures):
             trials = Node("operation", "", (("", successes), ("+", failures)))
-            return both._replace(name=successes.text, tree=successes), both._replace(tree=trials)
+            y = both._replace(name=successes.text, tree=successes)
+            return {"y": y, "trials": both._replace(tree=trials)}
     raise BayesiftError("cbind takes two columns: the successes and the failures.")
 
 

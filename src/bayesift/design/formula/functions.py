@@ -74,8 +74,12 @@ def _coded(x: Any, contr: Any = None, levels: Any = None) -> Factor:
     return Factor(values.reorder_categories(first), sum_to_zero, reference)
 
 
-def _factor(x: Any, levels: Any = None, labels: Any = None) -> Factor:
+def _factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = False) -> Factor:
     factor = _coded(x, None, levels)
+    if flag(ordered):
+        if isinstance(x, Factor) and levels is None and not x.values.ordered:
+            raise BayesiftError('text needs its levels in order, as in c("low", "medium", "high")')
+        factor = factor._replace(values=factor.values.as_ordered())
     if labels is None:
         return factor
     if levels is None or len(levels) != len(labels):
@@ -201,6 +205,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "interaction": _interaction,
     "list": lambda *values: list(values),
     "log": lambda x, base=np.e: np.log(_numeric(x)) / np.log(base),
+    "ordered": lambda x, levels=None, labels=None: _factor(x, levels, labels, ordered=True),
     "pmax": lambda *values: reduce(np.maximum, values),
     "pmin": lambda *values: reduce(np.minimum, values),
     "relevel": lambda x, ref: _coded(x, Contrasts(reference=ref)),

@@ -17,7 +17,7 @@ from bayesift.errors import BayesiftError, choose, unknown
 
 _LONGEST_CONSTANT = 100
 _LONGEST_RANGE = 10_000
-_TAKE_TEXT = {"C", "I", "factor", "ifelse", "interaction", "relevel", "np.where"}
+_TAKE_TEXT = {"C", "I", "factor", "ifelse", "interaction", "ordered", "relevel", "np.where"}
 _TAKE_TEXT |= {"as.factor", "as.integer", "as.numeric"}
 
 

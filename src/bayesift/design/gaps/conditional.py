@@ -109,3 +109,8 @@ class IndependentCells:
     @staticmethod
     def squares(values: Floats, weights: Floats) -> Floats:
         return np.asarray(weights @ values**2)
+
+
+def covariance_of(cells: JointCells | IndependentCells, betas: Floats) -> Floats:
+    """β_k'S β_l, by row and by pair of the betas."""
+    return np.stack([cells.times(beta) @ betas.T for beta in betas], axis=1)

@@ -148,5 +148,6 @@ class OutcomeModel:
         noise = float(squares @ (certainty / slope**4) / expected)
         if not self.family.is_discrete:  # A leak leaves none, and is refused later.
             self.noise = max(noise, 1e-12 * float(np.var(self.eta)), 1e-100)
-        else:  # Outcomes of 0 and 1 cannot be over-dispersed.
-            self.noise = max(noise, 1) if self.rows.y.max() > 1 else 1
+        else:  # Events and classes cannot be over-dispersed.
+            is_count = self.rows.y.max() > 1 and not self.family.has_nuisance
+            self.noise = max(noise, 1) if is_count else 1

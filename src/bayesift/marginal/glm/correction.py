@@ -5,12 +5,14 @@ Each model keeps the weight that its marginal likelihood gave it.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesift.arrays import Bools, Floats, Ints, inverse_of
 from bayesift.kernels.derivatives import in_blocks
+from bayesift.kernels.expansion import Observations
 from bayesift.kernels.hamiltonian import Chains, LooseRows, Targets, run_chains
 from bayesift.kernels.laplace import ColumnSet
 from bayesift.kernels.normal_fit import (
@@ -63,55 +65,188 @@ class _Drawn(NamedTuple):
     penalty: Floats  # (draws,): ½ β'Pβ / g
 
 
-def posterior_block(
-    fitter: Fitter,
-    for_draws: Fitter,
-    jeffreys: Callable[[], Jeffreys | None],
-    base: BaseFit,
-    real: Likelihood | None,
-    columns: Ints,
-    weights: Floats,
-    g: GPosterior,
-    atoms: Floats,
-    tolerance: float,
-) -> MixtureBlock:
-    """`for_draws` is the fitter, with the prior rows if it needs them. If its rows are stand-ins,
-    each model's level is moved to suit the `real` rows. `jeffreys` is called only for draws."""
-    model, node, within = stratify(g.probabilities, atoms)
-    parts = fit_components(fitter, np.arange(len(model)), columns[model], g.log_g[node], tolerance)
-    share = _share_to_draw(for_draws, parts)
-    good, poor = (parts.take(np.flatnonzero(kept)) for kept in (share < 1, share > 0))
-    theta = np.einsum("mij,mj->mi", inverse_of(good.root), good.beta + _moves(fitter, real, good))
-    pieces = [(good.place, good.root, theta, np.ones_like(good.place), 1 - share[good.place])]
-    draws = np.zeros(theta.shape)
-    if len(poor.place):
-        if for_draws is not fitter:
-            poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
-        moves = np.zeros(parts.beta.shape)
-        moves[poor.place] = _moves(for_draws, real, poor)
-        if prior := jeffreys():
-            seen, for_draws = real or for_draws.likelihood, prior.fitter
-            poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
-            moves[poor.place] += prior.level_moves(
-                seen, poor.columns, poor.beta + moves[poor.place]
+@dataclass(frozen=True)
+class Corrector:
+    fitter: Fitter
+    for_draws: Fitter  # the same, with the prior rows if it needs them
+    jeffreys: Callable[[], Jeffreys | None]  # called only for draws
+    base: BaseFit
+    real: (
+        Likelihood | None
+    )  # if the fitter's rows are stand-ins; each model's level will suit these
+    tolerance: float
+
+    def block(self, columns: Ints, weights: Floats, g: GPosterior, atoms: Floats) -> MixtureBlock:
+        fitter, for_draws, real, tolerance = self.fitter, self.for_draws, self.real, self.tolerance
+        model, node, within = stratify(g.probabilities, atoms)
+        places = np.arange(len(model))
+        parts = fit_components(fitter, places, columns[model], g.log_g[node], tolerance)
+        share = np.clip(2 * (self.poorness(parts) - 1), 0, 1)  # It sets in smoothly.
+        counts = self.draw_counts(parts.columns, weights[model] * within, share)
+        share[counts == 0] = 0
+        good, poor = (parts.take(np.flatnonzero(kept)) for kept in (share < 1, share > 0))
+        theta = np.einsum(
+            "mij,mj->mi", inverse_of(good.root), good.beta + _moves(fitter, real, good)
+        )
+        pieces = [(good.place, good.root, theta, np.ones_like(good.place), 1 - share[good.place])]
+        draws = np.zeros(theta.shape)
+        if len(poor.place):
+            if for_draws is not fitter:
+                poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
+            moves = np.zeros(parts.beta.shape)
+            moves[poor.place] = _moves(for_draws, real, poor)
+            if prior := self.jeffreys():
+                seen, for_draws = real or for_draws.likelihood, prior.fitter
+                poor = fit_components(for_draws, poor.place, poor.columns, poor.log_g, tolerance)
+                moves[poor.place] += prior.level_moves(
+                    seen, poor.columns, poor.beta + moves[poor.place]
+                )
+            drawn = self._draw_all(for_draws, poor, counts)
+            place = drawn.place
+            draws = np.concatenate([draws, drawn.draws + moves[np.repeat(place, counts[place])]])
+            pieces.append((place, drawn.kernel, 0 * parts.beta[place], counts[place], share[place]))
+            # The posterior of g came from rough modes, and from Laplace. Mend both.
+            error = parts.log_marginal + g.log_prior[node] - np.log(g.probabilities[model, node])
+            error += _missed_mass(
+                columns.shape[1] - len(fitter.base), model, node, parts, counts, drawn
             )
-        counts = _draw_counts(parts.columns, weights[model] * within, share)
-        drawn = _draw_all(for_draws, base, poor, counts, tolerance)
-        place = drawn.place
-        draws = np.concatenate([draws, drawn.draws + moves[np.repeat(place, counts[place])]])
-        pieces.append((place, drawn.kernel, 0 * parts.beta[place], counts[place], share[place]))
-        # The posterior of g came from rough modes, and from Laplace. Mend both.
-        error = parts.log_marginal + g.log_prior[node] - np.log(g.probabilities[model, node])
-        error += _missed_mass(columns.shape[1] - len(base.base), model, node, parts, counts, drawn)
-        error -= np.bincount(model, within * error)[model]
-        within = within * np.exp(share * error.clip(-5, 5))
-        within /= np.bincount(model, within)[model]
-    place, root, theta, counts, share = map(np.concatenate, zip(*pieces, strict=True))
-    fit, own = np.repeat(np.arange(len(place)), counts), parts.columns[place]
-    weight, ones = (weights[model[place]] * within[place] * share / counts)[fit], np.ones(len(fit))
-    scale = fitter.likelihood.scale[own]
-    root, draws = root / scale[:, :, None], draws / scale[fit]
-    return MixtureBlock(own, root, theta, fit, weight, ones, ones, np.inf, draws)
+            error -= np.bincount(model, within * error)[model]
+            within = within * np.exp(share * error.clip(-5, 5))
+            within /= np.bincount(model, within)[model]
+        place, root, theta, counts, share = map(np.concatenate, zip(*pieces, strict=True))
+        fit, own = np.repeat(np.arange(len(place)), counts), parts.columns[place]
+        weight, ones = (
+            (weights[model[place]] * within[place] * share / counts)[fit],
+            np.ones(len(fit)),
+        )
+        scale = fitter.likelihood.scale[own]
+        root, draws = root / scale[:, :, None], draws / scale[fit]
+        return MixtureBlock(own, root, theta, fit, weight, ones, ones, np.inf, draws)
+
+    def poorness(self, parts: Components) -> Floats:
+        """Of each normal. Up to 1 it is good, and from 1.5 it is replaced."""
+        fitter, family = self.for_draws, self.for_draws.likelihood.family
+        change, poorness = np.zeros(parts.root.shape), np.zeros(len(parts.root))
+        if not family.has_edge:  # The data then bound every effect on both sides.
+            return poorness
+        data, small = fitter.observations(), _harmless_sd(family) ** 2
+        for some, columns, places in fitter.batches(parts.columns, 0, len(parts.columns)):
+            normals = Normals(places, parts.beta[some], parts.root[some])
+            memory = row_memory(columns.X.shape[1], places.shape[1])
+            misfit(columns.X, data, normals, small, memory, change[some], poorness[some])
+        return np.maximum(poorness, largest_change(transformed(change, parts.root)))
+
+    def draw_counts(self, columns: Ints, weights: Floats, share: Floats) -> Ints:
+        return np.asarray(np.rint(wanted_draws(columns, weights, share)).clip(1), dtype=np.int64)
+
+    def most_rows(self, rows: int, size: int) -> int:
+        """That a chain keeps in its likelihood."""
+        return min(max(_MOST_ROWS, _ROWS_PER_COLUMN * size), rows)
+
+    def targets(
+        self, fitter: Fitter, columns: ColumnSet, normals: Normals, prior: Floats, pull: Floats
+    ) -> tuple[Targets, Floats]:
+        """From the prior's precision and gradient, in coordinates that whiten the normals.
+
+        Also returns the precision that was added to it.
+        """
+        data, (count, size) = fitter.observations(), normals.models.shape
+        small = 0.02**2 if self.most_rows(len(data.y), size) == len(data.y) else 0.2**2
+        information, memory = np.empty((count, 4, size, size)), row_memory(len(data.y), size)
+        information_parts(columns.X, data, normals, small, memory, information)
+        information = transformed(information, normals.root[:, None])
+        extra, extra_pull = weak_prior(prior, pull, information)
+        whole, quadratic = (prior + extra + information[:, part] for part in (ALL, QUADRATIC))
+        return whitened_targets(normals.root, whole, quadratic, extra_pull, small), extra
+
+    def _draw_all(self, fitter: Fitter, poor: Components, counts: Ints) -> _Drawn:
+        rng, groups = np.random.default_rng(poor.columns.shape[1]), []
+        for parts, is_lowered in short_of_perfect(fitter, self.base, poor, self.tolerance):
+            if len(parts.place):
+                for some, columns, places in fitter.batches(parts.columns, 0, len(parts.place)):
+                    own = parts.take(some)._replace(columns=places)
+                    drawn = self._draw(fitter, columns, own, counts[own.place], rng)
+                    drawn.is_narrowed[:] |= is_lowered
+                    groups.append(drawn)
+        return _Drawn._make(map(np.concatenate, zip(*groups, strict=True)))
+
+    def _draw(
+        self,
+        fitter: Fitter,
+        columns: ColumnSet,
+        parts: Components,
+        counts: Ints,
+        rng: np.random.Generator,
+    ) -> _Drawn:
+        """The components' `columns` are places in the column set."""
+        models, root, k0 = parts.columns, parts.root, columns.base
+        prior, mean = (
+            columns.precision[models[:, :, None], models[:, None, :]],
+            columns.mean[models],
+        )
+        prior[:, k0:] *= np.exp(-parts.log_g)[:, None, None]
+        pull = np.einsum("mij,mi->mj", root, np.einsum("mij,mj->mi", prior, mean - parts.beta))
+        normals = Normals(models, parts.beta, root)
+        targets, extra = self.targets(fitter, columns, normals, transformed(prior, root), pull)
+        z = self._run(fitter.observations(), columns.X, normals, targets, counts, rng)
+        draws = [beta + own @ r.T for beta, own, r in zip(parts.beta, z, targets.root, strict=True)]
+        penalties = [
+            (own[:, k0:] @ precision[k0:, k0:] * own[:, k0:]).sum(axis=1) / 2
+            for own, precision in zip(draws, prior, strict=True)
+        ]
+        reach = np.einsum("mi,mij->mj", columns.reach[models], np.abs(targets.root))
+        widest = np.linalg.norm(reach, axis=1)  # bounds the sd of every row's η
+        kernel = targets.root * (_KERNEL_SD / np.maximum(widest, 1))[:, None, None]
+        is_narrowed = np.trace(extra, axis1=1, axis2=2) > 1e-3
+        return _Drawn(parts.place, kernel, is_narrowed, *map(np.concatenate, (draws, penalties)))
+
+    def _run(
+        self,
+        data: Observations,
+        X: Floats,
+        normals: Normals,
+        targets: Targets,
+        counts: Ints,
+        rng: np.random.Generator,
+    ) -> list[Floats]:
+        """Each chain's draws, in the coordinates of its target."""
+        size, warm_up = normals.models.shape[1], 6 + np.minimum(counts // 4, 100)
+        edges = np.r_[0, np.cumsum(warm_up + counts)]
+        uniforms, momenta = rng.random((edges[-1], 3)), rng.standard_normal((edges[-1], size))
+        chains, most = Chains(edges, warm_up, uniforms, momenta), self.most_rows(len(data.y), size)
+        room = min(2 * most, len(data.y))
+        y, trials, weights, offset = in_blocks(np.ones((4, room)))
+        kept = data._replace(y=y, trials=trials, weights=weights, offset=offset)
+        U = in_blocks(np.zeros((size, room)))
+        loose = LooseRows(most, np.arange(size), U, kept, np.zeros((4, size)))
+        run_chains(X, data, normals, targets, chains, row_memory(len(data.y), size), loose)
+        return [chains.z[end - count : end] for end, count in zip(edges[1:], counts, strict=True)]
+
+
+def largest_change(change: Floats) -> Floats:
+    """From the relative changes in information over one sd to the poorness of their normals."""
+    poorness = np.zeros(len(change))
+    doubtful = np.linalg.norm(change, axis=(1, 2)) > _ONSET  # No eigenvalue exceeds the norm.
+    poorness[doubtful] = np.linalg.eigvalsh(change[doubtful]).max(axis=1, initial=0) / _ONSET
+    return poorness
+
+
+def wanted_draws(columns: Ints, weights: Floats, share: Floats) -> Floats:
+    column_weight = np.bincount(columns.ravel(), np.repeat(weights, columns.shape[1]))
+    rarest = column_weight[columns].min(axis=1, initial=np.inf)
+    given_rarest = share * weights / np.maximum(rarest, 1e-300)
+    per_column = min(_DRAWS_FOR_A_COLUMN, _MOST_FOR_COLUMNS / max(given_rarest.sum(), 1))
+    return np.maximum(_DRAWS * share * weights, per_column * given_rarest)
+
+
+def whitened_targets(
+    root: Floats, whole: Floats, quadratic: Floats, linear: Floats, small: float
+) -> Targets:
+    """`whole` is the posterior's curvature, and `quadratic` that which no loose row gives."""
+    factor = np.linalg.cholesky(whole + 1e-3 * np.eye(whole.shape[1]))
+    whiten = np.triu(inverse_of(np.asarray(factor, dtype=float).transpose(0, 2, 1)))
+    linear = np.einsum("mij,mi->mj", whiten, linear)
+    return Targets(root @ whiten, transformed(quadratic, whiten), linear, small)
 
 
 def _moves(fitter: Fitter, real: Likelihood | None, parts: Components) -> Floats:
@@ -120,102 +255,12 @@ def _moves(fitter: Fitter, real: Likelihood | None, parts: Components) -> Floats
     return level_moves(real, fitter.likelihood, len(fitter.base), parts.columns, parts.beta)
 
 
-def _share_to_draw(fitter: Fitter, parts: Components) -> Floats:
-    """0 where the normal is good, rising smoothly to 1 where it is half as bad again."""
-    change, poorness = np.zeros(parts.root.shape), np.zeros(len(parts.root))
-    data, small = fitter.observations(), _harmless_sd(fitter.likelihood.family) ** 2
-    for some, columns, places in fitter.batches(parts.columns, 0, len(parts.columns)):
-        normals = Normals(places, parts.beta[some], parts.root[some])
-        memory = row_memory(columns.X.shape[1], places.shape[1])
-        misfit(columns.X, data, normals, small, memory, change[some], poorness[some])
-    change = transformed(change, parts.root) / _ONSET
-    doubtful = np.linalg.norm(change, axis=(1, 2)) > 1  # No eigenvalue exceeds the norm.
-    worst = np.linalg.eigvalsh(change[doubtful]).max(axis=1, initial=0)
-    poorness[doubtful] = np.maximum(poorness[doubtful], worst)
-    return np.clip(2 * (poorness - 1), 0, 1)
-
-
 def _harmless_sd(family: RowDistribution) -> float:
     """Of η: over it, the information of no row changes by as much as the onset."""
     eta, y = np.linspace(-4, 4, 33), np.array([[0.0], [1.0]])
     information = family.derivatives(y, np.ones(1), eta, family.log_dispersion)[2]
     slopes = np.diff(np.log(np.maximum(information, 1e-300))) / (eta[1] - eta[0])
     return float(np.arcsinh(_ONSET) / max(np.abs(slopes).max(), 1))
-
-
-def _draw_counts(columns: Ints, weights: Floats, share: Floats) -> Ints:
-    column_weight = np.bincount(columns.ravel(), np.repeat(weights, columns.shape[1]))
-    given_rarest = share * weights / np.maximum(column_weight[columns].min(axis=1), 1e-300)
-    per_column = min(_DRAWS_FOR_A_COLUMN, _MOST_FOR_COLUMNS / max(given_rarest.sum(), 1))
-    counts = np.maximum(_DRAWS * share * weights, per_column * given_rarest)
-    return np.asarray(np.maximum(np.rint(counts), 1), dtype=np.int64)
-
-
-def _draw_all(
-    fitter: Fitter, base: BaseFit, poor: Components, counts: Ints, tolerance: float
-) -> _Drawn:
-    rng, groups = np.random.default_rng(poor.columns.shape[1]), []
-    for parts, is_lowered in short_of_perfect(fitter, base, poor, tolerance):
-        if len(parts.place):
-            for some, columns, places in fitter.batches(parts.columns, 0, len(parts.place)):
-                own = parts.take(some)._replace(columns=places)
-                drawn = _draw(fitter, columns, own, counts, rng)
-                drawn.is_narrowed[:] |= is_lowered
-                groups.append(drawn)
-    return _Drawn._make(map(np.concatenate, zip(*groups, strict=True)))
-
-
-def _draw(
-    fitter: Fitter, columns: ColumnSet, parts: Components, counts: Ints, rng: np.random.Generator
-) -> _Drawn:
-    """The components' `columns` are places in the column set."""
-    models, counts, data = parts.columns, counts[parts.place], fitter.observations()
-    normals, size = Normals(models, parts.beta, parts.root), models.shape[1]
-    most = min(max(_MOST_ROWS, _ROWS_PER_COLUMN * size), len(data.y))
-    small = 0.02**2 if most == len(data.y) else 0.2**2
-    memory, information = row_memory(len(data.y), size), np.empty((len(counts), 4, size, size))
-    information_parts(columns.X, data, normals, small, memory, information)
-    prior, mean = columns.precision[models[:, :, None], models[:, None, :]], columns.mean[models]
-    prior[:, columns.base :] *= np.exp(-parts.log_g)[:, None, None]
-    targets, is_narrowed = _targets(normals, prior, mean, information, small)
-
-    warm_up = 6 + np.minimum(counts // 4, 100)
-    edges = np.r_[0, np.cumsum(warm_up + counts)]
-    uniforms, momenta = rng.random((edges[-1], 3)), rng.standard_normal((edges[-1], size))
-    chains = Chains(edges, warm_up, uniforms, momenta)
-    y, trials, weights, offset = in_blocks(np.ones((4, 2 * most)))
-    kept = data._replace(y=y, trials=trials, weights=weights, offset=offset)
-    loose = LooseRows(in_blocks(np.zeros((size, 2 * most))), kept, np.zeros((4, size)))
-    run_chains(columns.X, data, normals, targets, chains, memory, loose)
-
-    draws, penalties, k0 = [], [], columns.base
-    for m, end in enumerate(edges[1:]):
-        draws.append(parts.beta[m] + chains.z[end - counts[m] : end] @ targets.root[m].T)
-        own = draws[-1][:, k0:]
-        penalties.append((own @ prior[m, k0:, k0:] * own).sum(axis=1) / 2)
-    reach = np.einsum("mi,mij->mj", columns.reach[models], np.abs(targets.root))
-    widest = np.linalg.norm(reach, axis=1)  # bounds the sd of every row's η
-    kernel = targets.root * (_KERNEL_SD / np.maximum(widest, 1))[:, None, None]
-    return _Drawn(
-        parts.place, kernel, is_narrowed, np.concatenate(draws), np.concatenate(penalties)
-    )
-
-
-def _targets(
-    normals: Normals, prior: Floats, mean: Floats, information: Floats, small: float
-) -> tuple[Targets, Bools]:
-    """Also, whether each prior was narrowed."""
-    _, beta, root = normals
-    pull = np.einsum("mij,mi->mj", root, np.einsum("mij,mj->mi", prior, mean - beta))
-    prior, information = transformed(prior, root), transformed(information, root[:, None])
-    extra, extra_pull = weak_prior(prior, pull, information)
-    prior += extra
-    factor = np.linalg.cholesky(prior + information[:, ALL] + 1e-3 * np.eye(beta.shape[1]))
-    whiten = np.triu(inverse_of(np.asarray(factor, dtype=float).transpose(0, 2, 1)))
-    precision = transformed(prior + information[:, QUADRATIC], whiten)
-    linear = np.einsum("mij,mi->mj", whiten, extra_pull)
-    is_narrowed = np.trace(extra, axis1=1, axis2=2) > 1e-3
-    return Targets(root @ whiten, precision, linear, small), is_narrowed
 
 
 def _missed_mass(

@@ -1,4 +1,4 @@
-"""The marginal likelihood of counts whose dispersion α is unknown: the variance is μ + α μ².
+"""The marginal likelihood under an unknown dispersion α, which adds α μ² to the variance.
 
 √α, the coefficient of variation of the rows' rates, has an exponential prior with mean 1. That is
 weak, and gives the Poisson limit real mass: α < 0.01 has a chance of a tenth.
@@ -37,6 +37,7 @@ from bayesift.priors.g import Criterion, EmpiricalBayes, ZellnerPrior
 from bayesift.priors.normal import Normal
 
 _LARGEST = 1e5
+_NO_POISSON_LIMIT = 1e8  # An amount is like a count that is huge.
 _FITS_PER_MODEL = 6
 _MOST_ATOMS = 512  # of α in one model's posterior
 _MODELS_FOR_ESTIMATE = 256
@@ -59,7 +60,7 @@ class Dispersion(Hyperparameter[LaplaceMarginal]):
     ) -> None:
         self.data, self.family, self.prior = data, family, prior
         rows = data.require_rows()
-        self.largest_count = float(rows.y.max())
+        self.largest_count = float(rows.y.max()) if family(1).has_edge else _NO_POISSON_LIMIT
         nonzero = max(float(rows.weights @ (rows.y > 0)), 8)
         self.spacing = (2 * nonzero) ** -0.2  # A quartic is then good to 0.003 in the log.
         # Posteriors mix over a finer lattice, up to where its steps no longer show in their sd.

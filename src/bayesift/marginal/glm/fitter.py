@@ -64,20 +64,19 @@ class Fitter:
         fixed = np.empty(0, dtype=np.int64) if fixed_nodes is None else fixed_nodes
         for rows, columns, places in self.batches(models, 0, len(models)):
             own = Modes(*(array[rows] for array in modes))
-            data = self.observations()
+            data = self.observations(size)
             fit_models(
                 columns, data, nodes, places, fixed[rows], tolerance, work, results[rows], own
             )
         return Fits(results, modes)
 
-    def observations(self) -> Observations:
-        """Never kept, since the address holds only in this process."""
-        family = self.likelihood.family
-        return Observations(family.derivatives.address, family.log_dispersion, *self._rows)
+    def observations(self, size: int = 0) -> Observations:
+        """For one thread, and models of up to that size. Addresses hold only in this process."""
+        return self.likelihood.observations(self._rows, size)
 
     def column_set(self, coefficients: Ints) -> ColumnSet:
         """These must start with the base."""
-        X, (value, score, information) = self.likelihood.design(coefficients), self._start
+        X, (value, score, gram) = self.likelihood.design(coefficients), self._start
         precision, mean = self.prior(coefficients, X)
         reach, span = np.abs(X).max(axis=1), np.ptp(X, axis=1)
         return ColumnSet(
@@ -90,7 +89,7 @@ class Fitter:
             np.pad(self.base_beta, (0, len(X) - len(self.base))),
             value,
             X @ score,
-            (X * information) @ X.T,
+            gram(X),
         )
 
     def batches(self, models: Ints, low: int, high: int) -> Iterator[tuple[slice, ColumnSet, Ints]]:
@@ -129,15 +128,11 @@ class Fitter:
 
     @cached_property
     def _rows(self) -> Floats:
-        if self.like:
-            return self.like._rows
-        rows = self.likelihood.rows
-        return in_blocks(np.array([rows.y, rows.trials, rows.weights, rows.offset]))
+        return self.like._rows if self.like else in_blocks(self.likelihood.kernel_rows)
 
     @cached_property
-    def _start(self) -> tuple[float, Floats, Floats]:
-        """The base model's log likelihood; and by row, the pilot's expansion moved to its η."""
+    def _start(self) -> tuple[float, Floats, Callable[[Floats], Floats]]:
+        """The base model's log likelihood, and the pilot's expansion moved to its η."""
         base_eta = self.base_beta @ self.likelihood.design(self.base)
-        _, score, information = self.likelihood.derivatives(self.pilot_eta)
         value = float(self.likelihood.derivatives(base_eta)[0].sum())
-        return value, score + information * (self.pilot_eta - base_eta), information
+        return value, *self.likelihood.expansion(self.pilot_eta, base_eta)

@@ -31,10 +31,10 @@ from bayesift.marginal.base import (
     Scores,
     as_models,
 )
-from bayesift.marginal.glm.correction import GPosterior, posterior_block
+from bayesift.marginal.glm.correction import Corrector, GPosterior
 from bayesift.marginal.glm.fitter import Fitter, g_nodes
 from bayesift.marginal.glm.jeffreys import Jeffreys
-from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
+from bayesift.marginal.glm.likelihood import Distribution, Likelihood
 from bayesift.marginal.glm.pilot import (
     FLAT_VARIANCE,
     TIGHT,
@@ -65,7 +65,7 @@ class LaplaceMarginal(MarginalLikelihood):
     def __init__(
         self,
         data: ModelData,
-        family: RowDistribution,
+        family: Distribution,
         prior: ZellnerPrior | Normal,
         like: "LaplaceMarginal | None" = None,
     ) -> None:
@@ -74,20 +74,20 @@ class LaplaceMarginal(MarginalLikelihood):
         layout = data.layout.without_overlap() if isinstance(prior, Normal) else data.layout
         self.layout, self.partialled, self.prior = layout, data.partialled, prior
         self.slab, self.columns = _slab_and_columns(data, prior)
-        self.likelihood = Likelihood(family, rows, self.columns)
-        self.real = Likelihood(family, data.real_rows, self.columns) if data.real_rows else None
+        self.likelihood = family.likelihood(rows, self.columns)
+        self.real = family.likelihood(data.real_rows, self.columns) if data.real_rows else None
         self.intercept_variance = data.intercept_variance
         self.base = base = BaseFit(self.likelihood, layout.base)
         self.pilot: Ints = like.pilot if like else pilot_model(base, layout)
         self.fitter: Fitter = self._fitter(like)
-        n = float(rows.weights @ rows.trials) if isinstance(prior, Criterion) else base.n
+        n = self.likelihood.n if isinstance(prior, Criterion) else base.n
         self.dimensions = Dimensions(n, len(layout.base), len(layout.columns), ENDLESS)
         self.most_columns = data.partialled.df
         self.effective_n = family.effective_n(rows)
         self.tolerance = TOLERANCE if len(layout) > _FEW_TERMS else TIGHT
         self._nodes = self._nodes_up_to(0)
         if prior == EmpiricalBayes("global"):
-            self.hyperparameter = GlobalG(self, partial(LaplaceMarginal, data, family))
+            self.hyperparameter = GlobalG(self, partial(type(self), data, family))
 
     def _fitter(self, like: "LaplaceMarginal | None") -> Fitter:
         base = self.base
@@ -130,9 +130,12 @@ class LaplaceMarginal(MarginalLikelihood):
         # A level on which the caller has put a prior is left alone.
         is_free = self.slab is None or (self.columns.intercept and self.columns.centred)
         real = self.real if is_free else None
-        fitters = self.fitter, self._for_draws, partial(self._jeffreys, columns)
-        block = posterior_block(*fitters, self.base, real, columns, weights, g, atoms, tolerance)
+        block = self._corrector(columns, real, tolerance).block(columns, weights, g, atoms)
         return block.with_wider_intercept(self.intercept_variance)
+
+    def _corrector(self, columns: Ints, real: Likelihood | None, tolerance: float) -> Corrector:
+        jeffreys = partial(self._jeffreys, columns)
+        return Corrector(self.fitter, self._for_draws, jeffreys, self.base, real, tolerance)
 
     def shrinkage(self, columns: Ints) -> float | None:
         if self.slab is not None or isinstance(self.prior, Criterion):
@@ -270,7 +273,8 @@ class LaplaceMarginal(MarginalLikelihood):
 
     @cached_property
     def _for_draws(self) -> Fitter:
-        if self.real is None and not self.likelihood.family.has_heavy_tail:
+        family = self.likelihood.family
+        if not family.has_edge or (self.real is None and not family.has_heavy_tail):
             return self.fitter
         return with_prior_rows(self.fitter, self.real or self.likelihood, self.pilot)
 

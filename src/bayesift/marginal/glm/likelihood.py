@@ -1,8 +1,9 @@
 """The likelihood of a generalised linear model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,17 +12,39 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.partialling import CentredDesign
 from bayesift.design.rows import Rows
 from bayesift.kernels.derivatives import Derivatives
+from bayesift.kernels.expansion import Observations
+from bayesift.kernels.profile import NO_PROFILE
 
 
-class RowDistribution(ABC):
+class Distribution(ABC):
+    """That of an outcome whose log likelihood is smooth and concave in the rows' η."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def likelihood(self, rows: Rows, columns: CentredDesign) -> "Likelihood": ...
+
+    @abstractmethod
+    def effective_n(self, rows: Rows) -> float:
+        """At most how many Gaussian rows these are worth: few, if events are rare."""
+
+    @property
+    def unit_information(self) -> float:
+        """Of what the priors count as one observation."""
+        return 1.0
+
+    def overdispersion_remedy(self, trials: Floats) -> str | None:
+        return None
+
+
+class RowDistribution(Distribution):
     """The distribution of one row's outcome given η, with a log link unless that is replaced.
 
     `trials` is 1 wherever it does not apply. Arguments broadcast against one another.
     """
 
-    name: ClassVar[str]
     derivatives: ClassVar[Derivatives]
-    unit_information: ClassVar[float] = 1.0  # of what the priors count as one observation
+    has_edge: ClassVar[bool] = True  # an outcome can be as low as can be, as a count of 0 is
     has_heavy_tail: ClassVar[bool] = False  # as the mean grows, the likelihood falls as a power
 
     @abstractmethod
@@ -48,12 +71,11 @@ class RowDistribution(ABC):
     def log_dispersion(self) -> float:
         return 0.0
 
-    def effective_n(self, rows: Rows) -> float:
-        """At most how many Gaussian rows these are worth: few, if events are rare."""
-        return float(4 * rows.weights @ rows.y)
+    def likelihood(self, rows: Rows, columns: CentredDesign) -> "Likelihood":
+        return Likelihood(self, rows, columns)
 
-    def overdispersion_remedy(self, trials: Floats) -> str | None:
-        return None
+    def effective_n(self, rows: Rows) -> float:
+        return float(4 * rows.weights @ rows.y)
 
     def mean(self, eta: Floats, trials: Floats) -> Floats:
         return trials * self.inverse_link(eta)
@@ -107,6 +129,42 @@ class Likelihood:
         _, _, information = family.derivatives(mean, rows.trials, eta, family.log_dispersion)
         return np.asarray(rows.weights * information)
 
+    def expansion(self, eta: Floats, at: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """Around η: its score by row `at` another η, and a function from X to its information."""
+        _, score, information = self.derivatives(eta)
+        return score + information * (eta - at), partial(_gram, information)
+
+    def within(self, X: Floats, information: Floats) -> Floats:
+        """Columns without what the likelihood cannot see. The last axis runs over the rows."""
+        return X
+
+    @property
+    def kernel_rows(self) -> Floats:
+        return np.array([self.rows.y, self.rows.trials, self.rows.weights, self.rows.offset])
+
+    def observations(self, kernel_rows: Floats, size: int) -> Observations:
+        y, trials, weights, offset = kernel_rows
+        address, log_dispersion = self.family.derivatives.address, self.family.log_dispersion
+        return Observations(address, log_dispersion, y, trials, weights, offset, NO_PROFILE)
+
+    @property
+    def intercept_precision(self) -> float:
+        """Of its prior. An outcome that varies always bounds it, so that can be flat."""
+        return 0.0
+
+    @property
+    def n(self) -> float:
+        """The number of observations, for an information criterion."""
+        return float(self.rows.weights @ self.rows.trials)
+
+    def worth(self, information: Floats) -> float:
+        """The n of a g-prior, from the base model's information."""
+        return float(information.sum()) / self.family.unit_information
+
+    @property
+    def can_be_perfect(self) -> bool:
+        return bool(self.family.edge(self.rows.y, self.rows.trials).all())
+
     def mean(self, eta: Floats) -> Floats:
         return self.family.mean(eta + self.rows.offset, self.rows.trials)
 
@@ -128,3 +186,7 @@ class Likelihood:
         rows, top = self.rows, self.rows.offset.max()
         exposure = rows.weights @ (rows.trials * np.exp(rows.offset - top))
         return float(self.family.best_eta(rows.weights @ rows.y, exposure, 1e-9 * exposure) - top)
+
+
+def _gram(information: Floats, X: Floats) -> Floats:
+    return np.asarray((X * information) @ X.T)

@@ -53,9 +53,8 @@ def short_of_perfect(
 
     It stops at WIDEST_SD. Yield the components in groups, and whether their g was lowered.
     """
-    rows, family = fitter.likelihood.rows, fitter.likelihood.family
-    can_be_perfect, is_lowered = family.edge(rows.y, rows.trials).all(), False
-    for variance in _VARIANCES if can_be_perfect else ():
+    is_lowered = False
+    for variance in _VARIANCES if fitter.likelihood.can_be_perfect else ():
         perfect = parts.log_likelihood > _PERFECT
         if not perfect.any():
             break

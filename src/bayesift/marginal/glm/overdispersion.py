@@ -40,9 +40,9 @@ class Residuals:
         variance = family.variance(mean, rows.trials) / precision
         slope, bend = variance_curve(family, mean, rows.trials)
         size = likelihood.information(eta) / rows.weights * (1 + bend)
-        return cls(
-            rows.y - mean, variance, slope / precision, bend / precision, size, leverage, weights
-        )
+        unit = 1 if family.has_edge else mean  # Only counts have a unit of their own.
+        curve = variance / unit**2, slope / precision / unit, bend / precision
+        return cls((rows.y - mean) / unit, *curve, size, leverage, weights)
 
     @property
     def strength(self) -> float:

@@ -27,8 +27,9 @@ class BaseFit:
         shares = likelihood.rows.weights / likelihood.rows.weights.sum()
         self.flat_precision = (self.X * shares) @ self.X.T / FLAT_VARIANCE
         start = np.zeros(len(base))
-        if likelihood.columns.intercept:  # An outcome that varies always bounds the intercept.
+        if likelihood.columns.intercept:
             self.flat_precision[0], self.flat_precision[:, 0] = 0, 0
+            self.flat_precision[0, 0] = likelihood.intercept_precision
             start[0] = likelihood.average_eta
         fitter = Fitter(likelihood, base, self._flat, start, start @ self.X)
         fits = fitter.fit(base[None], single_g(0, 1.0), TIGHT, keep_modes=True)
@@ -36,7 +37,7 @@ class BaseFit:
         information = likelihood.information(self.eta)
         # The floor keeps the rank of the columns within an empty group.
         self.information = information + 1e-11 * shares * information.sum()
-        self.n = max(float(self.information.sum()) / likelihood.family.unit_information, 2.0)
+        self.n = max(likelihood.worth(self.information), 2.0)
 
     def _flat(self, coefficients: Ints, X: Floats) -> tuple[Floats, Floats]:
         return self.flat_precision, np.zeros(len(X))
@@ -44,7 +45,7 @@ class BaseFit:
     def g_prior(self, coefficients: Ints, X: Floats) -> tuple[Floats, Floats]:
         """The information of the added columns, given the base, at the base model's mode."""
         k0, roots = len(self.base), np.sqrt(self.information)
-        own = X[k0:] * roots
+        own = self.likelihood.within(X[k0:], self.information) * roots
         own -= own @ self._basis @ self._basis.T
         precision = np.zeros((len(X), len(X)))
         precision[:k0, :k0], precision[k0:, k0:] = self.flat_precision, own @ own.T
@@ -52,7 +53,8 @@ class BaseFit:
 
     @cached_property
     def _basis(self) -> Floats:
-        return np.asarray(np.linalg.qr((self.X * np.sqrt(self.information)).T)[0])
+        X = self.likelihood.within(self.X, self.information)
+        return np.asarray(np.linalg.qr((X * np.sqrt(self.information)).T)[0])
 
     def fitter(self, pilot_eta: Floats | None = None) -> Fitter:
         eta = self.eta if pilot_eta is None else pilot_eta
@@ -73,7 +75,8 @@ class BaseFit:
         _, score, information = likelihood.derivatives(etas).mean(axis=1)
         weights = information + pull + 1e-9 * information.mean()
         y = eta + (score - pull * (eta - self.eta)) / weights
-        products = cross_products(likelihood.rows.X, y, weights).counted_as(likelihood.columns.n)
+        X, y = likelihood.within(likelihood.rows.X.T, weights).T, likelihood.within(y, weights)
+        products = cross_products(X, y, weights).counted_as(likelihood.columns.n)
         return PartialledDesign(CentredDesign(products, likelihood.columns.intercept), self.base)
 
 

@@ -17,7 +17,7 @@ from bayesift.design.adjustment import Adjustment, Overdispersion
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
 from bayesift.design.source import dense
-from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
+from bayesift.marginal.glm.likelihood import Distribution
 from bayesift.marginal.glm.overdispersion import Residuals, variance_curve
 from bayesift.marginal.glm.pilot import FLAT_VARIANCE, BaseFit
 from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
@@ -27,31 +27,30 @@ _SEPARATED = 1e-3, 0.05  # the share of its information that is left: fully, and
 
 
 class GLMSandwich(Sandwich):
-    def __init__(
-        self, data: ModelData, family: RowDistribution, parameters: dict[str, float]
-    ) -> None:
+    def __init__(self, data: ModelData, family: Distribution, parameters: dict[str, float]) -> None:
         """`parameters` are those of the family that were estimated for this."""
         super().__init__(data)
         self.family, self.parameters = family, parameters
         if data.outcome.weight_type == "sampling":
             # Scale them by the rows that carry the information, such as a study's few cases.
-            likelihood = Likelihood(family, self.rows, self.columns)
-            mean = likelihood.mean(np.full(len(self.rows), likelihood.average_eta))
-            squares = self.rows.weights * (self.rows.y - mean) ** 2 + 1e-300
+            likelihood = family.likelihood(self.rows, self.columns)
+            score = likelihood.derivatives(np.full(len(self.rows), likelihood.average_eta))[1]
+            squares = score**2 / self.rows.weights + 1e-300
             self.sampling_weights = self.rows.weights / np.average(
                 self.rows.weights, weights=squares
             )
             self.rows = replace(self.rows, weights=self.sampling_weights)
-        self.likelihood = Likelihood(family, self.rows, self.columns)
+        self.likelihood = family.likelihood(self.rows, self.columns)
 
     @property
     def most_columns(self) -> float:
         return self.family.effective_n(replace(self.rows, weights=self.frequencies)) / 2
 
     def misfit(self) -> Misfit | None:
-        remedy = self.family.overdispersion_remedy(self.rows.trials)
+        if (remedy := self.family.overdispersion_remedy(self.rows.trials)) is None:
+            return None
         residuals = self._residuals(self.reference)
-        if remedy is None or not (strength := residuals.strength):
+        if not (strength := residuals.strength):
             return None
         finding = (
             f"Over-dispersion: {self.data.outcome.name!r} varies about {residuals.ratio:,.2f} "
@@ -66,8 +65,11 @@ class GLMSandwich(Sandwich):
         score = self.likelihood.derivatives(eta)[1]
         # Expected, since a negative binomial's observed information gives large counts leverage.
         information = self.likelihood.information(eta) + 1e-12 * self._base.information
-        design = self.likelihood.design(columns).T
+        design = self.within(self.likelihood.design(columns), information).T
         return ReferenceFit(columns, design, eta, score, information, self._base.information / g)
+
+    def within(self, X: Floats, information: Floats) -> Floats:
+        return self.likelihood.within(X, information)
 
     def floor(self, fit: ReferenceFit) -> Floats:
         residuals = self._residuals(fit)
@@ -91,9 +93,9 @@ class GLMSandwich(Sandwich):
     def with_covariance(self, strength: float) -> Adjustment:
         fit, factors, intercept = self.reference, self.row_factors**strength, self.columns.intercept
         slopes, weights = slice(int(intercept), None), self.rows.weights * factors
-        padded = self._padded(weights)
-        eta, information = self._estimate(padded)
-        tempered_eta, tempered_information = self._estimate(replace(padded, weights=weights))
+        padded, g = self._padded(weights)
+        eta, information = self._estimate(padded, g)
+        tempered_eta, tempered_information = self._estimate(replace(padded, weights=weights), g)
         observed = self.likelihood.derivatives(fit.eta)[2] + 1e-12 * self._base.information
         have = root_of(fit.basis, observed * tempered_information / information)
         want = root_of(self.covariance(-strength / 2), np.ones(len(have)))
@@ -120,22 +122,26 @@ class GLMSandwich(Sandwich):
         rows = replace(self.rows, X=X, offset=offset, weights=self.rows.weights * factors)
         return replace(self.tempered(factors, strength), rows=rows)
 
-    def _padded(self, weights: Floats) -> Rows:
+    def _padded(self, weights: Floats) -> tuple[Rows, float]:
         """The rows with half an event more for each coefficient, counted with these weights.
 
         As under Firth's penalty, a group without events then has an estimate, and that lies where
-        its likelihood bends. So that is the place which the linear map leaves fixed.
+        its likelihood bends. So that is the place which the linear map leaves fixed. Also
+        returns the prior for that estimate, as `_estimate` takes it.
         """
-        rows = self.rows
+        rows, family = self.rows, self.likelihood.family
+        if not family.has_edge:
+            return rows, FLAT_VARIANCE
         extra = self.leverage(self.reference) * self.frequencies / weights
-        _, bend = variance_curve(self.family, rows.y, rows.trials)
-        return replace(rows, y=(rows.y + extra / 2) / (1 - extra * np.minimum(bend, 0)))
+        _, bend = variance_curve(family, rows.y, rows.trials)
+        y = (rows.y + extra / 2) / (1 - extra * np.minimum(bend, 0))
+        return replace(rows, y=y), FLAT_VARIANCE
 
-    def _estimate(self, rows: Rows) -> tuple[Floats, Floats]:
-        """η and the information at the reference model's maximum likelihood."""
-        likelihood = Likelihood(self.family, rows, self.columns)
+    def _estimate(self, rows: Rows, g: float = FLAT_VARIANCE) -> tuple[Floats, Floats]:
+        """η and the information at the reference model's mode. g is in units of n."""
+        likelihood = self.family.likelihood(rows, self.columns)
         base = BaseFit(likelihood, self.data.layout.base)
-        eta = base.mode(self.reference.columns, FLAT_VARIANCE * base.n)
+        eta = base.mode(self.reference.columns, g * base.n)
         return eta, likelihood.derivatives(eta)[2] + 1e-12 * base.information
 
     @cached_property
@@ -152,13 +158,13 @@ class GLMSandwich(Sandwich):
         Weights may depend on the outcome, as in a case-control study. A group without events then
         shows nothing of the weight that an event would have had.
         """
-        rows, weights = self.rows, self.sampling_weights
-        if self.data.outcome.weight_type != "sampling":
+        rows, weights, family = self.rows, self.sampling_weights, self.likelihood.family
+        if self.data.outcome.weight_type != "sampling" or not family.has_edge:
             return weights
         has_event = np.where(rows.y > 0, 1.0, 0.0)
         apart = has_event - fit.design @ np.linalg.lstsq(fit.design, has_event)[0]
         ratio = np.exp(apart @ np.log(weights) / max(apart @ apart, 0.5))
         mean = self.likelihood.mean(fit.eta)
-        none = mean**2 * self.family.cdf(np.zeros(len(rows)), mean, rows.trials)
-        none = np.minimum(none / (self.family.variance(mean, rows.trials) + 1e-300), 1)
+        none = mean**2 * family.cdf(np.zeros(len(rows)), mean, rows.trials)
+        none = np.minimum(none / (family.variance(mean, rows.trials) + 1e-300), 1)
         return np.asarray(weights / ratio**has_event * (none + (1 - none) * ratio))

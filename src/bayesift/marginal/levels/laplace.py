@@ -12,7 +12,7 @@ from bayesift.design.levels.effects import LevelCovariance
 from bayesift.design.levels.equations import Equations, LevelDesign
 from bayesift.design.partialling import PartialledDesign
 from bayesift.design.rows import Rows
-from bayesift.marginal.glm.likelihood import Likelihood, RowDistribution
+from bayesift.marginal.glm.likelihood import Distribution
 from bayesift.marginal.glm.overdispersion import Residuals
 from bayesift.marginal.glm.pilot import BaseFit
 from bayesift.marginal.levels.likelihood import LevelLikelihood, Reduced, Working
@@ -38,10 +38,10 @@ class LaplaceLevels(LevelLikelihood):
     most_variance = flat_variance = 100.0
 
     def __init__(
-        self, data: ModelData, rows: Rows, columns: Ints, reference: Ints, family: RowDistribution
+        self, data: ModelData, rows: Rows, columns: Ints, reference: Ints, family: Distribution
     ) -> None:
         super().__init__(data, rows, np.union1d(columns, reference))
-        self.likelihood = Likelihood(family, rows, data.partialled.columns)
+        self.likelihood = family.likelihood(rows, data.partialled.columns)
         self.reference = np.searchsorted(self.columns, np.union1d(data.layout.base, reference))
         self.ridge = np.full(len(self.columns), _RIDGE * family.unit_information)
         self.beta, self.effects = np.zeros(len(self.columns)), np.zeros(self.sizes.sum())
@@ -94,7 +94,7 @@ class LaplaceLevels(LevelLikelihood):
 
     def working_design(self, whitened: ModelData) -> PartialledDesign:
         rows = replace(whitened.require_rows(), weights=self.rows.weights)
-        likelihood = Likelihood(self.likelihood.family, rows, whitened.partialled.columns)
+        likelihood = self.likelihood.family.likelihood(rows, whitened.partialled.columns)
         base = BaseFit(likelihood, whitened.layout.base)
         return base.working_design(base.eta[None], base.n)
 

@@ -105,7 +105,8 @@ def _data(data: ModelData) -> str:
     else:
         columns = (rows.X.data, rows.X.indices, rows.X.indptr) if is_sparse(rows.X) else rows.X.T
         parts = [*columns, rows.y, rows.weights, rows.offset, rows.trials]
-        parts += [part for part in (rows.cluster, rows.time, rows.levels) if part is not None]
+        optional = rows.cluster, rows.time, rows.levels, rows.entry, rows.exit, rows.stratum
+        parts += [part for part in optional if part is not None]
     digest = hashlib.sha256()
     for part in parts:
         digest.update(b"none" if part is None else np.ascontiguousarray(part, float).data)

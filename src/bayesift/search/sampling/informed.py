@@ -77,7 +77,8 @@ class InformedSampler:
             active[list(model)] = True
             target = self._target(np.flatnonzero(active), -np.log(scanned[active]))
         else:
-            target = self._whole
+            size = self._whole.columns.base + self.most_columns
+            target = self._whole._replace(data=self.marginal.fitter.observations(size))
         terms = target.terms
         state = self._state(target, model)
         own_in, own_out = np.zeros((2, len(terms)))
@@ -122,7 +123,7 @@ class InformedSampler:
         return informed.Target(
             columns,
             by_row,
-            marginal.fitter.observations(),
+            marginal.fitter.observations(len(layout.base) + self.most_columns),
             marginal.nodes(len(layout.base) + self.most_columns),
             marginal.tolerance,
             *marginal.scoring,

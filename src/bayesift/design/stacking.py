@@ -1,0 +1,78 @@
+"""An outcome with a linear predictor for each class, as one long regression.
+
+The long table has all rows once for each class, class by class. With J classes beside the
+reference, coefficient c of the short table has the J coefficients c J to c J + J − 1 in it. The
+first J are the classes' intercepts, at the average row.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.data import ModelData, products_of
+from bayesift.design.encoding import Classes
+from bayesift.design.layout import TermLayout
+from bayesift.design.overlap import Overlap
+from bayesift.design.rows import Rows
+from bayesift.design.source import dense
+from bayesift.io.limits import check_fits
+
+_COPIES = 3  # of the long table, while it is fitted
+
+
+def stacked(data: ModelData) -> ModelData:
+    """What the models are fitted to. That is the data themselves, for one linear predictor."""
+    if (classes := data.encoding.classes) is None:
+        return data
+    rows, width = stacked_rows(data.require_rows(), classes), data.encoding.predictors
+    return replace(
+        data,
+        encoding=data.encoding.stacked,
+        layout=_stacked_layout(data.layout, width),
+        products=products_of(rows, "precision").counted_as(data.n_rows * width),
+        rows=rows,
+        checksum=None,
+    )
+
+
+def check_stackable(rows: int, columns: int, classes: int) -> None:
+    cells = classes * rows * (columns + 1) * (classes - 1)
+    check_fits(8 * _COPIES * cells, f"With {classes} classes, the table")
+
+
+def stacked_rows(rows: Rows, classes: Classes) -> Rows:
+    """y is 1 in a row's own class, and the rows that were one row share a stratum."""
+    (n, p), size = rows.X.shape, len(classes.labels)
+    X = np.zeros((size * n, (p + 1) * (size - 1)), order="F")
+    short = np.column_stack([np.ones(n), dense(rows.X) - classes.centre])
+    for k in range(1, size):
+        X[k * n : (k + 1) * n, k - 1 :: size - 1] = short
+    origin = np.tile(np.arange(n), size)
+    long = replace(rows, X=np.empty((n, 0)), class_offsets=None, class_blur=None)[origin]
+    return replace(
+        long,
+        X=X,
+        y=np.asarray(long.y == np.repeat(np.arange(size), n), dtype=float),
+        offset=long.offset if rows.class_offsets is None else _by_class(rows.class_offsets),
+        stratum=origin,
+        class_blur=None if rows.class_blur is None else _by_class(rows.class_blur),
+    )
+
+
+def _by_class(values: Floats) -> Floats:
+    return np.concatenate(values.swapaxes(0, 1))
+
+
+def _stacked_layout(layout: TermLayout, width: int) -> TermLayout:
+    def widened(columns: Ints) -> Ints:
+        return np.ravel(columns[:, None] * width + np.arange(width))
+
+    vectors = np.asarray(np.kron(layout.overlap.vectors, np.eye(width)), dtype=float)
+    return replace(
+        layout,
+        base=widened(layout.base),
+        edges=layout.edges * width,
+        columns=widened(layout.columns),
+        overlap=Overlap(widened(layout.overlap.columns), vectors),
+    )

@@ -1,0 +1,61 @@
+"""From the log of an outcome back to its mean, whatever the shape of the noise.
+
+This is Duan's (1983) smearing factor. It follows the columns as far as the residuals show that it
+does, and is scaled so that the fitted rows get their own total.
+"""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesift.arrays import Floats
+from bayesift.design.baselines import Smearing
+from bayesift.design.partialling import independent
+from bayesift.design.rows import Rows
+from bayesift.posterior.mixture import Mixture
+from bayesift.posterior.predictive import Eta
+
+_MOST_COLUMNS, _ROWS_PER_COLUMN = 50, 20
+_SOME_ROWS = 256
+
+
+def normal_smearing(posterior: Mixture, scale: float) -> Smearing:
+    """Without the rows, the noise is taken to be normal. `scale` is the log of the base."""
+    variance = min(scale**2 * posterior.noise, 100)
+    return Smearing(variance / 2, np.zeros(len(posterior.used)), float(np.sqrt(np.expm1(variance))))
+
+
+def learned_smearing(posterior: Mixture, scale: float, rows: Rows, counts: Floats) -> Smearing:
+    """The fitted rows are as a `Predictive` takes them, and each stands for so many."""
+    eta, mean = Eta(posterior), posterior.mean[posterior.used]
+    weights = counts if (counts > 1).any() else rows.given_weights
+    shares, fitted = weights / weights.sum(), scale * eta.mean(rows)
+    residuals = (scale * rows.y - fitted) * np.sqrt(rows.certainty)
+    excess = np.exp(residuals - logsumexp(residuals, b=shares)) - 1
+    X = rows.X - shares @ rows.X
+    most = int(min(_MOST_COLUMNS, counts.sum() / _ROWS_PER_COLUMN))
+    largest = np.argsort(-(mean**2) * (shares @ X**2), kind="stable")[:most]
+    slopes = np.zeros(len(mean))
+    for directions in mean[:, None], np.asarray(np.arange(len(mean))[:, None] == largest, float):
+        step = directions @ _shrunk_slopes(X @ directions, excess, shares, counts)
+        slopes, excess = slopes + step, excess - X @ step
+    moved = fitted + rows.X @ slopes
+    level = logsumexp(fitted + residuals, b=shares) - logsumexp(moved, b=shares)
+    variation = np.sqrt(shares @ np.expm1(fitted + residuals - moved - level) ** 2)
+    # A new row is further from its prediction than a fitted one, by twice the doubt about η.
+    some = rows[:: 1 + len(rows) // _SOME_ROWS]
+    doubt = np.median(eta(some).variance) if posterior.least_df > 2 else 0
+    return Smearing(float(level + scale**2 * doubt), slopes, float(variation))
+
+
+def _shrunk_slopes(X: Floats, y: Floats, shares: Floats, counts: Floats) -> Floats:
+    """Least squares, shrunk to nothing unless its robust χ² is well above its mean."""
+    slopes, roots = np.zeros(X.shape[1]), np.sqrt(shares)[:, None]
+    if not len(kept := independent(X * roots, 1e4 * shares @ X**2)):
+        return slopes
+    basis, triangle = np.linalg.qr(X[:, kept] * roots)
+    scores = basis * (roots * y[:, None])
+    total = scores.sum(axis=0)
+    statistic = total @ np.linalg.pinv((scores.T / counts) @ scores, hermitian=True) @ total
+    shrinkage = max(1 - (len(kept) + 2) / (statistic + 1e-300), 0)
+    slopes[kept] = shrinkage * np.linalg.solve(triangle, total)
+    return slopes

@@ -1,0 +1,1 @@
+"""Likelihoods with nuisance parameters that are maximised out: see `kernels.profile`."""
