@@ -523,7 +523,8 @@ def rates(name: str, tables: int) -> "pd.Series[float]":
     for seed in range(tables):
         table, options = SCENARIOS[name](np.random.default_rng(seed))
         fit = bs.select(options.pop("formula", "y ~ ."), table, threads=1, **options)
-        noise, real = fit.inclusion.filter(like="noise").max(), fit.summary().loc["real"]
+        noise = fit.inclusion.filter(like="noise").max()
+        real = fit.summary().filter(regex=r"^real(:y\[b\])?$", axis=0).iloc[0]
         rows.append(
             {
                 "noise > 0.5": noise > 0.5,

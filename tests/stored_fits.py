@@ -82,6 +82,11 @@ def make_fits():
         "shrunk": bs.select("y ~ a + b + cut(age, 12)", table),
         "absorbed": bs.regress("y ~ a + cut(age, 30)", table, always="cut(age, 30)"),
         "gaps": bs.select("y ~ a + b + g", table.assign(a=table["a"].where(table["c"] < 1))),
+        "cox": bs.select("Surv(w, age, flag) ~ a + b + strata(h)", table),
+        "ordinal": bs.select("m ~ a + b", table, family="ordinal"),
+        "multinomial": bs.regress("g ~ a", table),
+        "gamma": bs.select("y ~ a + b", table, family="gamma"),
+        "logs": bs.select("log10(y) ~ a + b", table),
         "survey": bs.select(plain, "y", weights=table["w"], weight_type="sampling"),
         "frequencies": bs.regress("y ~ a", table, weights="tries", weight_type="frequency"),
     }
@@ -97,6 +102,10 @@ def answers(fit, name):
         numbers["intervals"] = fit.predict_interval(rows)
         numbers["log_score"] = fit.log_score(rows)
         numbers["contrast"] = fit.contrast(rows[:1], rows[1:2])
+    if name == "cox":
+        numbers["curves"] = fit.predict_survival(rows, [30, 50], level=0.9)
+    if name == "logs":
+        numbers["original"] = fit.predict_interval(rows, original_units=True)
     if name in GROUPINGS:
         numbers["levels"] = fit.group_effects(GROUPINGS[name])
     words = {"coefficients": list(fit.summary().index), "notes": fit.notes, "event": fit.event}

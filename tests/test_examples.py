@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
         ("crickets", "tutorial-crickets", "slope 0, Zellner–Siow: median log10 Bayes factor -2.0"),
         ("spike_and_slab", "tutorial-spike-and-slab", "y_noise: inclusion 0.0956 exactly"),
         ("birth_weight", "tutorial-birth-weight", "In every model: age and race."),
+        ("prognosis", "tutorial-prognosis", "There are 161 events."),
         ("pruning", "tutorial-pruning", "Kept a_1 b_2 c_1 d_2\n"),
     ],
 )

@@ -9,6 +9,7 @@ from .datasets import dataset as dataset
 from .errors import BayesiftError as BayesiftError
 from .errors import BayesiftWarning as BayesiftWarning
 from .families import Binomial as Binomial
+from .families import Gamma as Gamma
 from .families import Gaussian as Gaussian
 from .families import NegativeBinomial as NegativeBinomial
 from .families import Poisson as Poisson

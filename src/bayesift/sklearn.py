@@ -1,5 +1,6 @@
 """`select` as scikit-learn estimators: a feature selector, a regressor and a classifier."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Annotated, Any, Self
@@ -14,7 +15,7 @@ from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.source import dense, is_sparse
 from bayesift.design.spec import as_names
 from bayesift.errors import BayesiftError, Noiseless, check_count, listing, require, warn
-from bayesift.families import FAMILIES, Binomial, Family, Gaussian, as_family
+from bayesift.families import FAMILIES, Binomial, Family, Gaussian, Multinomial, as_family
 from bayesift.fitting.options import SelectOptions, SubsetOptions
 from bayesift.fitting.records import SelectionRecord
 from bayesift.io import Table
@@ -53,8 +54,6 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
     def selection_(self) -> Selection:
         """The fit itself, without the training rows."""
         check_is_fitted(self)
-        if len(self.selections_) > 1:
-            raise AttributeError("There is one fit for each class: see selections_.")
         return self.selections_[0]
 
     def _rows(
@@ -79,8 +78,8 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
         return Table(frame.rename(columns={"Intercept": "Intercept (feature)"}))
 
     def _fit(
-        self, X: Any, outcomes: list[Floats], weights: Any, dependence: _Dependence, family: Family
-    ) -> list[SelectionRecord]:
+        self, X: Any, y: Floats, weights: Any, dependence: _Dependence, family: Family
+    ) -> SelectionRecord:
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = utils.check_random_state(seed).randint(2**31 - 1)
@@ -94,14 +93,14 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
             options.weight_type = family.default_weight_type
         elif weights is not None:
             options.weights, options.weight_type = weights, "frequency"
-        fits = [self._select(X, y, options).without_rows() for y in outcomes]
-        self.selections_ = [Selection(fit) for fit in fits]
-        self.inclusion_ = np.max([fit.coefficient_inclusion[1:] for fit in fits], axis=0)
-        return fits
+        fit = self._select(X, y, options).without_rows()
+        self.selections_, self.inclusion_ = [Selection(fit)], fit.coefficient_inclusion[1:]
+        return fit
 
     def _means(self) -> Floats:
-        """For each fit, the posterior means of the intercept and the coefficients."""
-        return np.array([fit.summary()["mean"] for fit in self.selections_])
+        """For each linear predictor, the posterior means of the intercept and the coefficients."""
+        means = self.selection_.summary()["mean"].to_numpy(copy=True)
+        return means.reshape(1 + self.n_features_in_, -1).T
 
     def _select(self, X: Any, y: Floats, options: SelectOptions) -> SelectionRecord:
         """`select`, which here also takes the noise-free outcomes that toy data often have."""
@@ -140,19 +139,18 @@ class _Estimator(SubsetOptions, base.BaseEstimator):  # type: ignore[misc]
 
     def _fit_classes(
         self, X: Any, y: Any, weights: Any, dependence: _Dependence, family: Family
-    ) -> list[SelectionRecord]:
-        """The second class against the first, or with more classes each against the rest."""
+    ) -> SelectionRecord:
+        """The family is that for two classes. More are multinomial."""
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise BayesiftError(f"y has only one class, {classes.tolist()[0]!r}. Two are needed.")
         if not dependence:
             X, codes, weights = _in_fixed_form(X, codes, weights)
-        events = [1] if len(classes) == 2 else range(len(classes))
-        outcomes = [(codes == event).astype(float) for event in events]
-        fits = self._fit(X, outcomes, weights, dependence, family)
+        family = family if len(classes) == 2 else Multinomial()
+        fit = self._fit(X, codes.astype(float), weights, dependence, family)
         self.classes_ = classes
-        return fits
+        return fit
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -178,11 +176,11 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
     Attributes
     ----------
     support_ : (n_features,)
-        Which features are kept. With several classes, those that any class needs.
+        Which features are kept.
     inclusion_ : (n_features,)
-        Posterior inclusion probabilities. With several classes, the largest over them.
-    selection_, selections_
-        The `Selection`, and a list that has one for each class if there are more than two.
+        Posterior inclusion probabilities.
+    selection_
+        The `Selection`, for intervals, top models, plots and reports.
     """
 
     rule: Annotated[str | None, "Which features to keep, as in `Selection.selected`."] = None
@@ -191,7 +189,8 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
     family: Annotated[
         Family | str | None,
         f"One of {', '.join(FAMILIES)}. By default text, two values, or up to ten repeated "
-        "integers are classes (binomial takes any number of them), and other numbers are gaussian.",
+        "integers are classes, and other numbers are gaussian. For cox, y has the times and the "
+        "events as columns.",
     ] = None
 
     def fit(
@@ -199,15 +198,17 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
     ) -> Self:
         """`cluster` and `time` have one value for each row, and mean what they do in `select`."""
         least = check_count("min_features", self.min_features, least=0)
-        X, y, weights, given = self._rows(X, y, sample_weight, {"cluster": cluster, "time": time})
-        y = pd.Series(y).infer_objects().to_numpy()
-        family = as_family(self.family) or (Binomial() if _are_classes(y) else Gaussian())
+        family, given = as_family(self.family), {"cluster": cluster, "time": time}
+        if is_survival := len(roles := family.roles_of(y) if family else {}) > 1:
+            y = np.column_stack([np.asarray(values, dtype=float) for values in roles.values()])
+        X, y, weights, given = self._rows(X, y, sample_weight, given, multi_output=is_survival)
+        y = y if is_survival else pd.Series(y).infer_objects().to_numpy()
+        family = family or (Binomial() if _are_classes(y) else Gaussian())
         if family.models_events:
             labels = y.astype(str) if len(np.unique(y)) == 2 else y
-            fits = self._fit_classes(X, labels, weights, given, family)
+            support = self._kept(self._fit_classes(X, labels, weights, given, family))
         else:
-            fits = self._fit(X, [y], weights, given, family)
-        support = np.any([self._kept(fit) for fit in fits], axis=0)
+            support = self._kept(self._fit(X, y, weights, given, family))
         support[np.lexsort((-self.inclusion_.round(9), ~support))[:least]] = True
         self.support_: Bools = support
         return self
@@ -257,26 +258,34 @@ def _are_classes(y: Any) -> bool:
 
 
 @documented
+@dataclass(kw_only=True, repr=False, eq=False)
 class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Linear regression, averaged over all subsets of the features.
+    """A linear or log-linear regression, averaged over all subsets of the features.
 
     Attributes
     ----------
     coef_ : (n_features,), intercept_ : float
-        Posterior means.
+        Posterior means, on the scale of the link.
     inclusion_ : (n_features,)
         Posterior inclusion probabilities.
     selection_
         The `Selection`, for intervals, top models, plots and reports.
     """
 
+    family: Annotated[Family | str, "gaussian, gamma, poisson or negative-binomial."] = "gaussian"
+
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, cluster: Any = None, time: Any = None
     ) -> Self:
         """`cluster` and `time` have one value for each row, and mean what they do in `select`."""
-        given = {"cluster": cluster, "time": time}
+        family, given = as_family(self.family) or Gaussian(), {"cluster": cluster, "time": time}
+        if family.models_events or family.has_nuisance:
+            raise BayesiftError(
+                f"BMARegressor predicts an amount, which the {family.name} family has not. Use "
+                "BMAClassifier, BayesianSelector or select."
+            )
         X, y, weights, given = self._rows(X, y, sample_weight, given, y_numeric=True)
-        self._fit(X, [y], weights, given, Gaussian())
+        self._fit(X, y, weights, given, family)
         [means] = self._means()
         self.intercept_, self.coef_ = float(means[0]), means[1:]
         return self
@@ -285,42 +294,47 @@ class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         """The predictive mean and, if asked for, its standard deviation with the noise."""
         X = self._new_rows(X)
         mean = np.asarray(X @ self.coef_ + self.intercept_)
-        if (lacking := np.isnan(mean)).any():
+        if (lacking := np.isnan(mean) | (not self.selection_.family.adds_noise)).any():
             mean[lacking] = self.selection_.predict(X[lacking])
         if not return_std:
             return mean
         return mean, self.selection_.predict_interval(X)["sd"].to_numpy(copy=True)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with suppress(BayesiftError):  # A slip is for `fit` to report.
+            tags.target_tags.positive_only = not (as_family(self.family) or Gaussian()).adds_noise
+        return tags
+
 
 @documented
 class BMAClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """Logistic regression, averaged over all subsets of the features; one class against the rest.
+    """Logistic or multinomial regression, averaged over all subsets of the features.
 
     Attributes
     ----------
     coef_ : (1, n_features), intercept_ : (1,)
-        Posterior means on the scale of log odds. With more than two classes, a row for each.
+        Posterior means on the scale of log odds. More than two classes have a row each, and the
+        rows sum to 0.
     inclusion_ : (n_features,)
-        Posterior inclusion probabilities. With more than two classes, the largest over them.
-    selection_, selections_
-        The `Selection`, and a list that has one for each class if there are more than two.
+        Posterior inclusion probabilities. A feature is in or out for all classes.
+    selection_
+        The `Selection`, for intervals, top models, plots and reports.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, cluster: Any = None) -> Self:
         """`cluster` has one label for each row, and means what it does in `select`."""
         self._fit_classes(*self._rows(X, y, sample_weight, {"cluster": cluster}), Binomial())
-        means = self._means()
+        if len(means := self._means()) > 1:
+            means = np.pad(means, [(1, 0), (0, 0)]) - means.sum(axis=0) / len(self.classes_)
         self.intercept_, self.coef_ = means[:, 0], means[:, 1:]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Posterior means of the probabilities, which are less extreme than `coef_` would give."""
         X = self._new_rows(X)
-        chances = np.column_stack([fit.predict(X) for fit in self.selections_])
-        if len(self.classes_) == 2:
-            return np.column_stack([1 - chances, chances]).clip(0, 1)
-        chances = np.maximum(chances, np.finfo(float).tiny)
-        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+        chances: Floats = self.selection_.predict(X).to_numpy(copy=True)
+        return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances]).clip(0, 1)
 
     def predict(self, X: Any) -> Any:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -14,6 +14,7 @@ from bayesift.cli.fitting import fit_file
 from bayesift.cli.flags import pop_reading, split, with_flags
 from bayesift.cli.output import check_outputs, show
 from bayesift.cli.questions import Questions, SelectQuestions
+from bayesift.design.formula import label
 from bayesift.design.new_rows import text_columns
 from bayesift.errors import BayesiftError, count, require, warn
 from bayesift.fitting.options import FitOptions, RegressOptions, ScreenOptions, SelectOptions
@@ -99,6 +100,8 @@ def predict(
     trials: Annotated[
         str | None, "The column of trials, if it is not the fit's; or 1, for probabilities."
     ] = None,
+    times: Annotated[tuple[str, ...], "For a Cox fit: give the survival to these times."] = (),
+    original_units: Annotated[bool, "For a fit of log(y): predict y itself."] = False,
     **flags: Any,
 ) -> None:
     check_outputs([fit, file], output=None if output == "-" else output)
@@ -110,12 +113,32 @@ def predict(
     table = as_table(file, {**verbatim, **text_columns(data)}, pop_reading(flags))
     kept = [find_column(name, table.frame.columns) for name in split(keep, table.frame.columns)]
     n_trials = int(trials) if trials and trials.isdecimal() else trials
-    result = stored.predict_interval(table, level, kind, weights, offset=offset, trials=n_trials)
+    if times:
+        result = stored.predict_survival(table, _times(times), level, offset=offset)
+    else:
+        given: Any = {"offset": offset, "trials": n_trials, "original_units": original_units}
+        result = stored.predict_interval(table, level, kind, weights, **given)
+    if result.index.nlevels > 1:
+        result = _side_by_side(result, table.frame.index)
     for note in table.notes:
         warn(note)
-    if blank := int(result["mean"].isna().sum()):
-        warn(f"No prediction for {count(blank, 'row')} with no offset, trials or weight.")
+    if blank := int(result.isna().all(axis=1).sum()):
+        warn(f"No prediction for {count(blank, 'row')} with no offset, trials, weight or stratum.")
     write_table(pd.concat([table.frame[kept], result], axis=1), output)
+
+
+def _times(texts: tuple[str, ...]) -> list[float]:
+    try:
+        return [float(text) for text in split(texts)]
+    except ValueError:
+        raise BayesiftError(f"--times must be numbers, not {', '.join(texts)!r}.") from None
+
+
+def _side_by_side(long: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """One line for each row, with columns such as mean[a] for each class or time."""
+    keys = long.index.get_level_values(-1)[: len(long) // len(index)]
+    names = [f"{column}[{label(key)}]" for key in keys for column in long.columns]
+    return pd.DataFrame(long.to_numpy().reshape(len(index), -1), index, names)
 
 
 def _deliver(

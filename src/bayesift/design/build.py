@@ -173,6 +173,8 @@ def outcome_of(spec: ModelSpec, formula: Formula, source: Source) -> Outcome:
     if formula.offsets:
         sources["offset"] = (*sources.get("offset", ()), *formula.offsets)
     name = formula.outcome.name if formula.outcome else str(source.arrays["y"].name)
+    if formula.outcome and formula.outcome.calls[:1] == ["ordered"] and name.startswith("ordered"):
+        name = ", ".join(formula.outcome.columns)  # Its levels are named wherever they matter.
     return Outcome(name, None, sources, tuple(source.arrays), spec.weight_type or "precision")
 
 

@@ -11,10 +11,20 @@ from bayesift.families.base import FAMILIES, Family
 from bayesift.families.binomial import Binomial
 from bayesift.families.gamma import Gamma
 from bayesift.families.gaussian import Gaussian
+from bayesift.families.multinomial import Multinomial
 from bayesift.families.negative_binomial import NegativeBinomial
 from bayesift.families.poisson import Poisson
 
-__all__ = ["FAMILIES", "Binomial", "Family", "Gamma", "Gaussian", "NegativeBinomial", "Poisson"]
+__all__ = [
+    "FAMILIES",
+    "Binomial",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+]
 
 for _module in iter_modules(__path__):  # A family registers itself as its file is imported.
     import_module(f"{__name__}.{_module.name}")
@@ -33,4 +43,4 @@ def implied_family(outcome: Outcome, y: Floats) -> tuple[Family, list[str]]:
     for family in FAMILIES.values():
         if (notes := family.implied_by(outcome, y)) is not None:
             return family(), notes
-    return Gaussian(), outcome_notes(outcome.name, y)
+    return Gaussian(), [] if outcome.log_base else outcome_notes(outcome.name, y)

@@ -34,18 +34,18 @@ the diagonals of the cuts' information, and then of its Cholesky factor."""
 
 
 @helper
-def _expand(index: Ints, table: Floats, state: Floats) -> float:
+def _expand(places: Ints, table: Floats, state: Floats) -> float:
     """The log likelihood at the state's cuts, with its derivatives."""
-    count, value = index[_SIZES, 0], spread(0.0)
+    count, value = places[_SIZES, 0], spread(0.0)
     cuts, gradient, main, side = state[_CUTS], state[_GRADIENT], state[_MAIN], state[_SIDE]
     eta, weights, scores = strip(state[_ETA]), strip(table[_WEIGHT]), strip(state[_SCORE])
-    for v in range(index[_STARTS, count + 1]):
+    for v in range(places[_STARTS, count + 1]):
         scores[v] = 0.0
     gaps = 0.0
     for k in range(count):
         slope = curvature = spread(0.0)
-        for v in range(index[_STARTS, k], index[_STARTS, k + 2]):
-            sign = 1.0 if v < index[_STARTS, k + 1] else -1.0
+        for v in range(places[_STARTS, k], places[_STARTS, k + 2]):
+            sign = 1.0 if v < places[_STARTS, k + 1] else -1.0
             own, score, information = logistic(weights[v], spread(0.0), sign * (cuts[k] - eta[v]))
             value, slope, curvature = value + own, slope + sign * score, curvature + information
             scores[v] -= sign * score
@@ -88,11 +88,11 @@ def _whiten(state: Floats, count: int, b: Floats) -> float:
     return rest
 
 
-def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Floats) -> None:
-    count, cuts, step = index[_SIZES, 0], state[_CUTS], state[_STEP]
-    slots, mass, mean, square, centre = LANES * index[_STARTS, count + 1], 0.0, 0.0, 0.0, 0.0
+def _maximise(places: Ints, table: Floats, state: Floats, eta: Floats, out: Floats) -> None:
+    count, cuts, step = places[_SIZES, 0], state[_CUTS], state[_STEP]
+    slots, mass, mean, square, centre = LANES * places[_STARTS, count + 1], 0.0, 0.0, 0.0, 0.0
     for i in range(slots):
-        state[_ETA, i] = own = eta[index[_ROW, i]]
+        state[_ETA, i] = own = eta[places[_ROW, i]]
         weight = table[_WEIGHT, i]
         mass, mean, square = mass + weight, mean + weight * own, square + weight * own * own
     stretch = math.sqrt(1 + LOGISTIC_BLUR * max(square / mass - (mean / mass) ** 2, 0.0))
@@ -100,7 +100,7 @@ def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Float
         centre += table[_CONSTRAINT, k] * table[_BASE_CUTS, k]
     for k in range(count):
         cuts[k] = centre + stretch * (table[_BASE_CUTS, k] - centre)
-    value = _expand(index, table, state)
+    value = _expand(places, table, state)
     for _ in range(100):
         for k in range(count):
             step[k] = state[_GRADIENT, k]
@@ -117,7 +117,7 @@ def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Float
         for _ in range(50):
             for k in range(count):
                 cuts[k] += move * step[k]
-            value = _expand(index, table, state)
+            value = _expand(places, table, state)
             if value >= before - 1e-12 * abs(before):
                 break
             share /= 2
@@ -126,27 +126,27 @@ def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Float
             break
     for i in range(slots):
         if table[_WEIGHT, i] > 0:
-            row = index[_ROW, i]
+            row = places[_ROW, i]
             out[SCORE, row] = state[_SCORE, i]
             out[INFORMATION, row] = out[DIAGONAL, row] = state[_UPPER, i] + state[_LOWER, i]
     out[LOG_LIKELIHOOD, 0] = value
 
 
 @helper
-def _coupling(index: Ints, state: Floats, x: Floats, out: Floats) -> None:
+def _coupling(places: Ints, state: Floats, x: Floats, out: Floats) -> None:
     """The information between the cuts and a coefficient of x."""
-    for k in range(index[_SIZES, 0]):
+    for k in range(places[_SIZES, 0]):
         total = 0.0
-        for i in range(LANES * index[_STARTS, k], LANES * index[_STARTS, k + 1]):
-            total += state[_UPPER, i] * x[np.uint64(index[_ROW, i])]
-        for i in range(LANES * index[_STARTS, k + 1], LANES * index[_STARTS, k + 2]):
-            total += state[_LOWER, i] * x[np.uint64(index[_ROW, i])]
+        for i in range(LANES * places[_STARTS, k], LANES * places[_STARTS, k + 1]):
+            total += state[_UPPER, i] * x[np.uint64(places[_ROW, i])]
+        for i in range(LANES * places[_STARTS, k + 1], LANES * places[_STARTS, k + 2]):
+            total += state[_LOWER, i] * x[np.uint64(places[_ROW, i])]
         out[k] = total
 
 
-def _reduce(index: Ints, table: Floats, state: Floats, x: Floats, out: Floats) -> None:
-    _coupling(index, state, x, out[0])
-    _whiten(state, index[_SIZES, 0], out[0])
+def _reduce(places: Ints, table: Floats, state: Floats, x: Floats, out: Floats) -> None:
+    _coupling(places, state, x, out[0])
+    _whiten(state, places[_SIZES, 0], out[0])
 
 
 def cut_structure(rows: Rows) -> Structure:
@@ -162,9 +162,9 @@ def cut_structure(rows: Rows) -> Structure:
     # With these weights, the base model's intercept tells nothing of the gaps.
     constraint = (totals[:-1] + totals[1:]) * below * (1 - below)
     table = [weights, totals, logit(below), constraint / constraint.sum()]
-    index = side_by_side([[len(below)], starts, row], len(row), np.int64)
+    places = side_by_side([[len(below)], starts, row], len(row), np.int64)
     table_array = side_by_side(table, len(row), float)
-    return Structure(_maximise, _reduce, index, table_array, _NORMAL + 1, len(rows), len(below))
+    return Structure(_maximise, _reduce, places, table_array, _NORMAL + 1, len(rows), len(below))
 
 
 def cuts_at(structure: Structure, eta: Floats) -> Floats:

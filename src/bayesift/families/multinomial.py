@@ -44,8 +44,8 @@ _WEIGHT, _EVENT_WEIGHT = range(2)
 _TOP, _TOTAL, _SCALED_CHANCE = range(3)
 
 
-def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Floats) -> None:
-    classes, n, weights = index[0, 0], index[0, 1], table[_WEIGHT]
+def _maximise(places: Ints, table: Floats, state: Floats, eta: Floats, out: Floats) -> None:
+    classes, n, weights = places[0, 0], places[0, 1], table[_WEIGHT]
     top, totals, odds, value = state[_TOP], state[_TOTAL], state[_SCALED_CHANCE], spread(0.0)
     for i in range(n):
         top[i], totals[i] = eta[i], 0.0
@@ -79,12 +79,12 @@ def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Float
     out[LOG_LIKELIHOOD, 0] = total(value)
 
 
-def _reduce(index: Ints, table: Floats, state: Floats, x: Floats, out: Floats) -> None:
+def _reduce(places: Ints, table: Floats, state: Floats, x: Floats, out: Floats) -> None:
     """Each observation's mean of x over the classes, times the root of its weight."""
-    n, means = index[0, 1], out[0]
+    n, means = places[0, 1], out[0]
     for i in range(n):
         means[i] = 0.0
-    for k in range(index[0, 0]):
+    for k in range(places[0, 0]):
         own, chances = x[k * n :], state[_SCALED_CHANCE, k * n :]
         for i in range(n):
             means[i] += chances[i] * own[i]
@@ -115,7 +115,7 @@ class Multinomial(ProfileFamily):
             raise BayesiftError("The multinomial family cannot take an offset.")
         design = with_classes(design, self.name)
         outcome, rows = design.outcome, design.rows
-        check_stackable(*rows.X.shape, len(outcome.levels or ()))
+        check_stackable(len(rows), rows.X.shape[1], len(outcome.levels or ()))
         X, weights = dense(rows.X), rows.weights
         centre = weights @ np.nan_to_num(X) / np.maximum(weights @ ~np.isnan(X), 1e-300)
         classes = Classes(outcome.name, outcome.levels or (), centre)
@@ -132,9 +132,9 @@ class Multinomial(ProfileFamily):
 
     def structure(self, rows: Rows) -> Structure:
         n = _observations(rows)
-        index = side_by_side([[len(rows) // n, n]], len(rows), np.int64)
+        places = side_by_side([[len(rows) // n, n]], len(rows), np.int64)
         table = side_by_side([rows.weights[:n], rows.weights * rows.y], len(rows), float)
-        return Structure(_maximise, _reduce, index, table, _SCALED_CHANCE + 1, len(rows), n)
+        return Structure(_maximise, _reduce, places, table, _SCALED_CHANCE + 1, len(rows), n)
 
     def n(self, rows: Rows) -> float:
         return float(rows.weights @ rows.y)

@@ -25,7 +25,7 @@ from bayesift.kernels.profile import (
 )
 
 _SIZES, _ROW, _LAST, _BEFORE = range(4)
-"""Of the index: the rows, slots and steps; each slot's row; and the two sums that a step mixes."""
+"""Of `places`: the rows, slots and steps; each slot's row; and the two sums that a step mixes."""
 _SIGNED_WEIGHT, _KEEP, _FRACTION, _STEP_WEIGHT, _EVENT_WEIGHT = range(5)
 _RISK, _SUMS, _TOTAL, _ON_LAST, _ON_BEFORE = range(5)
 
@@ -34,20 +34,20 @@ _LEAST_LOG_RISK = -590.0
 
 
 @inlined
-def _running_sums(index: Ints, table: Floats, state: Floats, x: Floats) -> None:
+def _running_sums(places: Ints, table: Floats, state: Floats, x: Floats) -> None:
     """sums[i] is that of risk × x before slot i. Taking slots in pairs halves the latency."""
-    row, keep, risk, sums, running = index[_ROW], table[_KEEP], state[_RISK], state[_SUMS], 0.0
+    row, keep, risk, sums, running = places[_ROW], table[_KEEP], state[_RISK], state[_SUMS], 0.0
     sums[0] = 0.0
-    for i in range(0, index[_SIZES, 1], 2):
+    for i in range(0, places[_SIZES, 1], 2):
         first, second = risk[i] * x[np.uint64(row[i])], risk[i + 1] * x[np.uint64(row[i + 1])]
         sums[i + 1] = keep[i] * running + first
         running = (keep[i] * keep[i + 1]) * running + (keep[i + 1] * first + second)
         sums[i + 2] = running
 
 
-def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Floats) -> None:
-    n, slots, steps = index[_SIZES, 0], index[_SIZES, 1], index[_SIZES, 2]
-    row, last, before = index[_ROW], index[_LAST], index[_BEFORE]
+def _maximise(places: Ints, table: Floats, state: Floats, eta: Floats, out: Floats) -> None:
+    n, slots, steps = places[_SIZES, 0], places[_SIZES, 1], places[_SIZES, 2]
+    row, last, before = places[_ROW], places[_LAST], places[_BEFORE]
     risk, sums, totals, spare = state[_RISK], state[_SUMS], state[_TOTAL], out[DIAGONAL]
     top, value = -math.inf, spread(0.0)
     for i in range(n):
@@ -91,12 +91,12 @@ def _maximise(index: Ints, table: Floats, state: Floats, eta: Floats, out: Float
     out[LOG_LIKELIHOOD, 0] = total(value)
 
 
-def _reduce(index: Ints, table: Floats, state: Floats, x: Floats, out: Floats) -> None:
+def _reduce(places: Ints, table: Floats, state: Floats, x: Floats, out: Floats) -> None:
     """Each step's mean of x over its risk set, times the root of its weight."""
-    _running_sums(index, table, state, x)
-    last, before, sums, means = index[_LAST], index[_BEFORE], state[_SUMS], out[0]
+    _running_sums(places, table, state, x)
+    last, before, sums, means = places[_LAST], places[_BEFORE], state[_SUMS], out[0]
     on_last, on_before = state[_ON_LAST], state[_ON_BEFORE]
-    for e in range(index[_SIZES, 2]):
+    for e in range(places[_SIZES, 2]):
         means[e] = on_last[e] * sums[np.uint64(last[e])] + on_before[e] * sums[np.uint64(before[e])]
 
 
@@ -130,13 +130,13 @@ class RiskSets:
         self.fractions = (within + 0.5) / steps[own] + 0.5 / subjects[own]
         self.step_weights = (self.weights / steps)[own]
         last, before = first + np.bincount(self.time_of_event), first * keep[first]
-        index = [[n, len(row), len(own)], row, last[own], before[own]]
+        places = [[n, len(row), len(own)], row, last[own], before[own]]
         table = [sign * rows.weights[row], keep, self.fractions, self.step_weights]
         width = max(len(row), len(own))
         self.structure = Structure(
             _maximise,
             _reduce,
-            side_by_side(index, width, np.int64),
+            side_by_side(places, width, np.int64),
             side_by_side([*table, rows.weights * rows.y], width, float),
             _ON_BEFORE + 1,
             n,

@@ -39,7 +39,8 @@ class ModelOptions(CommonOptions):
     family: Annotated[
         Family | str | None,
         f"One of {', '.join(FAMILIES)}. By default an outcome of two labels, or of 0 and 1, is "
-        "binomial, and any other is gaussian.",
+        "binomial; one of more labels is multinomial, or ordinal if they have a declared order; "
+        "Surv(time, event) is cox; and any other is gaussian.",
     ] = None
     weights: Annotated[Any, f"Of the rows; weight_type says what they mean. {_COLUMN}"] = None
     weight_type: Annotated[

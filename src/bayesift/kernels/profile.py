@@ -3,8 +3,8 @@
 Those are maximised out. What is left is a function of all rows' η at once, and its information is
 diag(d) − B'B. A family gives two compiled functions, which kernels call by address:
 
-    maximise(index, table, state, eta, out) fills `out`, and leaves in `state` what B depends on
-    reduce(index, table, state, x, out) sets out[0] = B x
+    maximise(places, table, state, eta, out) fills `out`, and leaves in `state` what B depends on
+    reduce(places, table, state, x, out) sets out[0] = B x
 """
 
 from collections.abc import Callable
@@ -28,11 +28,11 @@ and DIAGONAL is near that of the information itself."""
 
 
 class Profile(NamedTuple):
-    """One thread's. The rows of `index`, `table` and `state` are the family's own, of one width."""
+    """One thread's. The rows of `places`, `table` and `state` are the family's own, of one width."""
 
     maximise: int  # an address, or 0 for a likelihood that is a sum over rows
     reduce: int
-    index: Ints
+    places: Ints
     table: Floats
     state: Floats
     by_row: Floats  # (5, padded rows)
@@ -41,7 +41,9 @@ class Profile(NamedTuple):
 
 
 _NONE = np.zeros((0, 0))
-NO_PROFILE = Profile(0, 0, _NONE.astype(np.int64), *[_NONE] * 4, np.zeros(0, np.int64))
+NO_PROFILE = Profile(
+    0, 0, _NONE.astype(np.int64), _NONE, _NONE, _NONE, _NONE, np.zeros(0, np.int64)
+)
 
 
 class Structure(NamedTuple):
@@ -49,7 +51,7 @@ class Structure(NamedTuple):
 
     maximise: Callable[..., None]  # these two are compiled on first use
     reduce: Callable[..., None]
-    index: Ints
+    places: Ints
     table: Floats
     state_height: int
     rows: int
@@ -57,11 +59,11 @@ class Structure(NamedTuple):
 
     def profile(self, size: int) -> Profile:
         """With fresh memory, for models of up to that many coefficients."""
-        state = scratch(self.state_height, self.index.shape[1] // LANES)
+        state = scratch(self.state_height, self.places.shape[1] // LANES)
         return Profile(
             _address(self.maximise),
             _address(self.reduce),
-            self.index,
+            self.places,
             self.table,
             state.reshape(self.state_height, -1),
             in_blocks(np.zeros((5, self.rows))),
@@ -81,8 +83,8 @@ def side_by_side(arrays: list[Any], width: int, dtype: type) -> Any:
 @cache
 def _address(function: Callable[..., None]) -> int:
     def on_pointer(pointer: Any) -> None:
-        index, table, state, source, out = _arguments_at(pointer)
-        function(index, table, state, source, out)
+        places, table, state, source, out = _arguments_at(pointer)
+        function(places, table, state, source, out)
 
     on_pointer.__qualname__ += function.__name__
     return callback(on_pointer, void(voidptr), calls=function)
@@ -112,14 +114,14 @@ def _call(_: Any, address: Any, arguments: Any) -> Any:
 
 @inlined
 def maximise(profile: Profile, eta: Floats) -> None:
-    _call(profile.maximise, (profile.index, profile.table, profile.state, eta, profile.by_row))
+    _call(profile.maximise, (profile.places, profile.table, profile.state, eta, profile.by_row))
 
 
 @inlined
 def reduce(profile: Profile, x: Floats, a: int) -> None:
     """Into row a of `reduced`, at the η of the last `maximise`."""
     out = profile.reduced[a : a + 1]
-    _call(profile.reduce, (profile.index, profile.table, profile.state, x, out))
+    _call(profile.reduce, (profile.places, profile.table, profile.state, x, out))
 
 
 @helper

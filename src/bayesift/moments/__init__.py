@@ -247,7 +247,7 @@ class Moments:
             if formula.groupings:
                 raise NeedsRows(GROUPINGS_NEED_ROWS)
             if (
-                (formula.outcome, formula.trials) != (held.outcome, None)
+                (formula.outcome, formula.roles) != (held.outcome, {})
                 or formula.offsets not in ((), held.offsets)
                 or not set(map(frozenset, formula.terms)) <= set(map(frozenset, held.terms))
             ):

@@ -137,5 +137,5 @@ def _described_whole(mixture: Mixture, intercept: bool, own: Ints, ends: Floats)
 
 def exponentiated(table: pd.DataFrame, scale: float = 1.0) -> pd.DataFrame:
     """Ratios: the mean is the geometric one, and the sd is by the delta method."""
-    ratios = np.exp((scale * table[["mean", "lower", "upper"]]).clip(upper=700))
-    return table.assign(**dict(ratios.items()), sd=ratios["mean"] * scale * table["sd"])
+    ratios = {n: np.exp((scale * table[n]).clip(upper=700)) for n in ("mean", "lower", "upper")}
+    return table.assign(**ratios, sd=ratios["mean"] * scale * table["sd"])

@@ -40,6 +40,7 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> Any:
     if not all(map(len, pair)) or any(np.isnan(row.X).any() for row in pair):
         raise BayesiftError("A row of the contrast has a missing value or an unseen level.")
     a, b = map(fit.centred, pair)
+    classes: Any = class_index(fit)
     doubt = fit.doubt_between(*pair)
     unseen = doubt_of_pair(fit, pair[0], pair[1], on_link_scale)
     if on_link_scale:
@@ -49,8 +50,8 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> Any:
         table = (exponentiated(table, fit.ratio_scale) if ratio else table).drop(
             columns="inclusion"
         )
-        if data.encoding.classes is not None:
-            return table.set_axis(class_index(fit)).iloc[1:]
+        if len(table) > 1:  # Each class has its own, against the first.
+            return table.set_axis(classes).iloc[1:]
         return table.iloc[0].rename(fit.ratio if ratio else "difference")
     rng = np.random.default_rng(0)
     draws = posterior.draw(min(_DRAWS, 2**25 // (a.X.size + 1)), rng)
@@ -67,15 +68,15 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> Any:
     if unseen.any():
         gaps = gaps_under(noises + rng.multivariate_normal(np.zeros(2), unseen, len(draws)).T)
     values = mean, gaps.std(axis=-1), *np.quantile(gaps, ends, axis=-1), (gaps > 0).mean(axis=-1)
-    table = dict(zip(["mean", "sd", "lower", "upper", "p_positive"], values, strict=True))
-    if (classes := class_index(fit)) is not None:
-        return pd.DataFrame(table, classes)
-    return pd.Series(table, name="difference")
+    columns = dict(zip(["mean", "sd", "lower", "upper", "p_positive"], values, strict=True))
+    return (
+        pd.Series(columns, name="difference") if classes is None else pd.DataFrame(columns, classes)
+    )
 
 
 def _noise_of(row: Rows, noise: Floats) -> Floats:
     """Each class of a stacked row has the same draws in another order, or they would cancel."""
-    return np.array([np.roll(noise, k) for k in range(len(row))]) / np.sqrt(min(len(row), 2))
+    return np.array([np.roll(noise, k) / min(len(row), 2) ** 0.5 for k in range(len(row))])
 
 
 def _stated_columns(data: ModelData, frames: list[pd.DataFrame]) -> set[str]:

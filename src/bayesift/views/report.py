@@ -70,7 +70,7 @@ def _effects(fit: SelectionRecord) -> Iterator[tuple[str, str]]:
     ratio = fit.family.ratio
     table = coefficient_table(fit, conditional=True, exponentiate=ratio is not None)
     table = table[["mean", "sd", "lower", "upper"]]
-    terms = {term.name: term for term in fit.data.encoding.terms}
+    terms = {term.name: term for term in fit.coefficients.terms}
     for name, inclusion in _kept(fit).head(_MOST_SENTENCES).items():
         words, term = f"{_matters(inclusion)} ({percent(inclusion)}).", terms.get(str(name))
         if term and (step := _step(fit, term)) and pd.notna(table["mean"][term.labels[0]]):

@@ -236,7 +236,7 @@ def wanted_draws(columns: Ints, weights: Floats, share: Floats) -> Floats:
     rarest = column_weight[columns].min(axis=1, initial=np.inf)
     given_rarest = share * weights / np.maximum(rarest, 1e-300)
     per_column = min(_DRAWS_FOR_A_COLUMN, _MOST_FOR_COLUMNS / max(given_rarest.sum(), 1))
-    return np.maximum(_DRAWS * share * weights, per_column * given_rarest)
+    return np.asarray(np.maximum(_DRAWS * share * weights, per_column * given_rarest))
 
 
 def whitened_targets(

@@ -15,12 +15,13 @@ from bayesift.fitting.records import FitRecord
 from bayesift.posterior.effects import whole_coefficients
 from bayesift.priors import EmpiricalBayes, Normal, NormalInverseGamma
 from bayesift.priors.base import spread_over
-from bayesift.summaries.coefficients import coefficient_table
+from bayesift.summaries.coefficients import coefficient_table, count_intercepts
 from bayesift.summaries.prediction import in_blocks
 from bayesift.views.plots import canvas
 from bayesift.views.plots.canvas import BLUE, GREY, INK
 from bayesift.views.plots.inclusion import likeliest
 from bayesift.views.plots.ridges import ENDS, POINTS, Ridge, draw_ridges
+from bayesift.views.plots.survival import draw_survival
 from bayesift.views.summary import scale
 
 F = TypeVar("F", bound=FitRecord)
@@ -47,8 +48,8 @@ class FitPlots(Generic[F]):
         each column, and is the default where the units are too unequal to share an axis.
         """
         fit, data = self._fit, self._fit.data
-        table = coefficient_table(fit, level, conditional).assign(spread=self._spreads())
-        table = table.iloc[int(data.encoding.intercept) :].query("inclusion > 0")
+        table = coefficient_table(fit, level, conditional).iloc[count_intercepts(fit) :]
+        table = table.assign(spread=self._spreads()).query("inclusion > 0")
         if table.empty:
             raise BayesiftError("This fit has no coefficient but the intercept.")
         shown = likeliest(table, most)
@@ -83,7 +84,7 @@ class FitPlots(Generic[F]):
         no spike.
         """
         fit, column = self._fit, self._column(name)
-        mixture, encoding = fit.posterior, fit.data.encoding
+        mixture, encoding, own = fit.posterior, fit.coefficients, self._of_table(column)
         [x], [shift], noise = whole_coefficients(mixture, encoding.intercept, np.array([column]))
         slab, grid, density = mixture.linear(x[None], noise, ENDS), *np.empty((2, 0))
         if slab.mass[0] > 0:
@@ -92,8 +93,8 @@ class FitPlots(Generic[F]):
             density /= density.max()
         # Local empirical Bayes also sets to zero the coefficients of terms that are in.
         local = fit.prior == EmpiricalBayes("local")
-        mass = slab.mass[0] if local else fit.coefficient_inclusion[column]
-        before, prior = self._prior_mass(column), self._slab(column)
+        mass = slab.mass[0] if local else fit.coefficient_inclusion[own]
+        before, prior = self._prior_mass(own), self._slab(column)
         # Even a mass that rounds to 1 keeps its spike, to show that there could have been one.
         mass = min(mass, 1 - 1e-12) if before < 1 else round(mass, 12)
         posterior = Ridge(grid + shift, density, 1.0 if noise[0] else mass)
@@ -101,14 +102,25 @@ class FitPlots(Generic[F]):
         return draw_ridges(ax, encoding.coefficients[column], posterior, above)
 
     def residuals(self, *, ax: Axes | None = None) -> Axes:
-        """Residuals against fitted values: Pearson's for counts, binned for a binary outcome."""
+        """Residuals against fitted values: Pearson's for counts, and binned for classes."""
         fit, rows = self._fit, self._some_rows()
-        fitted = in_blocks(fit, rows, fit.predictive.mean)
-        gaps, weights, weight_type = rows.y - fitted, rows.weights, fit.data.outcome.weight_type
+        fitted, seen = in_blocks(fit, rows, fit.predictive.mean), rows.y
+        weights, weight_type = rows.weights, fit.data.outcome.weight_type
         ax = canvas.axes(ax)
         ax.axhline(0, color=GREY, linewidth=0.8)
-        title = canvas.part_of(len(gaps), fit.data.n_rows, "sampled rows")
-        if fit.event is not None:
+        title = canvas.part_of(len(rows), fit.data.n_rows, "sampled rows")
+        if rows.exit is not None:
+            response, information = fit.family.working_response(rows, np.log(fitted) - rows.offset)
+            gaps = (response + rows.offset - np.log(fitted)) * np.sqrt(information / weights)
+            draw_points(ax, fitted, gaps, BLUE)
+            _ratio_axis(ax, fitted)
+            return canvas.caption(ax, "Relative hazard", "Scaled martingale residual", title)
+        if fit.predictive.has_classes:  # Each class is a binary outcome.
+            classes = fitted.size // len(rows)
+            seen = np.ravel(seen[:, None] == np.arange(classes))
+            fitted, weights = fitted.ravel(), np.repeat(weights, classes)
+        gaps = seen - fitted
+        if fit.event is not None or fit.predictive.has_classes:
             _draw_binned(ax, fitted, gaps, weights, weight_type)
             return canvas.caption(ax, "Fitted probability", "Observed less fitted share", title)
         if weight_type != "precision":
@@ -120,16 +132,29 @@ class FitPlots(Generic[F]):
             label = "Pearson residual"
         return canvas.caption(ax, f"Fitted {canvas.short(fit.data.outcome.name)}", label, title)
 
+    def survival(self, new: Any, *, level: float | None = 0.95, ax: Axes | None = None) -> Axes:
+        """For a Cox fit: the curves of a few rows, named by their index, with pointwise bands."""
+        return draw_survival(ax, self._fit, new, level)
+
+    def _of_table(self, coefficient: int) -> int:
+        """Its place if each column had only one."""
+        return coefficient // self._fit.data.encoding.predictors
+
     def _prior_mass(self, column: int) -> float:
         """The prior probability that the coefficient is not zero."""
         return 1.0
 
     def _column(self, name: str | None) -> int:
-        encoding = self._fit.data.encoding
-        names, first = encoding.coefficients, int(encoding.intercept)
+        fit, encoding = self._fit, self._fit.coefficients
+        names, first = encoding.coefficients, int(fit.data.encoding.intercept)
+        inclusion = fit.coefficient_inclusion[first:]
+        if fit.family.has_nuisance and (
+            name.startswith("Intercept") if name else not inclusion.any()
+        ):
+            raise BayesiftError(f"The {fit.family.name} family has no intercept to draw.")
         if name is None:
-            inclusion = self._fit.coefficient_inclusion[first:]
-            return first + int(inclusion.argmax()) if inclusion.any() else 0
+            likeliest = first + int(inclusion.argmax()) if inclusion.any() else 0
+            return likeliest * fit.data.encoding.predictors
         if name in encoding.by_level:
             raise BayesiftError(f"{name!r} has no coefficient. See group_effects for its levels.")
         if name not in names:
@@ -161,12 +186,12 @@ class FitPlots(Generic[F]):
         return norm(slab.mean[column], np.linalg.norm(factor))
 
     def _spreads(self) -> Floats | float:
-        """The standard deviation of each coefficient's column."""
+        """The standard deviation of each coefficient's column, without the intercept."""
         data = self._fit.data.observed
         if data.products is None:
             return np.nan
         variances = data.products.squares[:-1] / data.products.weight / (1 - 1 / data.n_rows)
-        return np.pad(np.sqrt(variances), (int(data.encoding.intercept), 0))
+        return np.repeat(np.sqrt(variances), data.encoding.predictors)
 
     def _some_rows(self) -> Rows:
         """The fitted rows, or as many of them as a picture can show."""

@@ -50,6 +50,8 @@ class RegressionPlots(FitPlots[RegressionRecord]):
         Other terms are held at their average. `level=None` leaves out the band. Further fits drawn
         on the same `ax` get their own style, and a legend from their `label`.
         """
+        if self._fit.family.has_nuisance:
+            raise BayesiftError(f"The {self._fit.family.name} family has no single mean to draw.")
         fit, rows, column = self._fit, self._some_rows(), self._column(name)
         encoding, moving = fit.data.encoding, self._moving_with(column)
         x = dense(rows.X[:, [column - encoding.intercept]])[:, 0]
@@ -92,7 +94,7 @@ class RegressionPlots(FitPlots[RegressionRecord]):
 
         The rest of the prior is the fit's own if that is `Normal`, and otherwise `Normal()`'s.
         """
-        fit, names = self._fit, self._fit.data.encoding.coefficients
+        fit, names = self._fit, self._fit.coefficients.coefficients
         slopes = coefficient_table(fit).loc[[names[column] for column in self._own_columns()]]
         if variances is None:
             size = slopes["mean"] ** 2 + slopes["sd"] ** 2
@@ -173,15 +175,17 @@ class RegressionPlots(FitPlots[RegressionRecord]):
 
     def _column(self, name: str | None) -> int:
         column = super()._column(name)
-        if not self._fit.coefficient_inclusion[column]:
+        if not self._fit.coefficient_inclusion[self._of_table(column)]:
             raise BayesiftError(f"{name!r} is not in this model.")
         return column
 
     def _own_columns(self) -> Ints:
         if not len(self._fit.terms):
             raise BayesiftError("This is the base model: it has no slopes with a prior.")
-        columns = self._fit.data.layout.columns_of(self._fit.terms)
-        return columns[np.isin(columns, self._fit.columns)]  # Some may be aliased.
+        used, columns = self._fit.posterior.used, self._fit.data.layout.columns_of(self._fit.terms)
+        return used[
+            np.isin(used // self._fit.data.encoding.predictors, columns)
+        ]  # None is aliased.
 
     def _moving_with(self, column: int) -> Ints:
         """The columns of X that are made from the same variable as this one, such as its square."""
