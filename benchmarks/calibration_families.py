@@ -27,7 +27,7 @@ def ordinal(rng, table, eta):
 
 
 def multinomial(rng, table, eta):
-    utility = np.outer(eta, [0, 1, -0.75]) + [0, 0.2, -0.4] + rng.gumbel(size=(len(eta), 3))
+    utility = np.outer(eta, [0, 1, -0.75]) + rng.gumbel([0, 0.2, -0.4], size=(len(eta), 3))
     return table.assign(y=np.array(["a", "b", "c"])[utility.argmax(axis=1)]), {}
 
 

@@ -73,7 +73,9 @@ def pbc():
         peer = in_r("bic.surv", table.assign(fold=fold)[is_complete])
         for k in range(5):
             train, test = table[fold != k], table[(fold == k) & is_complete]
-            risks = [bs.select(PBC, own).predict(test).to_numpy() for own in (train, train.dropna())]
+            risks = [
+                bs.select(PBC, own).predict(test).to_numpy() for own in (train, train.dropna())
+            ]
             risks += [] if peer is None else [peer[fold[is_complete] == k]]
             scores.append([concordance(risk, test) for risk in risks])
     yield [f"{score:.4f}" for score in np.mean(scores, axis=0)]

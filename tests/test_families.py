@@ -166,7 +166,7 @@ def test_two_labels_are_binomial_and_the_last_is_the_event():
         ([0, 1, 2, 1] * 5, "binomial", "'y' is 2 in the row at index 2"),
         ([0, 1.5, 2, 1] * 5, "poisson", "'y' is 1.5"),
         ([0, -1, 2, 1] * 5, "negative-binomial", "'y' is -1"),
-        (list("abca") * 5, None, "3 labels"),
+        (list("abca") * 5, "binomial", "3 labels"),
         (list("abba") * 5, "poisson", "labels 'a' and 'b'"),
         ([1] * 20, "binomial", "is constant"),
         ([0] * 20, "poisson", "is constant"),

@@ -129,7 +129,9 @@ def test_terms_equal_their_bracketed_form():
 def test_values_are_those_of_r(call):
     if call.startswith("cbind"):
         formula = parse(f"{call} ~ x", list(ROWS))
-        successes, trials = (Evaluator()(e, SOURCE) for e in (formula.outcome, formula.trials))
+        successes, trials = (
+            Evaluator()(e, SOURCE) for e in (formula.outcome, formula.roles["trials"])
+        )
         values = np.column_stack([successes, trials - successes])
     else:
         values = compute(call)

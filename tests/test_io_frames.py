@@ -67,7 +67,8 @@ SOURCES = {
 def test_every_library_gives_the_same_frame(source):
     table = as_table(SOURCES[source]())
     assert not table.faults
-    assert_frame_equal(table.frame, EXPECTED)
+    assert table.frame["dose"].cat.ordered == ("arrow" in source)  # Only those declare it so.
+    assert_frame_equal(table.frame.assign(dose=table.frame["dose"].cat.as_unordered()), EXPECTED)
 
 
 def test_the_callers_table_is_kept_and_its_numbers_shared():

@@ -82,13 +82,14 @@ def test_the_classifier_approaches_logistic_regression_on_the_true_features():
     np.testing.assert_allclose(model.predict_proba(X), peer.predict_proba(true), atol=0.02)
 
 
-def test_several_classes_are_fitted_one_against_the_rest():
+def test_several_classes_are_one_multinomial_fit():
     X, y = load_iris(return_X_y=True)
-    model = BMAClassifier().fit(X, y)
+    model, fit = BMAClassifier().fit(X, y), bs.select(X, y, family="multinomial")
     assert model.score(X, y) > 0.9
     assert model.coef_.shape == (3, 4)
-    np.testing.assert_allclose(model.selections_[1].inclusion, bs.select(X, y == 1).inclusion)
-    assert not hasattr(model, "selection_")
+    np.testing.assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-9)
+    np.testing.assert_allclose(model.inclusion_, fit.inclusion, atol=1e-6)
+    assert ((X @ model.coef_.T + model.intercept_).argmax(axis=1) == y).mean() > 0.9
 
 
 def test_the_order_of_the_rows_does_not_steer_a_sampled_classifier():

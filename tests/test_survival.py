@@ -54,10 +54,16 @@ def test_robust_errors_are_near_those_of_coxph(name, options):
 def test_curves_and_bands_are_those_of_survfit(name, formula):
     fit = bs.regress(formula, TABLE)
     long = fit.predict_survival(TABLE[:4], [5, 12, 30], level=0.95)
-    for ours, theirs, error in ("mean", "surv", 0.005), ("lower", "lower", 0.02), ("upper", "upper", 0.02):
+    for ours, theirs, error in (
+        ("mean", "surv", 0.005),
+        ("lower", "lower", 0.02),
+        ("upper", "upper", 0.02),
+    ):
         wanted = [curve[theirs] for curve in R["curves"][name]]
         np.testing.assert_allclose(long[ours].unstack(), wanted, atol=error)
-    pd.testing.assert_frame_equal(fit.predict_survival(TABLE[:4], [5, 12, 30]), long["mean"].unstack())
+    pd.testing.assert_frame_equal(
+        fit.predict_survival(TABLE[:4], [5, 12, 30]), long["mean"].unstack()
+    )
 
 
 def test_predict_is_the_hazard_against_the_average_row():
@@ -67,7 +73,9 @@ def test_predict_is_the_hazard_against_the_average_row():
 def test_frequencies_are_repeated_rows():
     table = TABLE[:120].assign(n=TABLE["family"] % 3 + 1)
     counted = bs.select(LATE, table, weights="n", weight_type="frequency")
-    repeated = bs.select(LATE, table.loc[table.index.repeat(table["n"])].sample(frac=1, random_state=0))
+    repeated = bs.select(
+        LATE, table.loc[table.index.repeat(table["n"])].sample(frac=1, random_state=0)
+    )
     np.testing.assert_allclose(counted.inclusion, repeated.inclusion, atol=1e-6)
 
 
@@ -127,7 +135,9 @@ def test_the_check_of_proportional_hazards_names_a_crossing_and_is_else_quiet():
 
     tables = [lifetimes(seed, 300) for seed in range(20)]
     assert sum(bool(flagged(table)) for table in tables) <= 3
-    crossed = (table.assign(t=table["t"] ** np.where(table["x1"] > 0, 2, 0.6)) for table in tables[:4])
+    crossed = (
+        table.assign(t=table["t"] ** np.where(table["x1"] > 0, 2, 0.6)) for table in tables[:4]
+    )
     assert all("'x1'" in flagged(table)[0] for table in crossed)
 
 
@@ -137,7 +147,7 @@ def test_a_level_without_events_or_with_all_the_first_gets_sane_numbers(fitter):
     table["g"] = np.where(table.index < 8, "doomed", np.where(table.index % 6, "common", "safe"))
     table["d"] = table["d"].mask(table["g"] == "safe", 0).mask(table["g"] == "doomed", 1)
     fit = fitter("Surv(t, d) ~ .", table)
-    summary, rest = fit.summary(), bs.regress("Surv(t, d) ~ x0", table[table["g"] == "common"])
+    summary, rest = fit.summary(), bs.regress("Surv(t, d) ~ x0 + strata(g)", table)
     assert summary.loc["g[safe]", "upper"] < -1 < 2 < summary.loc["g[doomed]", "lower"]
     assert summary[["mean", "sd"]].abs().max(axis=None) < 25
     assert summary.loc["x0", "mean"] == pytest.approx(rest.summary().loc["x0", "mean"], abs=0.1)

@@ -145,6 +145,30 @@ def crickets(page):
     page.says("a Bayes factor of {}.", zellner_siow)
 
 
+def prognosis(page):
+    patients, fit = page.names["patients"], page.names["fit"]
+    deaths = (patients["status"] == 2).sum()
+    page.says(
+        "followed {} patients with primary biliary cholangitis, of whom {}", fit.n_rows, deaths
+    )
+    page.states("0 is alive, 1 a transplant and 2 death")
+    lacking = patients.drop(columns=["chol", "trig", "alk.phos"]).isna().any(axis=1)
+    page.says("Of the patients, {} lack", lacking.sum())
+    inclusion = fit.inclusion
+    assert inclusion[["log(bili)", "age"]].min() > 0.99
+    page.says("a probability of {}, and edema {}", *inclusion[["stage", "edema"]])
+    page.says("Copper ({}) and `ast` ({})", *inclusion[["log(copper)", "log(ast)"]])
+    page.says("an even chance to {}", inclusion["trt"])
+    interval = ["mean", "lower", "upper"]
+    bilirubin, age = page.printed["Hazard ratios"]
+    page.says("{} times the hazard (95% interval {} to {})", *bilirubin[interval])
+    page.says("with {} times ({} to {})", *age[interval])
+    assert any("'log(protime)' changes over time" in note for note in fit.notes)
+    [curves] = page.printed["Curves for two patients"]
+    page.says("five years is {} ({} to {})", *curves.loc["early", 5][interval])
+    page.says("the second's is {} ({} to {})", *curves.loc["advanced", 5][interval])
+
+
 def pruning(page):
     X, signals = page.names["X"], page.names["signals"]
     n_noise = X.columns.str.startswith("noise").sum()
@@ -199,6 +223,7 @@ def spike_and_slab(page):
 CHECKS = {
     "tutorial-birth-weight.md": birth_weight,
     "tutorial-crickets.md": crickets,
+    "tutorial-prognosis.md": prognosis,
     "tutorial-pruning.md": pruning,
     "tutorial-spike-and-slab.md": spike_and_slab,
 }

@@ -53,7 +53,7 @@ content <- list(
   curves = list(
     cox = curves(cox), strata = curves(coxph(Surv(start, stop, dead) ~ a + b + strata(site), d))
   ),
-  risk = unname(predict(cox, d[1:4, ], "risk", reference = "sample")),
+  risk = unname(exp(predict(cox) - mean(predict(cox)))[1:4]),
   chances = list(ordinal = unname(fitted(ordinal)[1:4, ]), multinomial = unname(fitted(classes)[1:4, ]))
 )
 jsonlite::write_json(content, "families.json", digits = I(10), auto_unbox = TRUE)

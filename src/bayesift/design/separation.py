@@ -14,13 +14,15 @@ _FEW_ROWS = 32
 _CELLS = 2**22  # that are made dense at once
 
 
-def separation_notes(data: ModelData, coefficients: Ints, *edges: Floats) -> list[str]:
+def separation_notes(
+    data: ModelData, coefficients: Ints, *edges: Floats, at_all: bool = False
+) -> list[str]:
     """An edge is 1 for a row whose outcome is as high as can be, -1 for as low, and otherwise 0.
 
-    Terms that separate only together are not looked for.
+    A term must separate at one edge, or `at_all`. Joint separation is not looked for.
     """
-    found = {t for edge in edges if edge.any() for t in _separating(data, coefficients, edge)}
-    if not found:
+    each = [_separating(data, coefficients, edge) if edge.any() else set() for edge in edges]
+    if not (found := set.intersection(*each) if at_all else set.union(*each)):
         return []
     names = listing(data.encoding.terms[int(t)].name for t in sorted(found))
     verb = "predicts" if len(found) == 1 else "each predict"

@@ -140,7 +140,10 @@ class Multinomial(ProfileFamily):
         return float(rows.weights @ rows.y)
 
     def effective_n(self, rows: Rows) -> float:
-        totals = (rows.weights * rows.y).reshape(-1, _observations(rows)).sum(axis=1)
+        """In coefficients. The rows may be stacked or not."""
+        totals = np.bincount(rows.y.astype(int), rows.weights)
+        if rows.stratum is not None:
+            totals = (rows.weights * rows.y).reshape(-1, _observations(rows)).sum(axis=1)
         return float(min(totals.sum() * (len(totals) - 1) / 2, 2 * (totals.sum() - totals.max())))
 
     def worth(self, rows: Rows, information: Floats) -> float:

@@ -106,9 +106,9 @@ class Ordinal(ProfileFamily):
         return Blurred((scale - 1) * gap, scale**2, scale, tilt, score, information)
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
-        y = data.require_rows().y
-        edge = 1.0 * (y == y.max()) - (y == 0)
-        return separation_notes(data.observed, np.r_[data.layout.base, columns], edge)
+        y, coefficients = data.require_rows().y, np.r_[data.layout.base, columns]
+        edges = [np.where(y > k, 1.0, -1.0) for k in range(int(y.max()))]
+        return separation_notes(data.observed, coefficients, *edges, at_all=True)
 
     def baseline(self, data: ModelData, rows: Rows, mean: Floats) -> Baseline:
         eta, classes = rows.offset + rows.X @ mean, rows.y.astype(int)

@@ -76,7 +76,9 @@ def _propagated(
     """
     likelihood, log_factor, dispersion = linear.likelihood, 0.0, None
     rows, likely = likelihood.rows, likely.scaled(guess)
-    eta = likelihood.family.best_eta(rows.y, rows.trials, 0.25) - rows.offset
+    eta = linear.base_eta
+    if likelihood.is_sum_over_rows:
+        eta = likelihood.family.best_eta(rows.y, rows.trials, 0.25) - rows.offset
     sites, before = Sites.at(Anchored(likelihood), eta), Normals(eta, np.ones(len(eta)))
     for _ in range(_MOST_ROUNDS):
         columns = likely._replace(partialled=sites.design(likelihood, likely.partialled))

@@ -41,7 +41,7 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
     if not (few := ramp(data.n_rows / p, _ROWS_TO_A_COLUMN)) or not can_learn(len(rows), p):
         return data
     counts = rows.counts(data.outcome.weight_type)
-    room = min(family.effective_n(rows), data.partialled.df + 1)
+    room = min(family.effective_n(rows) / data.encoding.predictors, data.partialled.df + 1)
     points, notes = positions(rows.X, counts), []
     if (power := ramp(wideness(p, room), _ONSET)) and (tame := tameness(points, counts)).min() < 1:
         # A wild row sets the scale of its columns, which hides how far out it is.
@@ -50,7 +50,8 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
         rows = rows.shared(tame)
         counts = counts * tame
         notes += _far_note(rows.index[tame < 0.5].tolist())
-    if not data.outcome.has("time"):  # Its neighbours have a correlation of their own.
+    # Neighbours in time have a correlation of their own, and a subject's spells are no copies.
+    if not (data.outcome.has("time") or data.outcome.has("entry")):
         pairs = near_pairs(points, counts)
         distinct = counts @ _shares(pairs, 1, len(rows)) / counts.sum()
         strength = few * ramp(wideness(p, room * distinct), _ONSET)

@@ -16,6 +16,7 @@ from bayesift.posterior.predictive import Eta
 
 _MOST_COLUMNS, _ROWS_PER_COLUMN = 50, 20
 _SOME_ROWS = 256
+_STEPS = 8  # of half the length, since one giant residual can make a whole step overshoot
 
 
 def normal_smearing(posterior: Mixture, scale: float) -> Smearing:
@@ -30,14 +31,13 @@ def learned_smearing(posterior: Mixture, scale: float, rows: Rows, counts: Float
     weights = counts if (counts > 1).any() else rows.given_weights
     shares, fitted = weights / weights.sum(), scale * eta.mean(rows)
     residuals = (scale * rows.y - fitted) * np.sqrt(rows.certainty)
-    excess = np.exp(residuals - logsumexp(residuals, b=shares)) - 1
     X = rows.X - shares @ rows.X
     most = int(min(_MOST_COLUMNS, counts.sum() / _ROWS_PER_COLUMN))
     largest = np.argsort(-(mean**2) * (shares @ X**2), kind="stable")[:most]
     slopes = np.zeros(len(mean))
     for directions in mean[:, None], np.asarray(np.arange(len(mean))[:, None] == largest, float):
-        step = directions @ _shrunk_slopes(X @ directions, excess, shares, counts)
-        slopes, excess = slopes + step, excess - X @ step
+        left = residuals - X @ slopes
+        slopes += directions @ _shrunk_slopes(X @ directions, left, shares, counts)
     moved = fitted + rows.X @ slopes
     level = logsumexp(fitted + residuals, b=shares) - logsumexp(moved, b=shares)
     variation = np.sqrt(shares @ np.expm1(fitted + residuals - moved - level) ** 2)
@@ -47,15 +47,20 @@ def learned_smearing(posterior: Mixture, scale: float, rows: Rows, counts: Float
     return Smearing(float(level + scale**2 * doubt), slopes, float(variation))
 
 
-def _shrunk_slopes(X: Floats, y: Floats, shares: Floats, counts: Floats) -> Floats:
-    """Least squares, shrunk to nothing unless its robust χ² is well above its mean."""
+def _shrunk_slopes(X: Floats, residuals: Floats, shares: Floats, counts: Floats) -> Floats:
+    """Of a gamma regression of exp(residuals), shrunk unless its robust χ² is well above chance."""
     slopes, roots = np.zeros(X.shape[1]), np.sqrt(shares)[:, None]
     if not len(kept := independent(X * roots, 1e4 * shares @ X**2)):
         return slopes
     basis, triangle = np.linalg.qr(X[:, kept] * roots)
-    scores = basis * (roots * y[:, None])
-    total = scores.sum(axis=0)
-    statistic = total @ np.linalg.pinv((scores.T / counts) @ scores, hermitian=True) @ total
-    shrinkage = max(1 - (len(kept) + 2) / (statistic + 1e-300), 0)
-    slopes[kept] = shrinkage * np.linalg.solve(triangle, total)
-    return slopes
+
+    def scores() -> Floats:
+        left = residuals - X @ slopes
+        return np.asarray(basis * roots * np.expm1(left - logsumexp(left, b=shares))[:, None])
+
+    first = scores()
+    total = first.sum(axis=0)
+    statistic = total @ np.linalg.pinv((first.T / counts) @ first, hermitian=True) @ total
+    for _ in range(_STEPS):
+        slopes[kept] += np.linalg.solve(triangle, scores().sum(axis=0)) / 2
+    return slopes * max(1 - (len(kept) + 2) / float(statistic + 1e-300), 0)

@@ -239,7 +239,7 @@ def as_integers(values: Any) -> Any:
 def _in_numpy(column: Any) -> Any:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return column.cat.as_unordered()
+        return column
     if isinstance(dtype, pd.SparseDtype):
         return _in_numpy(column.sparse.to_dense())
     if isinstance(dtype, pd.PeriodDtype):

@@ -28,7 +28,7 @@ and DIAGONAL is near that of the information itself."""
 
 
 class Profile(NamedTuple):
-    """One thread's. The rows of `places`, `table` and `state` are the family's own, of one width."""
+    """One thread's. The rows of `places`, `table` and `state` are the family's own."""
 
     maximise: int  # an address, or 0 for a likelihood that is a sum over rows
     reduce: int

@@ -220,7 +220,8 @@ def stratify(weights: Floats, atoms: Floats) -> tuple[Ints, Ints, Floats]:
 
     Returns the rows and places of the atoms that remain, and their share of their row.
     """
-    start = (np.arange(len(weights)) * 0.6180339887498949 + 0.5) % 1
+    # At exactly a half, rounding would decide between two equal weights.
+    start = (np.arange(len(weights)) * 0.6180339887498949 + 0.5 + 1e-9) % 1
     cumulative = np.cumsum(weights, axis=1)
     reached = np.floor(cumulative / cumulative[:, -1:] * atoms[:, None] + start[:, None])
     counts = np.diff(reached, axis=1, prepend=0)

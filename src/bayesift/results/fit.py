@@ -77,10 +77,8 @@ class Fit(ReprMixin):
         for Cox fits the hazard relative to the average row. An offset and trials come from the same
         columns as in the fit, unless they are given. `original_units` gives y for a fit of log(y).
         """
-        predictive, new = (
-            self._predictive(original_units),
-            self._encode(new, offset=offset, trials=trials),
-        )
+        predictive = self._predictive(original_units)
+        new = self._encode(new, offset=offset, trials=trials)
         name = "relative hazard" if self._record.data.outcome.has("exit") else self.outcome
         if original_units:
             name = name[name.index("(") + 1 : -1]

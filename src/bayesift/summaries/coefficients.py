@@ -66,8 +66,8 @@ def level_table(fit: FitRecord, name: str, level: float) -> pd.DataFrame:
 def check_ratios(fit: FitRecord) -> None:
     if fit.ratio is None:
         raise BayesiftError(
-            f"Ratios need a family with a log or logit link, or an outcome written as log(y). This "
-            f"one is {fit.family.name}."
+            f"Ratios need a binary or count family, not {fit.family.name}. Times, classes, "
+            "the gamma family and an outcome written as log(y) have them too."
         )
 
 

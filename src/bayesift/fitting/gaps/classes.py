@@ -25,6 +25,8 @@ from bayesift.marginal.blurred import LOGISTIC_BLUR
 from bayesift.marginal.glm.likelihood import Distribution
 from bayesift.marginal.glm.pilot import TIGHT, BaseFit, single_g
 
+_NODES = np.linspace(-4, 4, 21)
+_WEIGHTS = softmax(-(_NODES**2) / 2)
 _MOST_STEPS = 50
 _SETTLED = 1e-3
 _MOST_COEFFICIENTS = 200  # of the pilot
@@ -53,14 +55,16 @@ def impute_for_classes(
 
     chosen = _pilot_columns(X, indicators, shares, n)
     slopes, offsets = np.zeros((len(classes.labels), X.shape[1])), np.zeros(indicators.shape)
-    for _ in range(_MOST_STEPS // 4):
+    certainty, lacking = np.ones(len(rows)), np.isnan(values).any(axis=1)
+    for _ in range(_MOST_STEPS // 2):
         intercepts, slopes[1:, chosen] = _pilot(stand_ins, classes, chosen, family)
         eta = np.r_[0, intercepts] + (X - classes.centre) @ slopes.T
         covariance = sum(
-            covariance_of(own, slopes[:, block.columns])
+            covariance_of(own, slopes[:, block.columns])[lacking]
             for block, own in zip(blocks, cells, strict=True)
         )
-        before, (offsets, certainty) = offsets, _blurred(eta, np.asarray(covariance))
+        before = offsets.copy()
+        offsets[lacking], certainty[lacking] = _blurred(eta[lacking], np.asarray(covariance))
         stand_ins = replace(filled.times(certainty), certainty=certainty, class_offsets=offsets)
         if np.abs(offsets - before).max() < 10 * _SETTLED:
             break
@@ -108,12 +112,27 @@ def _pilot(
 
 
 def _blurred(eta: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-    """Each pair's log odds shrink as a binary outcome's would. Returns offsets and certainties."""
-    variances = np.einsum("ikk->ik", covariance)
-    apart = variances[:, :, None] + variances[:, None] - 2 * covariance
-    kept = 1 / (1 + LOGISTIC_BLUR * apart.clip(0))
-    logs = -logsumexp((eta[:, None] - eta[:, :, None]) * np.sqrt(kept), axis=2)
-    chances = softmax(logs, axis=1) + 1e-100
-    pairs = chances[:, :, None] * chances[:, None] * (1 - np.eye(eta.shape[1]))
-    certainty = (pairs * kept).sum(axis=(1, 2)) / pairs.sum(axis=(1, 2))
-    return log_softmax(logs, axis=1) - log_softmax(eta, axis=1), certainty
+    """The offsets that give each row its mean chances, and the share of its information left.
+
+    Nodes run along the widest direction. Beyond that, each pair's log odds shrink as a binary
+    outcome's would.
+    """
+    centring = np.eye(eta.shape[1]) - 1 / eta.shape[1]
+    variances, directions = np.linalg.eigh(centring @ covariance @ centring)
+    axes = directions * np.sqrt(variances.clip(0))[:, None]
+    apart = ((axes[:, :, None, :-1] - axes[:, None, :, :-1]) ** 2).sum(axis=3)
+    scale = 1 / np.sqrt(1 + LOGISTIC_BLUR * apart)
+    mean, slope = np.full(eta.shape, 1e-100), np.zeros(len(eta))
+    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+        moved = eta + node * axes[:, :, -1]
+        chances = softmax(-logsumexp((moved[:, None] - moved[:, :, None]) * scale, axis=2), axis=1)
+        mean += weight * chances
+        slope += weight * _discordance(chances, scale)
+    certainty = (slope / (_discordance(mean, np.ones_like(scale)) + 1e-300)) ** 2
+    return np.log(mean) - log_softmax(eta, axis=1), certainty.clip(1e-6, 1)
+
+
+def _discordance(chances: Floats, scale: Floats) -> Floats:
+    """The sum of p_k p_l × scale over the pairs of different classes."""
+    pairs = scale * (1 - np.eye(chances.shape[1]))
+    return np.asarray(np.einsum("ik,ikl,il->i", chances, pairs, chances))

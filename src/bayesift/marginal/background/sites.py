@@ -47,7 +47,8 @@ class Anchored(NamedTuple):
         centre = np.full(eta.shape[-1], self.likelihood.average_eta)
         precision = _ANCHOR / self.likelihood.columns.n * self.likelihood.information(centre)
         logs, score, information = self.likelihood.derivatives(eta)
-        pull = precision * (eta - centre)
+        precision += 1e-9 * self.likelihood.rows.weights
+        pull = precision * self.likelihood.within(eta - centre, precision)
         return np.array([logs - pull * (eta - centre) / 2, score - pull, information + precision])
 
 
@@ -62,7 +63,11 @@ class Sites(NamedTuple):
         return cls(information, information * eta + score)
 
     def design(self, likelihood: Likelihood, like: PartialledDesign) -> PartialledDesign:
-        products = cross_products(likelihood.rows.X, self.pull / self.precision, self.precision)
+        X, y = (
+            likelihood.within(v, self.precision)
+            for v in (likelihood.rows.X.T, self.pull / self.precision)
+        )
+        products = cross_products(X.T, y, self.precision)
         columns = CentredDesign(products.counted_as(like.columns.n), like.columns.intercept)
         return PartialledDesign(columns, like.base)
 
@@ -81,6 +86,8 @@ class Sites(NamedTuple):
         return Normals(posterior.mean - variance * score, variance)
 
     def updated(self, likelihood: Anchored, posterior: Normals) -> "Sites":
+        if not likelihood.likelihood.is_sum_over_rows:  # No row has a likelihood to be matched to.
+            return self._damped(Sites.at(likelihood, posterior.mean))
         cavity, eta = self.cavity(posterior), posterior.nodes
         logs, score, information = likelihood.derivatives(eta)
         weights = softmax(logs + cavity.log_density(eta), axis=0)
@@ -89,7 +96,9 @@ class Sites(NamedTuple):
         score, information = ((weights * own).sum(axis=0) for own in (score, information))
         # A likelihood that falls between the nodes, or beyond them, is left to Newton's step.
         precision = (1 / variance - 1 / cavity.variance).clip(information / 20, information)
-        new = Sites(precision, precision * mean + score)
+        return self._damped(Sites(precision, precision * mean + score))
+
+    def _damped(self, new: "Sites") -> "Sites":
         return Sites._make(a + _DAMPING * (b - a) for a, b in zip(self, new, strict=True))
 
 
@@ -101,7 +110,8 @@ def left_out_dispersion(
 
     eta = posterior.nodes
     unseen = sites.cavity(posterior).log_density(eta)
-    values, eta = np.geomspace(0.01 / (1 + rows.y.max()), 30, 40), eta + rows.offset
+    least = 0.01 / (1 + rows.y.max()) if family_at(1).has_edge else 1e-5
+    values, eta = np.geomspace(least, 30, 40), eta + rows.offset
     by_row = [
         logsumexp(family_at(value).log_density(rows.y, eta, rows.trials) + unseen, axis=0)
         for value in values
@@ -112,7 +122,7 @@ def left_out_dispersion(
 
 
 def is_binary(likelihood: Likelihood) -> bool:
-    return bool(likelihood.family.edge(likelihood.rows.y, likelihood.rows.trials).all())
+    return likelihood.is_sum_over_rows and likelihood.can_be_perfect
 
 
 def doubt_factor(likelihood: Likelihood, cavity: Normals) -> float:

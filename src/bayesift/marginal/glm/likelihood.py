@@ -105,6 +105,8 @@ class Likelihood:
     rows: Rows
     columns: CentredDesign
 
+    is_sum_over_rows = True
+
     @cached_property
     def scale(self) -> Floats:
         squares = self.columns.squares[:-1]

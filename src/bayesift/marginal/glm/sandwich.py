@@ -23,6 +23,7 @@ from bayesift.marginal.glm.pilot import FLAT_VARIANCE, BaseFit
 from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
 
 _LARGEST_G = 1e10  # Beyond it, an empty group's information is lost in the rounding of the rest.
+_NOTICEABLE = 1.15, 1.3  # ratios of the variance that is seen to that of the fitted family
 _SEPARATED = 1e-3, 0.05  # the share of its information that is left: fully, and not at all
 
 
@@ -50,7 +51,10 @@ class GLMSandwich(Sandwich):
         if (remedy := self.family.overdispersion_remedy(self.rows.trials)) is None:
             return None
         residuals = self._residuals(self.reference)
-        if not (strength := residuals.strength):
+        strength = residuals.strength
+        if not self.likelihood.family.has_edge:  # The dispersion has soaked up much of what shows.
+            strength = max(strength, float(np.interp(residuals.ratio, _NOTICEABLE, [0, 1])))
+        if not strength:
             return None
         finding = (
             f"Over-dispersion: {self.data.outcome.name!r} varies about {residuals.ratio:,.2f} "

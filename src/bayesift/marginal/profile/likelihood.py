@@ -57,6 +57,8 @@ class ProfileLikelihood(Likelihood):
 
     family: ProfileDistribution  # type: ignore[assignment]
 
+    is_sum_over_rows = False
+
     @cached_property
     def structure(self) -> Structure:
         return self.family.structure(self.rows)

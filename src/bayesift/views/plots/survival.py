@@ -38,7 +38,7 @@ def draw_survival(ax: Axes | None, fit: FitRecord, new: Any, level: float | None
         lines += ax.step(times, mean, where="post", label=str(name), **style)
     ax.set(xlim=(0, end), ylim=(0, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    canvas.legend(ax, lines)
+    canvas.legend_below(ax, lines)
     title = "" if level is None else f"With {100 * level:g}% intervals at each time"
     time = canvas.short(fit.data.outcome.label("exit"))
     return canvas.caption(ax, time, "Chance of no event so far", title)
