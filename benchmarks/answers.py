@@ -36,7 +36,7 @@ DESIGNS = {
     "few-binary": Design(400, 9, 150, binary_outcome=True),
     "sparse": Design(60, 25, 60, confounders=2),
     "wide": Design(120, 150, 50),
-    "wide-binary": Design(150, 180, 40, binary_outcome=True, binary_treatment=False),
+    "wide-binary": Design(120, 130, 30, binary_outcome=True, binary_treatment=False),
     "wide-hidden": Design(100, 150, 30, binary_treatment=False, hidden=True),
 }
 
@@ -108,6 +108,7 @@ def influence_rows():
 
 
 def real(lalonde, ames):
+    print(bs.select("y ~ .", bs.dataset("growth"), tolerance=0.02).influence(term="Confucian"))
     if lalonde:
         for name in "treatment", "always":
             print(name, bs.select(lalonde, "re78", **{name: "treat"}).effect("treat"))

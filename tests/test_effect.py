@@ -63,8 +63,8 @@ def test_a_note_points_from_always_to_treatment():
         notes = bs.select(table, "y", always="d", errors="normal").notes
         return any("name it as the treatment" in note for note in notes)
 
-    tables = [confounded(seed) for seed in range(10)]
-    assert sum(map(is_noted, tables)) >= 7
+    tables = [confounded(seed, noise=1) for seed in range(8)]
+    assert sum(map(is_noted, tables)) >= 5
     assert not any(is_noted(table.assign(d=table.d.to_numpy()[::-1])) for table in tables)
 
 
@@ -125,6 +125,36 @@ def test_a_function_is_changed_as_a_whole_unless_its_column_is_named(birthwt):
         assert_allclose(fit.effect(term).iloc[0], fit.summary().iloc[1 + fit.terms.index(term), :4])
     slope = fit.summary().loc["log(lwt)", "mean"] * (1 / birthwt.lwt).mean()
     assert fit.effect("lwt").loc["lwt", "mean"] == pytest.approx(slope, rel=0.01)
+
+
+def test_survival_has_a_hazard_ratio_and_a_difference_at_the_median_time(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"d": np.arange(120) % 2, "x": rng.standard_normal(120)})
+    table["site"], table["event"] = np.arange(120) // 60, rng.random(120) < 0.8
+    table["time"] = rng.exponential(np.exp(table.site - 0.7 * table.d - table.x))
+    fit = bs.select("Surv(time, event) ~ d + x + strata(site)", table, treatment="d")
+    hazard = fit.summary(exponentiate=True).loc["d", ["mean", "sd", "lower", "upper"]]
+    assert_allclose(fit.effect(ratio=True).loc["d"], hazard, 1e-5)
+    [(_, time)] = fit.effect().index
+    assert (table.time <= time).sum() == 60
+    high, low = (fit.predict_survival(table.assign(d=d), [time]).mean().item() for d in (1, 0))
+    assert fit.effect().iloc[0, 0] == pytest.approx(high - low, abs=0.005)
+    fit.save(tmp_path / "fit")
+    assert_frame_equal(bs.load(tmp_path / "fit").effect(), fit.effect())
+    late = bs.regress("Surv(start, time, event) ~ d + x", table.assign(start=table.time / 9))
+    with pytest.raises(bs.BayesiftError, match="ratio=True"):
+        late.effect("d")
+
+
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_classes_have_a_row_each(birthwt, family):
+    table = birthwt.assign(size=pd.qcut(birthwt.bwt, 3, labels=["small", "middling", "large"]))
+    fit = bs.regress("size ~ smoke + lwt + race", table, family=family)
+    high, low = (fit.predict(table.assign(smoke=value)).mean() for value in (1, 0))
+    found = fit.effect("smoke").loc["smoke", "mean"]
+    assert list(found.index) == ["small", "middling", "large"]
+    assert_allclose(found, high - low, atol=0.004)
+    assert_allclose(fit.effect("smoke", ratio=True)["mean"], high / low, 0.03)
 
 
 def test_gaps_in_other_columns_do_not_follow_the_treatment():

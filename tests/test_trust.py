@@ -75,6 +75,33 @@ def test_a_test_table_has_the_usual_scores(birthwt, tmp_path):
     assert_frame_equal(bs.load(tmp_path / "fit").cross_validate(test=test), found[:1])
 
 
+def test_concordance_counts_the_pairs_of_a_stratum():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(5, size=120), "site": rng.integers(2, size=120)})
+    table["time"] = np.ceil(rng.exponential(20 * np.exp(-table.x / 2)))
+    table["event"] = rng.random(120) < 0.7
+    fit, test = bs.regress("Surv(time, event) ~ x + strata(site)", table[:70]), table[70:]
+    pairs = (
+        test[test.event]
+        .merge(test, on="site")
+        .query("time_y > time_x or (time_y == time_x and not event_y)")
+    )
+    expected = (1 + np.sign(pairs.x_x - pairs.x_y)).mean() / 2
+    assert_allclose(fit.cross_validate(test=test)["concordance"], [expected, 0.5])
+
+
+def test_classes_are_scored_and_ranked_whichever_comes_first(birthwt):
+    formula, test = "race ~ smoke + lwt + age", birthwt[1::2]
+    fit = bs.select(formula, birthwt[::2])
+    chances, found = fit.predict(test), fit.cross_validate(test=test).loc["fit"]
+    assert found["accuracy"] == pytest.approx((chances.idxmax(axis=1) == test.race).mean())
+    assert found["brier"] == pytest.approx(
+        ((pd.get_dummies(test.race) - chances) ** 2).sum(axis=1).mean()
+    )
+    other = bs.select(formula, birthwt[::2].replace({"race": {"white": "a"}}))
+    assert_series_equal(other.importance(), fit.importance(), atol=0.01)
+
+
 def test_folds_keep_clusters_time_and_counts():
     def folds(is_counted=False, **given):
         rows = Rows.of(np.empty((60, 0)), pd.RangeIndex(60), y=np.arange(60) % 6 // 5.0, **given)
@@ -116,20 +143,25 @@ def test_later_changes_to_the_table_do_not_reach_the_fit():
 @pytest.mark.parametrize(
     ("name", "formula", "options"),
     [
-        ("uscrime", "y ~ M + Ed + Po1 + NW + U2 + Ineq + Prob", {"prior": "zellner-siow"}),
+        (
+            "uscrime",
+            "y ~ M + Ed + Po1 + NW + U2 + Ineq",
+            {"prior": "zellner-siow", "errors": "normal"},
+        ),
         ("pima", "type ~ glu + ped + age + npreg", {}),
         ("birthwt", "bwt ~ lwt + smoke + ht + ui", {"cluster": "age"}),
     ],
 )
 def test_influence_agrees_with_refitting(name, formula, options):
-    table = bs.dataset(name)[: 60 if name == "pima" else None]
+    table = bs.dataset(name)
     fit = bs.select(formula, table, **options)
     units = table.age if "cluster" in options else table.index.to_series()
+    found = fit.influence(5)
+    checked = units.unique() if "prior" in options else found.index  # All rows take too long.
     truth = pd.DataFrame(
-        {u: bs.select(formula, table[units != u], **options).inclusion for u in units.unique()}
+        {u: bs.select(formula, table[units != u], **options).inclusion for u in checked}
     )
-    found = fit.influence(6)
-    assert list(found["refitted"]) == [True] * 3 + ["cluster" in options] * 3
+    assert list(found["refitted"]) == [True] * 3 + ["cluster" in options] * 2
     for unit, (term, inclusion, without, refitted) in found.iterrows():
         assert inclusion == fit.inclusion[term]
         assert without == pytest.approx(truth.loc[term, unit], abs=1e-6 if refitted else 0.1)

@@ -15,6 +15,7 @@ from bayesift.io.write import check_format
 from bayesift.priors import Reference
 from bayesift.results.regression import Regression
 from bayesift.results.selection import Selection
+from bayesift.summaries.effect import leading_scales
 from bayesift.views import summary, text
 from bayesift.views.answers import answer_table
 
@@ -81,7 +82,9 @@ def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
         log_bayes_factor = None if isinstance(fit.prior, Reference) else fit.log_bayes_factor
         own = {"r2": fit.r2, "log_bayes_factor": log_bayes_factor}
     if fit._record.treatment is not None:
-        own |= {"treatment": _records(fit.effect()), "confounders": _records(fit.confounders())}
+        for ratio in leading_scales(fit._record):
+            own["treatment_ratio" if ratio else "treatment"] = _records(fit.effect(ratio=ratio))
+        own["confounders"] = _records(fit.confounders())
     factors = fit._record.data.encoding.by_level
     return {
         "outcome": fit.outcome,

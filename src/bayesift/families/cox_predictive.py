@@ -87,9 +87,21 @@ class CoxPredictive(DrawnPredictive):
             risk = np.exp(eta[own].clip(-300, 300))
             places = low + np.searchsorted(baseline.times[low:high], times, side="right") - 1
             for t in np.flatnonzero(times <= baseline.ends[stratum]):
-                hazard = self._cumulative_hazard(places[t]) if places[t] >= low else 0
+                hazard = self._cumulative_hazard(places[t], self.draws) if places[t] >= low else 0
                 table[own, t] = described(np.exp(-risk * hazard), tails)
         return table
+
+    def survival_under(self, rows: Rows, draws: Floats, noise: Floats, time: float) -> Floats:
+        """A stratum's curve stays level after its follow-up."""
+        baseline, hazards = self.baseline, np.zeros((len(rows), len(draws)))
+        strata = np.zeros(len(rows), np.int64) if rows.stratum is None else rows.stratum
+        for stratum in np.unique(strata):
+            low, high = baseline.edges[stratum : stratum + 2]
+            if passed := int(np.searchsorted(baseline.times[low:high], time, side="right")):
+                hazards[strata == stratum] = self._cumulative_hazard(low + passed - 1, draws)
+        return np.asarray(
+            np.exp(-hazards * np.exp(self.eta_under(rows, draws, noise).clip(-300, 300)))
+        )
 
     def log_score(self, rows: Rows) -> Floats:
         """A step has no density, so the cumulative hazard is taken to be straight between knots."""
@@ -127,10 +139,10 @@ class CoxPredictive(DrawnPredictive):
             (1 - share) * slopes[below] + share * slopes[np.ceil(between).astype(int)]
         )
 
-    def _cumulative_hazard(self, place: int) -> Floats:
+    def _cumulative_hazard(self, place: int, draws: Floats) -> Floats:
         """By draw. Given the coefficients it is gamma, by Wilson and Hilferty's cube."""
         baseline, [slopes] = self.baseline, self._slopes(np.array([place]))
         spread = baseline.variances[place] / 9
-        noise = np.maximum(1 - spread + np.sqrt(spread) * self.normals(len(self.draws), 2)[1], 0)
-        logs = baseline.levels[place] + self._deviations @ slopes
+        noise = np.maximum(1 - spread + np.sqrt(spread) * self.normals(len(draws), 2)[1], 0)
+        logs = baseline.levels[place] + (draws - self.centre) @ slopes
         return np.asarray(np.exp(logs.clip(-300, 300)) * noise**3)

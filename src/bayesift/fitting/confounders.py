@@ -109,7 +109,8 @@ def among_the_rest(prior: ModelPrior, fit: SelectionRecord, kept: list[str]) -> 
 
 def _weights(fit: FitRecord, rows: Rows) -> tuple[Floats, str]:
     """In a table of totals, confounding lies in the cells' trials or exposure."""
-    outcome, weights = fit.data.outcome, rows.given_weights * rows.trials
+    outcome = fit.data.outcome
+    weights = rows.given_weights * (rows.trials if outcome.has("trials") else 1)
     if outcome.weight_type == "frequency" or not (outcome.has("weights") or outcome.has("offset")):
         return weights, "frequency" if (weights > 1).any() else "precision"
     exposure = 1 if fit.family.adds_noise else np.exp(rows.offset - rows.offset.max())

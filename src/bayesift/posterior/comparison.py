@@ -22,7 +22,8 @@ class Comparison:
     x: Floats  # (labels, used): the average η rises by shift + x'w, with more variance
     shift: Floats
     noise: Floats
-    means: Floats | None  # (1 + labels, draws) of the average outcome, the reference first
+    means: Floats | None  # (1 + labels, [classes,] draws) of the outcome, the reference first
+    time: float | None  # at which those are chances of survival
 
     def of_eta(self, mixture: Mixture, ends: Floats) -> pd.DataFrame:
         """It is exact."""

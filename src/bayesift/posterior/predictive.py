@@ -65,6 +65,10 @@ class Predictive(ABC):
     def survival(self, rows: Rows, times: Floats, tails: Floats) -> Floats:
         raise BayesiftError("Survival curves need an outcome of the form Surv(time, event).")
 
+    def survival_under(self, rows: Rows, draws: Floats, noise: Floats, time: float) -> Floats:
+        """The chance of no event up to this time, by row and draw of w."""
+        raise NotImplementedError
+
 
 class Eta:
     """The posterior of new rows' η, from few enough components to be quick."""

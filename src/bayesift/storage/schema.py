@@ -186,7 +186,8 @@ _SELECTION = {
     **plain("call", "score_offset"),
 }
 _COMPARISON = record(
-    Comparison, {"labels": _TUPLE, **plain("reference", "step", "x", "shift", "noise", "means")}
+    Comparison,
+    {"labels": _TUPLE, **plain("reference", "step", "x", "shift", "noise", "means", "time")},
 )
 _TREATMENT = record(
     Treatment,

@@ -10,7 +10,9 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.levels.equations import sparse_rows
+from bayesift.design.rows import Rows
 from bayesift.design.source import Matrix, dense
+from bayesift.design.stacking import stacked_rows
 from bayesift.fitting.records import SelectionRecord
 from bayesift.marginal.base import Models, as_models, stack_models
 from bayesift.posterior.mixture import thin
@@ -46,11 +48,12 @@ def log_odds_shifts(
     fit: SelectionRecord, units: Ints, least: int, focus: int | None = None
 ) -> tuple[Ints, Floats]:
     """The units that may matter to any candidate, or to the `focus`; and by unit, every shift."""
-    layout, result = fit.data.layout, fit.result
+    layout, result = fit.space.layout, fit.result
     terms = np.argsort(-result.inclusion, kind="stable")[:_MOST_TERMS]
     terms = terms[(result.inclusion[terms] > 0) & (layout.widths[terms] > 0)]
     terms = np.union1d(terms, np.array([] if focus is None else [focus], dtype=np.int64))
     problem = _problem(fit, np.sort(layout.columns_of(terms)))
+    units = np.tile(units, len(problem.y) // len(units))
     places_of = [np.searchsorted(problem.columns, layout.columns_of(t[None])) for t in terms]
     sizes, inflation, gain = _screen(fit, problem, units)
     if focus is not None:
@@ -81,26 +84,42 @@ def log_odds_shifts(
 
 def _problem(fit: SelectionRecord, columns: Ints) -> _Problem:
     """The effects of levels, and any background, are held as they were fitted."""
-    data, posterior = fit.data.observed, fit.posterior
-    rows, base = data.require_rows(), data.layout.base
-    eta = in_blocks(fit, rows, lambda own: own.offset + own.X @ posterior.mean[posterior.used])
-    y, weights = fit.family.working_response(rows, eta - rows.offset)
-    residuals = y - (eta - rows.offset)
-    if fit.data.errors == "student-t":
-        scale = 1.5 * np.median(np.abs(residuals) * np.sqrt(weights))
-        weights = weights / (1 + weights * (residuals / max(scale, 1e-300)) ** 2 / 9)
+    rows, base = fit.data.observed.require_rows(), fit.space.layout.base
+    residuals, weights = _working_residuals(fit, rows)
+    if (classes := fit.data.encoding.classes) is None:
+        X = fit.data.observed.partialled.columns.of_rows(rows.X, np.r_[base, columns]).T
+    else:  # Only the differences among a row's classes count.
+        X = stacked_rows(rows, classes).X[:, np.r_[base, columns]]
+        by_class, shares = X.reshape(-1, len(rows), X.shape[1]), weights.reshape(-1, len(rows), 1)
+        X = (by_class - (shares * by_class).sum(axis=0) / shares.sum(axis=0)).reshape(X.shape)
     roots = np.sqrt(weights)[:, None]
-    basis = np.linalg.qr(data.partialled.columns.of_rows(rows.X, base).T * roots)[0]
-    X = data.partialled.columns.of_rows(rows.X, columns).T * roots
+    basis, X = np.linalg.qr(X[:, : len(base)] * roots)[0], X[:, len(base) :] * roots
     X -= basis @ (basis.T @ X)
-    y = X @ posterior.mean[columns] + residuals * roots[:, 0]
+    y = X @ fit.posterior.mean[columns] + residuals * roots[:, 0]
     X /= np.maximum(np.linalg.norm(X, axis=0), 1e-300)
     return _Problem(X, y - basis @ (basis.T @ y), basis, columns)
 
 
+def _working_residuals(fit: SelectionRecord, rows: Rows) -> tuple[Floats, Floats]:
+    """With their weights. Where each class has an η, they come class by class."""
+    if fit.data.encoding.classes is not None:
+        chances = in_blocks(fit, rows, fit.predictive.mean).T.clip(1e-8)
+        is_own = rows.y == np.arange(len(chances))[:, None]
+        return np.ravel(is_own / chances - 1), np.ravel(rows.weights * chances)
+    mean = fit.posterior.mean[fit.posterior.used]
+    eta = in_blocks(fit, rows, lambda own: own.offset + own.X @ mean) - rows.offset
+    y, weights = fit.family.working_response(rows, eta)
+    if fit.data.errors == "student-t":
+        scale = 1.5 * np.median(np.abs(y - eta) * np.sqrt(weights))
+        weights = weights / (1 + weights * ((y - eta) / max(scale, 1e-300)) ** 2 / 9)
+    return y - eta, weights
+
+
 def _screen(fit: SelectionRecord, problem: _Problem, units: Ints) -> _Pulls:
     X, y, _, columns = problem
-    likely = np.flatnonzero(fit.coefficient_inclusion[columns] > 0.5)
+    likely = np.flatnonzero(
+        fit.coefficient_inclusion[columns // fit.data.encoding.predictors] > 0.5
+    )
     inverse = np.linalg.inv(X[:, likely].T @ X[:, likely] + _RIDGE * np.eye(len(likely)))
     duals = X[:, likely] @ inverse
     residuals = y - duals @ (X[:, likely].T @ y)
@@ -143,7 +162,7 @@ def _changes(
     fit: SelectionRecord, problem: _Problem, models: Models, places: Ints, owners: Ints
 ) -> Floats:
     """In each model's log Bayes factor, without each unit. `places` are the units' rows."""
-    layout, (X, y, basis, columns) = fit.data.layout, problem
+    layout, (X, y, basis, columns) = fit.space.layout, problem
     models = stack_models([models, as_models([[]])])
     gram, along, sums = X.T @ X + _RIDGE * np.eye(len(columns)), X.T @ y, _summing(owners)
     X, basis, total, y = X[places], basis[places], y @ y, y[places]

@@ -9,6 +9,7 @@ from bayesift.arrays import Floats
 from bayesift.design.rows import Rows
 from bayesift.design.scenarios import Change, Scenario
 from bayesift.design.source import Source, dense
+from bayesift.design.stacking import stacked_rows
 from bayesift.errors import BayesiftError, quietly
 from bayesift.fitting.records import FitRecord
 from bayesift.io import Table
@@ -16,6 +17,7 @@ from bayesift.posterior.comparison import Comparison
 from bayesift.posterior.effects import exponentiated
 from bayesift.posterior.mixture import thin
 from bayesift.summaries.importance import slopes_of
+from bayesift.summaries.prediction import class_index
 from bayesift.summaries.undetermined import doubt_of_pair
 
 _DRAWS = 4000
@@ -23,7 +25,6 @@ _ROWS = 32, 2048  # the least and the most on which the outcome's mean is drawn
 _CELLS = 2**23  # of those rows' columns
 _MEANS = 2**26  # over all rows, draws and scenarios
 _LONG = 100  # steps
-_LOG_BASES = {"log": np.e, "log2": 2, "log10": 10}
 _NEEDS_ROWS = (
     "This effect is an average over the rows, which this fit does not hold. Fit the table itself, "
     "or use contrast. A stored fit keeps the effect of its treatment."
@@ -31,25 +32,45 @@ _NEEDS_ROWS = (
 
 
 def effect(fit: FitRecord, term: str | None, ratio: bool, ends: Floats) -> pd.DataFrame:
-    comparison, base = _comparison(fit, term), log_base(fit)
-    if ratio and base:
-        table = comparison.of_eta(fit.posterior, ends) * np.log(base)
-    elif not ratio and fit.predictive.is_linear:
+    comparison = _comparison(fit, term)
+    index: pd.Index = pd.Index(comparison.labels, name="effect")
+    if _has_common_ratio(fit) if ratio else fit.predictive.is_linear:
         table = comparison.of_eta(fit.posterior, ends)
-    elif comparison.means is None:
-        raise BayesiftError(_NEEDS_ROWS)
-    elif not ratio:
-        table = comparison.of_differences(ends)
-    elif (comparison.means > 0).all():
-        table = comparison.of_log_ratios(ends)
+        table = exponentiated(table, fit.ratio_scale) if ratio else table
     else:
+        table, within = _of_means(fit, comparison, ratio, ends), class_index(fit)
+        if comparison.time is not None:
+            within = pd.Index([comparison.time], name="survival to")
+        index = index if within is None else pd.MultiIndex.from_product([index, within])
+    table.index, table.attrs["reference"] = index, comparison.reference
+    return table
+
+
+def _has_common_ratio(fit: FitRecord) -> bool:
+    """Hazards, and an outcome that is a logarithm, are averaged geometrically."""
+    return fit.data.outcome.has("exit") or (fit.predictive.is_linear and fit.ratio is not None)
+
+
+def leading_scales(fit: FitRecord) -> list[bool]:
+    """The values of `ratio` with which a treatment's effect is shown unasked, in order."""
+    return [True] * _has_common_ratio(fit) + [False] * (not fit.data.outcome.has("entry"))
+
+
+def _of_means(fit: FitRecord, comparison: Comparison, ratio: bool, ends: Floats) -> pd.DataFrame:
+    if fit.data.outcome.has("entry"):
+        raise BayesiftError(
+            "Rows that have a start are not whole lives, so they have no average survival. Ask for "
+            "the hazard ratio, with ratio=True."
+        )
+    if comparison.means is None:
+        raise BayesiftError(_NEEDS_ROWS)
+    if not ratio:
+        return comparison.of_differences(ends)
+    if (comparison.means <= 0).any():
         raise BayesiftError(
             f"The average of {fit.data.outcome.name!r} may be 0 or less, so it has no ratio."
         )
-    table.index = pd.Index(comparison.labels, name="effect")
-    table = exponentiated(table) if ratio else table
-    table.attrs["reference"] = comparison.reference
-    return table
+    return exponentiated(comparison.of_log_ratios(ends))
 
 
 def confounder_table(fit: FitRecord) -> pd.DataFrame:
@@ -57,15 +78,6 @@ def confounder_table(fit: FitRecord) -> pd.DataFrame:
         raise BayesiftError("This fit has no treatment. Name one with treatment=.")
     parts = {"treatment": treatment.in_treatment, "outcome": treatment.in_outcome}
     return pd.DataFrame(parts | {"kept": treatment.is_kept}, pd.Index(treatment.terms, name="term"))
-
-
-def log_base(fit: FitRecord) -> float | None:
-    """That of an outcome such as log(y), whose ratios are those of y's geometric means."""
-    trees = [expression.tree for expression in fit.data.outcome.sources.get("y", ())]
-    if not fit.predictive.is_linear or len(trees) != 1 or (tree := trees[0]) is None:
-        return None
-    is_plain_call = tree.kind == "call" and len(tree.children) == 1
-    return _LOG_BASES.get(tree.value.removeprefix("np.")) if is_plain_call else None
 
 
 def _comparison(fit: FitRecord, term: str | None) -> Comparison:
@@ -105,14 +117,23 @@ def compare(fit: FitRecord, term: str) -> Comparison:
         after = average.row(scenario)
         a, b = fit.centred(after), fit.centred(before)
         unseen = _undetermined(fit, after, before)
-        doubt = fit.doubt_between(after, before)
-        noise = max(doubt.trace() - 2 * doubt[0, 1], 0) + unseen
+        noise = _doubt_of_difference(fit, after, before) + unseen
         labels.append(scenario.label)
         parts.append((a.X[0] - b.X[0], a.offset[0] - b.offset[0], noise))
         means.append(average.draws(scenario, noise))
     x, shift, noises = map(np.array, zip(*parts, strict=True))
     drawn = None if fit.recipe is None else np.array(means)
-    return Comparison(tuple(labels), reference.label, step, x, shift, noises, drawn)
+    return Comparison(tuple(labels), reference.label, step, x, shift, noises, drawn, average.time)
+
+
+def _doubt_of_difference(fit: FitRecord, after: Rows, before: Rows) -> float:
+    """What levels and a background add. Of classes, it is that between two of them."""
+    classes, background = fit.data.encoding.classes, fit.posterior.background
+    if classes is not None and background is not None:
+        a, b = (stacked_rows(row, classes).X for row in (after, before))
+        return float(background.linear(a - b)[2][1:].mean())
+    doubt = fit.doubt_between(after, before)
+    return float(max(doubt.trace() - 2 * doubt[0, 1], 0))
 
 
 def _undetermined(fit: FitRecord, after: Rows, before: Rows) -> float:
@@ -124,9 +145,18 @@ def _undetermined(fit: FitRecord, after: Rows, before: Rows) -> float:
 
 def row_shares(fit: FitRecord, rows: Rows) -> Floats:
     """How much of the population each row stands for. Precisions say nothing about that."""
-    is_counted = fit.data.outcome.weight_type != "precision"
-    counts = rows.trials * (rows.given_weights if is_counted else 1)
+    outcome = fit.data.outcome
+    counts = rows.trials if outcome.has("trials") else np.ones(len(rows))
+    counts = counts if outcome.weight_type == "precision" else counts * rows.given_weights
     return np.asarray(counts / counts.sum())
+
+
+def _median_time(rows: Rows, shares: Floats) -> float | None:
+    """Half of the rows were followed for so long."""
+    if rows.exit is None:
+        return None
+    order = np.argsort(rows.exit)
+    return float(rows.exit[order[np.searchsorted(np.cumsum(shares[order]), 0.5 - 1e-9)]])
 
 
 class _Average:
@@ -142,6 +172,7 @@ class _Average:
         levels = np.full((1, len(encoding.by_level)), -1) if encoding.by_level else None
         source = Source(Table(pd.DataFrame(index=range(1))))
         self.centre = Rows.of(X, source.frame.index, offset=offset, levels=levels, source=source)
+        self.time = None if rows is None else _median_time(rows, self.shares)
         if rows is not None:
             self._prepare_draws(rows)
 
@@ -157,16 +188,25 @@ class _Average:
         if len(X) > 1:  # The sample gets the means that all the rows have.
             X = X[self.places] + self.shares @ X - self.weights @ X[self.places]
         rows = fit.centred(self._changed(self.sample, X, scenario.level))
-        eta = rows.X @ self.w.T + self.own_noise + rows.offset[:, None]
-        eta += np.sqrt(noise * fit.posterior.noise) * self.shared_noise
-        return np.tensordot(self.weights, fit.predictive.mean_given(eta, rows), 1)
+        noises = self.own_noise + np.sqrt(noise * fit.posterior.noise) * self.shared_noise
+        if self.time is None:
+            means = fit.predictive.means_under(rows, self.w, noises)
+        else:
+            means = fit.predictive.survival_under(rows, self.w, noises, self.time)
+        return np.tensordot(self.weights, means, 1)
 
     def _prepare_draws(self, rows: Rows) -> None:
         """Of many rows, a sample that is spread evenly over their η stands for all."""
         posterior, rng = self.fit.posterior, np.random.default_rng(0)
         scenarios = len(self.change.factor.levels or ()) if self.change.factor else 2
-        most = np.clip(min(_CELLS // (1 + rows.X.shape[1]), _MEANS // (scenarios * _DRAWS)), *_ROWS)
-        order = np.argsort(rows.X @ slopes_of(self.fit) + rows.offset, kind="stable")
+        classes = len(self.fit.data.outcome.levels or ()) if self.fit.predictive.has_classes else 1
+        most = np.clip(
+            min(
+                _CELLS // len(posterior.centre) // classes, _MEANS // (scenarios * classes * _DRAWS)
+            ),
+            *_ROWS,
+        )
+        order = np.argsort(rows.X @ slopes_of(self.fit)[:, -1] + rows.offset, kind="stable")
         kept, self.weights = thin(self.shares[order], int(most))
         self.places = order[kept]
         sample = rows[self.places]
@@ -174,8 +214,12 @@ class _Average:
         if self.fit.predictive.is_linear:  # The average row then has the average outcome.
             self.places, self.weights, self.sample = order[:1], np.ones(1), self.centre
         self.w = posterior.draw(_DRAWS, rng)
-        self.shared_noise = rng.standard_normal(_DRAWS)
-        sd = np.reshape(np.sqrt(self.fit.centred(self.sample).doubt * posterior.noise), (-1, 1))
+        centred = self.fit.centred(self.sample)
+        # A row may have an η for each class, and its doubts are those of a difference of two.
+        etas = len(centred) // len(self.sample)
+        normals = rng.standard_normal((etas, _DRAWS)) / np.sqrt(min(etas, 2))
+        self.shared_noise = np.repeat(normals, len(self.sample), axis=0) if etas > 1 else normals
+        sd = np.reshape(np.sqrt(centred.doubt * posterior.noise / min(etas, 2)), (-1, 1))
         self.own_noise = sd * rng.standard_normal((len(sd), _DRAWS))
 
     def _changed(self, rows: Rows, values: Floats, level: int | None) -> Rows:

@@ -35,7 +35,7 @@ def split(rows: Rows, is_counted: bool, folds: int, rng: np.random.Generator) ->
         tests = (counts * (places == fold) for fold in range(folds))
     else:
         _check(folds, int(counts.sum()), "rows")
-        tests = _dealt(counts, _shuffled(rows.y / rows.trials, rng), folds, rng)
+        tests = _dealt(counts, _shuffled(rows.y, rng), folds, rng)
     yield from (Fold(counts - test, test) for test in tests)
 
 

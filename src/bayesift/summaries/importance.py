@@ -33,7 +33,7 @@ def importance(fit: FitRecord) -> pd.Series:
     own |= {places[name]: vector for name, vector in by_level.items()}
 
     owners = np.repeat(np.arange(len(places)), np.diff(edges))
-    sizes = np.bincount(owners, slopes**2 * squares, len(places))
+    sizes = np.bincount(owners, (slopes**2).sum(axis=1) * squares, len(places))
     sizes[list(own)] = np.inf
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     leading, rest = order[:_MOST_TERMS], order[_MOST_TERMS:]
@@ -42,8 +42,9 @@ def importance(fit: FitRecord) -> pd.Series:
         for t in leading.tolist()
     ]
     parts.append(_sum(vectors, np.flatnonzero(np.isin(owners, rest)), slopes))
-    left, _, right = np.linalg.svd(np.transpose(parts), full_matrices=False)
-    found = (np.sum(parts, axis=0) @ left @ right) ** 2
+    contributions = np.reshape(parts, (len(parts), -1)).T
+    left, _, right = np.linalg.svd(contributions, full_matrices=False)
+    found = (contributions.sum(axis=1) @ left @ right) ** 2
 
     shares = np.zeros(len(places))
     shares[leading], shares[rest] = found[:-1], found[-1] * sizes[rest] / sizes[rest].sum()
@@ -56,12 +57,16 @@ def importance(fit: FitRecord) -> pd.Series:
 
 
 def slopes_of(fit: FitRecord) -> Floats:
-    """The posterior means of the columns' coefficients."""
-    posterior = fit.posterior
+    """Posterior means, of shape (columns, linear predictors). Classes are against their mean."""
+    posterior, encoding = fit.posterior, fit.data.encoding
     means = posterior.mean + posterior.origin
     if posterior.background is not None:
         means = means + posterior.background.coefficients
-    return np.asarray(means[int(fit.data.encoding.intercept) :])
+    slopes = means.reshape(-1, encoding.predictors)[int(encoding.intercept) :]
+    if encoding.classes is None:
+        return np.asarray(slopes)
+    slopes = np.pad(slopes, [(0, 0), (1, 0)])
+    return np.asarray(slopes - slopes.mean(axis=1, keepdims=True))
 
 
 def _credit_parents(
@@ -81,14 +86,14 @@ def _credit_parents(
             whole = _sum(vectors, np.arange(span.start, span.stop), slopes)
             parents = vectors(np.array(lower[t]))
             scale = np.maximum(np.linalg.norm(parents, axis=0), 1e-300)
-            taken = np.linalg.lstsq(parents / scale, whole, rcond=1e-9)[0] / scale
+            taken = np.linalg.lstsq(parents / scale, whole, rcond=1e-9)[0] / scale[:, None]
             slopes[lower[t]] += taken
             own[t] = whole - parents @ taken
     return own
 
 
 def _sum(vectors: Vectors, columns: Ints, slopes: Floats) -> Floats:
-    total = vectors(columns[:0]).sum(axis=1)
+    total = vectors(columns[:0]) @ slopes[:0]
     for some in np.array_split(columns, 1 + len(columns) * len(total) // _CELLS):
         total += vectors(some) @ slopes[some]
     return np.asarray(total)
@@ -114,7 +119,7 @@ def _vectors(fit: FitRecord) -> tuple[Vectors, dict[str, Floats], Floats]:
         return np.asarray((values - weights @ values / weights.sum()) * np.sqrt(weights)[:, None])
 
     by_level = {
-        name: centred(fit.levels.means(j)[rows.levels[:, j], None])[:, 0]
+        name: centred(fit.levels.means(j)[rows.levels[:, j], None])
         for j, name in enumerate(data.encoding.by_level)
     }
     return lambda columns: centred(dense(rows.X[:, columns])), by_level, data.products.squares[:-1]

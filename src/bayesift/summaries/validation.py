@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.design.new_rows import encode_new
-from bayesift.design.spec import as_names
+from bayesift.design.spec import SURVIVAL, as_names
 from bayesift.design.terms import is_named
 from bayesift.errors import BayesiftError, check_count, quietly, warn
 from bayesift.fitting.options import FitOptions, SelectOptions
@@ -21,7 +21,7 @@ from bayesift.summaries.prediction import in_blocks
 from bayesift.summaries.scores import HeldOut, score_table
 from bayesift.summaries.undetermined import widened
 
-_ROLES = "y", "weights", "offset", "trials"
+_ROLES = "y", "offset", "trials", *SURVIVAL
 
 
 def cross_validate(fit: FitRecord, folds: int, seed: int) -> pd.DataFrame:

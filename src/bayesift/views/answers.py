@@ -27,12 +27,18 @@ def answer_table(key: str, table: pd.DataFrame) -> TextTable:
         shown, footnotes = table[:MOST_ROWS], [f"Not shown: {len(table) - MOST_ROWS:,} more."]
     show: Callable[[float], str] = percent if key in _OF_PROBABILITIES else _score
     if "sd" in table:
-        rows = [[str(name), *(number(v, row["sd"]) for v in row)] for name, row in shown.iterrows()]
+        rows = [
+            [_label(name), *(number(v, row["sd"]) for v in row)] for name, row in shown.iterrows()
+        ]
     else:
         rows = [[str(name), *(_cell(v, show) for v in row)] for name, *row in shown.itertuples()]
     align = "".join("r" if kind.kind == "f" else "l" for kind in table.dtypes)
-    header = [str(name) for name in (table.index.name or "", *table.columns)]
+    header = [", ".join(map(str, filter(None, table.index.names))), *map(str, table.columns)]
     return TextTable(_TITLES[key], header, rows, f"l{align}", footnotes)
+
+
+def _label(name: object) -> str:
+    return ", ".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
 
 def _score(value: float) -> str:
