@@ -76,7 +76,7 @@ def simulate(design, seed):
 
 def bayesift(X, y):
     with warnings.catch_warnings(action="ignore", category=bs.BayesiftWarning):
-        fit = bs.select(X, y, max_time=MAX_TIME, threads=1, progress=False)
+        fit = bs.select(X, y, prior="zellner-siow", max_time=MAX_TIME, threads=1, progress=False)
     table = fit.summary()[["mean", "lower", "upper"]].to_numpy()
     return Answer(
         fit.inclusion.index.isin(fit.selected()),
