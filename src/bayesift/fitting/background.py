@@ -75,7 +75,8 @@ def suit_to_width(
     marginal = WorkingMarginal(
         columns.whitened(spectrum), layout, prior, plain.dimensions, variance, doubt
     )
-    notes += [_LESS_DISPERSED] * (left is not data)
+    if left is not data:
+        notes = [f"{notes[0]} {_LESS_DISPERSED}"]
     estimates = {} if dispersion is None else {"dispersion": dispersion}
     return Suited(left, plain, marginal, space, notes, (columns, spectrum), starts, estimates)
 
