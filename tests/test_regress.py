@@ -139,7 +139,7 @@ def test_consistency():
     rng, medians = np.random.default_rng(0), {}
     for n, slope in product([100, 10_000], [0, 0.3]):
         x, noise = rng.standard_normal((2, 100, n))
-        r2 = stats.pearsonr(x, slope * x + noise, axis=1).statistic ** 2
+        r2 = (stats.zscore(x, axis=1) * stats.zscore(slope * x + noise, axis=1)).mean(axis=1) ** 2
         for prior in bs.ZellnerSiow(), bs.EmpiricalBayes():
             medians[type(prior), slope, n] = np.median(prior.log_bayes_factor(n=n, k=1, r2=r2))
     assert medians[bs.ZellnerSiow, 0, 10_000] < medians[bs.ZellnerSiow, 0, 100] - 1.5 < -3

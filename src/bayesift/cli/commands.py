@@ -19,6 +19,7 @@ from bayesift.design.new_rows import text_columns
 from bayesift.errors import BayesiftError, count, require, warn
 from bayesift.fitting.options import FitOptions, RegressOptions, ScreenOptions, SelectOptions
 from bayesift.io import as_table, find_column, write_table
+from bayesift.io.columns import FittedColumns
 from bayesift.io.table import matching_columns
 from bayesift.priors import as_model_prior
 
@@ -110,7 +111,7 @@ def predict(
     used = [*data.encoding.columns(), *data.outcome.columns()]
     # An identifier such as 007 must come out as it went in.
     verbatim = {name: None for name in [*keep, *split(keep)] if not matching_columns(name, used)}
-    table = as_table(file, {**verbatim, **text_columns(data)}, pop_reading(flags))
+    table = as_table(file, FittedColumns(verbatim | text_columns(data)), pop_reading(flags))
     kept = [find_column(name, table.frame.columns) for name in split(keep, table.frame.columns)]
     n_trials = int(trials) if trials and trials.isdecimal() else trials
     if times:

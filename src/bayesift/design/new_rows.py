@@ -17,7 +17,7 @@ from bayesift.design.rows import Rows
 from bayesift.design.source import Source, dense, refuse
 from bayesift.errors import BayesiftError, count, listing
 from bayesift.io import Table
-from bayesift.io.dates import DateStyle
+from bayesift.io.columns import FittedColumns
 from bayesift.io.table import matching_columns
 
 _TYPES = {"number": "numbers", "factor": "text", "date": "dates"}
@@ -53,13 +53,13 @@ def _is_row(values: pd.Series, columns: list[str]) -> bool:
     return len(columns) != 1 or (values.index.dtype.kind not in "iu" and columns[0] in values.index)
 
 
-def text_columns(data: ModelData) -> dict[str, tuple[str, ...] | DateStyle]:
+def text_columns(data: ModelData) -> FittedColumns:
     """The fit's factors, with their levels where those are known, and its dates that were text."""
     encoding = data.encoding
     text = [name for name, kind in encoding.column_types.items() if kind == "factor"]
     variables = (v for term in encoding.terms if not term.plain for v in term.variables)
     levels = {v.expression.columns[0]: v.levels for v in variables if v.levels}
-    return {**{name: levels.get(name, ()) for name in text}, **encoding.date_styles}
+    return FittedColumns({name: levels.get(name, ()) for name in text} | encoding.date_styles)
 
 
 def encode_new(

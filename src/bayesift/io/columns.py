@@ -25,8 +25,11 @@ from bayesift.io.rules import (
 from bayesift.io.table import Reading, Table, find_column, matching_columns, remark_on
 
 Factors = Collection[str] | Mapping[str, Collection[object] | DateStyle | None]
-"""Names of factors; or all of a fit's columns that were not numbers, with their levels or the
-style of their dates. None is for text to keep as it is."""
+"""Names, perhaps each with its levels or its style of dates. None keeps text as it is."""
+
+
+class FittedColumns(dict[str, Collection[object] | DateStyle | None]):
+    """`Factors` that are complete: any other column that the fit needs held numbers."""
 
 
 @dataclass
@@ -50,7 +53,7 @@ class Cleaner:
 
     @property
     def follows_fit(self) -> bool:
-        return isinstance(self.known, Mapping)
+        return isinstance(self.known, FittedColumns)
 
     def codes(self, name: str) -> tuple[str, ...]:
         """The cells that the caller has called missing in this column."""
@@ -205,7 +208,8 @@ class Cleaner:
             if any(found and not found.unit for found in cells.amounts):
                 self.remark("Read {} as levels, since not all its cells are numbers.", name)
         markers = self._markers(name, MISSING) - set(map(str, fitted))
-        settled = self.quotes_text or "NA" in self.codes(name) or (self.follows_fit and option)
+        has_levels = isinstance(self.known, Mapping) and name in self.fitted
+        settled = has_levels or self.quotes_text or "NA" in self.codes(name)
         if not settled and na_is_a_code(cells.where(cells.outside(markers))):
             markers -= {"NA"}
         return Levels(markers, reading.match_case).learn(cells)

@@ -43,6 +43,8 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
     with _open(path) as (data, raw), io.TextIOWrapper(data, encoding) as file:
         text = _lines(file).removeprefix("\ufeff")
         share = raw.tell() / path.stat().st_size
+        if file.read(1):  # A very long line may have been cut.
+            text = text[: text.rfind("\n") + 1]
     if text.count("\0") > len(text) / 10:
         raise BayesiftError(_NOT_TEXT)
     separator = reading.separator or _find_separator(text)

@@ -36,7 +36,7 @@ def as_table(source: Any, factors: Factors = (), reading: Reading | None = None)
     """Clean a pandas, polars or pyarrow table or a dict of columns, or read a path.
 
     `factors` names the columns whose text is to stay text; absent ones are ignored. As a mapping
-    it describes a fit: see `Factors`.
+    it says more: see `Factors`.
     """
     if isinstance(source, Table):
         return source
