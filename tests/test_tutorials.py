@@ -231,6 +231,8 @@ CHECKS = {
 
 @pytest.mark.parametrize("name", sorted(path.name for path in DOCS.glob("tutorial-*.md")))
 def test_quoted_figures_are_the_computed_ones(name, tmp_path, monkeypatch):
+    if name == "tutorial-pruning.md":  # It quotes LassoCV, which kept other columns in 1.6.
+        pytest.importorskip("sklearn", minversion="1.9")
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     page = Tutorial((DOCS / name).read_text("utf-8"))
