@@ -40,6 +40,10 @@ _CENTRED = (
     "Some factors or crossed numbers are centred, so that their coding does not sway the "
     "answer. The intercept and the main effects are then those at the average."
 )
+_UNSHRUNK = (
+    "a factor of many levels has no scale of its own, and may be missed: {}. If it groups the "
+    "rows, name it in cluster=."
+)
 _NO_OWN_SCALE = (
     "Without the rows, factors of many levels cannot have a scale of their own, and may be missed: "
     "{}. Fit the table itself."
@@ -144,7 +148,10 @@ def _coded(
     if design.encoding.by_level and not family.takes_levels:
         if not (centring.absorbs or centring.shrinks):
             raise BayesiftError(f"The {family.name} family cannot take (1 | g). Use cluster=.")
-        return _coded(spec, family, centring._replace(absorbs=False, shrinks=False), roles)
+        large = [name for name, f in design.encoding.by_level.items() if f.coding == "shrunk"]
+        design, _ = _coded(spec, family, centring._replace(absorbs=False, shrinks=False), roles)
+        notes = notes_on(f"In the {family.name} family, {_UNSHRUNK}", large)
+        return design._replace(notes=(*design.notes, *notes)), family
     design = family.coded(design)
     family.check_response(design.outcome, design.rows)
     if spec.weight_type is not None:

@@ -4,13 +4,14 @@ A row's own η says nothing there, so the normal is judged along directions of t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.kernels.hamiltonian import Targets
-from bayesift.kernels.laplace import ColumnSet
+from bayesift.kernels.laplace import TOLERANCE, ColumnSet
 from bayesift.kernels.normal_fit import Normals
 from bayesift.marginal.base import MixtureBlock
 from bayesift.marginal.glm.correction import (
@@ -22,12 +23,14 @@ from bayesift.marginal.glm.correction import (
 from bayesift.marginal.glm.fitter import Fitter
 from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.marginal.glm.likelihood import Likelihood
-from bayesift.marginal.glm.open_directions import WIDEST_SD, Components
+from bayesift.marginal.glm.open_directions import WIDEST_SD, Components, fit_components
 from bayesift.priors.g import Criterion
 
 _FLAT_SD = 4.0  # of an open effect under a flat prior. Its interval is then near Jeffreys's.
 _FULL_EFFORT = 40_000  # cells of a model's design, beyond which there are fewer draws
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**17
+_MOST_JUDGED = 200  # columns
+_AMPLE = 0.9  # in poorness
 
 
 class ProfileMarginal(LaplaceMarginal):
@@ -36,10 +39,21 @@ class ProfileMarginal(LaplaceMarginal):
         return super().block(columns, weights, atoms)
 
     def _corrector(self, columns: Ints, real: Likelihood | None, tolerance: float) -> Corrector:
+        return replace(self._judge, real=real, tolerance=tolerance)
+
+    @cached_property
+    def _judge(self) -> "_ProfileCorrector":
+        """If a normal suits the model of all the columns with room to spare, it suits the others."""
         is_flat = isinstance(self.prior, Criterion) or bool(self.layout.always)
-        widest = _FLAT_SD if is_flat else WIDEST_SD
-        fitter = self.fitter
-        return _ProfileCorrector(fitter, fitter, lambda: None, self.base, real, tolerance, widest)
+        fitter, widest = self.fitter, _FLAT_SD if is_flat else WIDEST_SD
+        judge = _ProfileCorrector(fitter, fitter, _no_prior, self.base, None, TOLERANCE, widest)
+        whole = np.r_[self.layout.base, self.layout.columns]
+        if len(whole) > min(_MOST_JUDGED, self.effective_n / 10):
+            return judge
+        log_g = np.full(1, np.log(self._flat_g))
+        full = fit_components(fitter, np.zeros(1, np.int64), whole[None], log_g, TOLERANCE)
+        is_good = full.log_marginal[0] > -np.inf and judge.poorness(full)[0] < _AMPLE
+        return replace(judge, all_are_good=bool(is_good))
 
     def seconds_per_model(self, k: float) -> float:
         size = k + len(self.layout.base)
@@ -49,10 +63,13 @@ class ProfileMarginal(LaplaceMarginal):
 @dataclass(frozen=True)
 class _ProfileCorrector(Corrector):
     widest: float  # the sd of η that a prior may have along a direction which the data leave open
+    all_are_good: bool = False
 
     def poorness(self, parts: Components) -> Floats:
         """A row's information changes by at most the factor exp(sd)."""
         poorness = np.zeros(len(parts.root))
+        if self.all_are_good:
+            return poorness
         for some, columns, places in self.fitter.batches(parts.columns, 0, len(poorness)):
             normals, changes = Normals(places, parts.beta[some], parts.root[some]), []
             for U, information in self._moves(columns, normals):
@@ -108,6 +125,10 @@ class _ProfileCorrector(Corrector):
             if likelihood.intercept_precision:
                 U -= U @ (information / information.sum(axis=1, keepdims=True))[:, :, None]
             yield U, information
+
+
+def _no_prior() -> None:
+    return
 
 
 def _effort(likelihood: Likelihood, columns: Ints) -> float:
