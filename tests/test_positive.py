@@ -143,5 +143,7 @@ own = {n: getattr(f, "derivatives", None) for n, f in FAMILIES.items()}
 print([n for n, d in own.items() if "address" in getattr(d, "__dict__", ())])
 print(profile._address.cache_info().currsize, profile._evaluate.signatures)
 """
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert printed == "['binomial']\n0 []\n"
+    bs.select("type ~ glu", bs.dataset("pima"))
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "['binomial']\n0 []\n"
+    assert "compiling" not in done.stderr  # nor again, for the one that is

@@ -58,7 +58,9 @@ def callback(function: Callable[..., None], signature: Any, calls: Callable[...,
     """Compile a function that kernels call by its address. It `calls` one from another folder."""
     shared(calls)
     options = _OPTIONS | {"no_cfunc_wrapper": False}
-    cached = _cache_for(function, calls.__code__.co_filename)
+    function.__qualname__ += f"_{calls.__name__}"
+    # Its name and file must settle what it computes, which they do not for a closure.
+    cached = _NoCache() if calls.__closure__ else _cache_for(function, calls.__code__.co_filename)
     compiled: Any = CFunc(function, normalize_signature(signature), locals={}, options=options)
     compiled._cache = cached
     compiled.compile()
@@ -77,6 +79,10 @@ def _cache_for(function: Callable[..., Any], *other_files: str) -> Any:
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, for which a damaged file or a full disk means only a compilation."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba adds a pickle of the closure, which differs from process to process."""
+        return signature, codegen.magic_tuple()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._emptied_on_failure():

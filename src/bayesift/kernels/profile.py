@@ -86,7 +86,6 @@ def _address(function: Callable[..., None]) -> int:
         places, table, state, source, out = _arguments_at(pointer)
         function(places, table, state, source, out)
 
-    on_pointer.__qualname__ += function.__name__
     return callback(on_pointer, void(voidptr), calls=function)
 
 
