@@ -124,7 +124,8 @@ def test_the_selectors_options():
     assert kept(always="c4", groups={"pair": ["c2", "c5"]}) == ["c0", "c2", "c4", "c5"]
     assert kept(X.assign(twin=X["c0"])) == ["c0", "c2"]
     assert kept(X.assign(twin=X["c0"]), fdr=0.01) == ["c2"]
-    assert kept(fdr=1e-15) == bs.select(X, y).selected(fdr=1e-15) != kept()
+    likely = y + 0.4 * X["c1"] / X["c1"].std()  # A third feature has about four chances in five.
+    assert kept(y=likely, fdr=0.01) == bs.select(X, likely).selected(fdr=0.01) != kept(y=likely)
     noise = np.random.default_rng(1).standard_normal(len(y))
     with pytest.warns(UserWarning, match="No features were selected"):
         assert kept(y=noise) == []

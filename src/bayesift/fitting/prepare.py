@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from bayesift.arrays import Ints
-from bayesift.design.build import Design, build
 from bayesift.design.collinearity import prune
 from bayesift.design.cross_products import CrossProducts
 from bayesift.design.data import ModelData, products_of
@@ -25,10 +24,11 @@ from bayesift.design.spec import ModelSpec, Names, as_names
 from bayesift.design.terms import Centring, Roles, is_named
 from bayesift.design.weights import settle_weights
 from bayesift.errors import BayesiftError, NeedsRows, notes_on, warn
-from bayesift.families import Family, as_family, implied_family
+from bayesift.families import Family, as_family
 from bayesift.fitting.gaps.classes import impute_for_classes
 from bayesift.fitting.gaps.impute import impute, impute_from_base
 from bayesift.fitting.options import ModelOptions
+from bayesift.fitting.response import coded_for
 from bayesift.fitting.robust import check_errors
 from bayesift.fitting.stream_errors import MOST_CELLS
 from bayesift.marginal.clusters import Clusters
@@ -39,10 +39,6 @@ from bayesift.moments import Coded, Moments
 _CENTRED = (
     "Some factors or crossed numbers are centred, so that their coding does not sway the "
     "answer. The intercept and the main effects are then those at the average."
-)
-_UNSHRUNK = (
-    "a factor of many levels has no scale of its own, and may be missed: {}. If it groups the "
-    "rows, name it in cluster=."
 )
 _NO_OWN_SCALE = (
     "Without the rows, factors of many levels cannot have a scale of their own, and may be missed: "
@@ -71,7 +67,7 @@ def prepare(
         encoding, outcome, products, family, notes = coded
         standardised = spec.data.standardised
     else:
-        design, family = _coded(spec, family, centring, roles)
+        design, family = coded_for(spec, family, centring, roles)
         encoding, outcome, notes = design.encoding, design.outcome, list(design.notes)
         rows, standardised = design.rows.copied_if_small(), False
         rows, weight_type = settle_weights(rows, spec.weight_type, family.default_weight_type)
@@ -130,33 +126,6 @@ def prepare(
         stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )
     return data, family
-
-
-def _coded(
-    spec: ModelSpec, family: Family | None, centring: Centring, roles: Roles
-) -> tuple[Design, Family]:
-    """The rows as numbers, with an outcome that suits the family."""
-    if family is not None:
-        given = family.roles_of(spec.outcome)
-        spec = replace(spec, outcome=given.pop("y"), companions={**spec.companions, **given})
-    design = build(spec, centring, roles)
-    if family is None:
-        family, notes = implied_family(design.outcome, design.rows.y)
-        design = design._replace(notes=(*design.notes, *notes))
-    if family.has_nuisance and not design.encoding.intercept:
-        raise BayesiftError(f"The {family.name} family cannot take a formula with - 1 or + 0.")
-    if design.encoding.by_level and not family.takes_levels:
-        if not (centring.absorbs or centring.shrinks):
-            raise BayesiftError(f"The {family.name} family cannot take (1 | g). Use cluster=.")
-        large = [name for name, f in design.encoding.by_level.items() if f.coding == "shrunk"]
-        design, _ = _coded(spec, family, centring._replace(absorbs=False, shrinks=False), roles)
-        notes = notes_on(f"In the {family.name} family, {_UNSHRUNK}", large)
-        return design._replace(notes=(*design.notes, *notes)), family
-    design = family.coded(design)
-    family.check_response(design.outcome, design.rows)
-    if spec.weight_type is not None:
-        family.check_weights(spec.weight_type)
-    return design, family
 
 
 def _within_strata(rows: Rows) -> Rows:

@@ -93,11 +93,9 @@ class _ProfileCorrector(Corrector):
         """As `open_directions.weak_prior`, along the axes that prior and data share."""
         shares, directions = np.linalg.eigh(prior)
         shares, along = shares.clip(1e-14, 1), normals._replace(root=normals.root @ directions)
-        # By direction: the variance of η in the rows that inform it.
         variance = np.concatenate(
             [
-                np.einsum("mai,mi->ma", U**4, information)
-                / (np.einsum("mai,mi->ma", U**2, information) + 1e-300)
+                _informed_variance(U * U, information[:, :, None])
                 for U, information in self._moves(columns, along)
             ]
         )
@@ -120,11 +118,15 @@ class _ProfileCorrector(Corrector):
             own = X[normals.models[some]]
             information = likelihood.derivatives((normals.beta[some, None] @ own)[:, 0])[2] + 1e-300
             U = normals.root[some].transpose(0, 2, 1) @ own
-            for m, weights in enumerate(information):
-                U[m] = likelihood.within(U[m], weights)
+            U = likelihood.within(U, information[:, None])
             if likelihood.intercept_precision:
                 U -= U @ (information / information.sum(axis=1, keepdims=True))[:, :, None]
             yield U, information
+
+
+def _informed_variance(variances: Floats, information: Floats) -> Floats:
+    """By direction: the variance of η in the rows that inform it."""
+    return np.asarray((variances**2 @ information / (variances @ information + 1e-300))[:, :, 0])
 
 
 def _no_prior() -> None:

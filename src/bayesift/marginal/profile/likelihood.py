@@ -129,10 +129,10 @@ class ProfileLikelihood(Likelihood):
 
 
 def within_strata(strata: Clusters, X: Floats, weights: Floats, keeps_mean: bool) -> Floats:
-    """Less each stratum's mean. The last axis runs over the rows."""
+    """Less each stratum's mean. The last axis runs over the rows, and the weights broadcast."""
     X = dense(X)
     if not X.size:
         return X
-    means = strata.means(X.T, weights)[strata.codes].T
-    mean = (X @ weights / weights.sum())[..., None] if keeps_mean else 0
-    return np.asarray(X - means + mean)
+    totals, sizes = (strata.sums(values.T).T for values in (X * weights, weights))
+    mean = totals.sum(axis=-1, keepdims=True) / sizes.sum(axis=-1, keepdims=True) * keeps_mean
+    return np.asarray(X - np.take(totals / sizes - mean, strata.codes, axis=-1))
