@@ -280,3 +280,18 @@ def test_screen_does_not_copy_a_wide_array():
     finally:
         tracemalloc.stop()
     assert r2["x3999"] == pytest.approx(np.corrcoef(X[:, -1], y)[0, 1] ** 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"errors": "robust"}, {"family": "binomial"}])
+def test_a_large_design_of_dummies_is_sparse_and_gives_the_same_fit(options, monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": rng.integers(40, size=900), "x": rng.normal(size=900)})
+    table["y"] = 1 * (rng.logistic(size=900) < table["x"] + table["g"] % 2)
+    table.loc[:20, "x"] = np.nan
+    options = {"family": "gaussian", "prior": "unit"} | options
+    usual = bs.select("y ~ factor(g) + x", table, **options)
+    monkeypatch.setattr("bayesift.design.encoding._MOST_DENSE", 0)
+    lean = bs.select("y ~ factor(g) + x", table, **options)
+    assert lean._record.data.rows.X.size < usual._record.data.rows.X.size / 10
+    np.testing.assert_allclose(lean.summary(), usual.summary(), atol=1e-6)
+    np.testing.assert_allclose(lean.predict(table[:30]), usual.predict(table[:30]), atol=1e-6)

@@ -1,6 +1,6 @@
 """How terms become columns of numbers, in the same way for the fitted rows and for new ones."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import product
@@ -24,6 +24,8 @@ from bayesift.io.dates import DateStyle
 from bayesift.io.limits import check_fits
 
 NO_SCOPE: Mapping[str, Any] = MappingProxyType({})
+_MOST_DENSE = 2**24  # cells, beyond which a design that is mostly zeros is sparse
+_SPARSE = 8  # cells for each that is not 0
 BY_LEVEL = ("absorbed", "shrunk", "random")
 """The codings that give no columns: with a flat prior, with a scale of its own, and `(1 | g)`."""
 _CELLS = 2**18  # of a term that are coded at once
@@ -75,6 +77,14 @@ class Term(NamedTuple):
     def width(self) -> int:
         return (
             1 if self.plain else prod(len(p.labels) for p in self.variables) * bool(self.variables)
+        )
+
+    @property
+    def nonzeros(self) -> int:
+        """At most, in one row that has no gap."""
+        dummies = "treatment", "full"
+        return prod(
+            1 if v.levels and v.coding in dummies else len(v.labels) for v in self.variables
         )
 
     @property
@@ -254,17 +264,27 @@ class Encoding:
             return (block @ eye(shape[1], format="csr")[self.edges[plain]]).tocsc()
         advice = "Use fewer rows or terms, merge rare levels, or write a large factor as (1 | g)."
         check_fits(8 * shape[0] * shape[1], f"The {shape[1]:,} columns of the terms", advice)
-        matrix = np.zeros(shape, order="F")
-        matrix[:, self.edges[plain]] = dense(block) if is_sparse(block) else block
-        coded: dict[Variable, Callable[[slice], Floats]] = {}
-        for t in sorted({*kept} - {*plain}):
-            for variable in self.terms[t].variables:
-                if variable not in coded:
-                    coded[variable] = _code(variable, self.evaluator(variable.expression, source))
+        others = sorted({*kept} - {*plain})
+        variables = dict.fromkeys(v for t in others for v in self.terms[t].variables)
+        coded = {v: _code(v, self.evaluator(v.expression, source)) for v in variables}
+
+        def pieces(t: int) -> Iterator[tuple[slice, Floats]]:
             step = 1 + _CELLS // (self.terms[t].width + 1)
             for rows in (slice(start, start + step) for start in range(0, shape[0], step)):
-                parts = (coded[variable](rows) for variable in self.terms[t].variables)
-                matrix[rows, self.span(t)] = reduce(_crossed, parts)
+                yield rows, reduce(_crossed, (coded[v](rows) for v in self.terms[t].variables))
+
+        nonzeros = len(plain) + sum(self.terms[t].nonzeros for t in others)
+        if prod(shape) > _MOST_DENSE and _SPARSE * nonzeros < shape[1]:
+            from scipy.sparse import csc_matrix, csr_matrix, eye, hstack, vstack
+
+            blocks = [vstack([csr_matrix(part) for _, part in pieces(t)]) for t in others]
+            places = np.r_[self.edges[plain], np.r_[tuple(map(self.span, others))]].astype(int)
+            return csc_matrix(hstack([csr_matrix(block), *blocks]) @ eye(shape[1]).tocsr()[places])
+        matrix = np.zeros(shape, order="F")
+        matrix[:, self.edges[plain]] = dense(block) if is_sparse(block) else block
+        for t in others:
+            for rows, part in pieces(t):
+                matrix[rows, self.span(t)] = part
         return matrix
 
     def level_matrix(self, source: Source, skip: Collection[str] = ()) -> Ints | None:

@@ -18,6 +18,7 @@ from bayesift.design.rows import Rows
 from bayesift.design.source import dense
 from bayesift.io.limits import check_fits
 
+_ADVICE = "Merge some classes, or fit each against the rest."
 _COPIES = 3  # of the long table, while it is fitted
 
 
@@ -38,7 +39,7 @@ def stacked(data: ModelData) -> ModelData:
 
 def check_stackable(rows: int, columns: int, classes: int) -> None:
     cells = classes * rows * (columns + 1) * (classes - 1)
-    check_fits(8 * _COPIES * cells, f"With {classes} classes, the table")
+    check_fits(8 * _COPIES * cells, f"With {classes} classes, the table", _ADVICE)
 
 
 def stacked_rows(rows: Rows, classes: Classes) -> Rows:

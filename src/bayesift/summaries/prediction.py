@@ -76,7 +76,7 @@ def survival(fit: FitRecord, new: NewRows, times: Any, level: float | None) -> p
         values = np.full(1, np.nan)
     if not (0 < len(values) <= _MOST_TIMES and (values >= 0).all()):
         raise BayesiftError(f"times must be from 1 to {_MOST_TIMES:,} numbers, each 0 or more.")
-    check_fits(32 * len(new.index) * len(values), "The curves")
+    check_fits(32 * len(new.index) * len(values), "The curves", "Ask for fewer rows or times.")
     ends = np.empty(0) if level is None else tails(level)
     rows, curves = widened(fit, new.rows), partial(fit.predictive.survival, times=values)
     table = in_blocks(fit, rows, partial(curves, tails=ends)).reshape(

@@ -43,7 +43,7 @@ class ProfileMarginal(LaplaceMarginal):
 
     @cached_property
     def _judge(self) -> "_ProfileCorrector":
-        """If a normal suits the model of all the columns with room to spare, it suits the others."""
+        """If a normal suits the full model with room to spare, it suits the others."""
         is_flat = isinstance(self.prior, Criterion) or bool(self.layout.always)
         fitter, widest = self.fitter, _FLAT_SD if is_flat else WIDEST_SD
         judge = _ProfileCorrector(fitter, fitter, _no_prior, self.base, None, TOLERANCE, widest)
