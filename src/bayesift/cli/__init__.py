@@ -75,6 +75,6 @@ def _with_flags(message: str) -> str:
 
 
 def _say(kind: str, message: object) -> None:
-    from bayesift.views.summary import printable
+    from bayesift.views.wording import printable
 
     print(f"bayesift: {kind}: {printable(message)}", file=sys.stderr)

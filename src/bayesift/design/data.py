@@ -20,6 +20,7 @@ from bayesift.design.outcome import Outcome
 from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.rows import Rows, RowStream
 from bayesift.design.source import Matrix, is_sparse
+from bayesift.design.spreads import Spreads
 from bayesift.errors import BayesiftError
 
 _NEEDS_ROWS = "This needs the rows, which this fit does not hold. Fit the table again."
@@ -42,8 +43,9 @@ class ModelData:
     column_blocks: tuple[Block, ...] | None = None  # unless the `products` can give them later
     imputed: int = 0  # rows that had gaps
     dependences: Dependences = NO_DEPENDENCES
-    baseline: Baseline | None = None  # these two are worked out before the rows are let go
+    baseline: Baseline | None = None  # these three are worked out before the rows are let go
     smearing: Smearing | None = None
+    spreads: Spreads | None = None
     rows: Rows | None = None  # never stored, and nor is any of the next
     original: "ModelData | None" = None  # before whitening
     pilot: Pilot | None = None  # if that rests on variances that were learned

@@ -14,7 +14,7 @@ from bayesift.design.source import Source, refuse, values_of
 from bayesift.design.spec import SURVIVAL
 from bayesift.errors import BayesiftError
 
-_LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
+LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Outcome:
         trees = [e.tree for e in self.sources.get("y", ()) if e.tree and e.tree.kind == "call"]
         if len(trees) != 1 or len(trees[0].children) != 1 or self.has("exit"):
             return None
-        return _LOG_BASES.get(trees[0].value.removeprefix("np."))
+        return LOG_BASES.get(trees[0].value.removeprefix("np."))
 
     def summands(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE

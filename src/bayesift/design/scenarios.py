@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.encoding import BLANK, Encoding, Term, Variable, level_codes
 from bayesift.design.formula import Expression, Factor
 from bayesift.design.rows import Rows
@@ -91,6 +91,31 @@ class Change:
         rows = (np.full(len(own), np.argmax(codes == k)) for k in range(len(factor.levels or ())))
         pairs = zip(_labels(factor), rows, strict=True)
         return (self._given(label, cells, own[same]) for label, same in pairs), 1.0
+
+    def along(
+        self, source: Source, fitted: Rows, is_taken: Bools, points: int
+    ) -> tuple[list[Any], int, Any, Iterator[Scenario]]:
+        """Levels, or values over the column's range, and the place of the reference among them.
+
+        Also what the column holds in the rows that are taken, and those rows at each value.
+        """
+        cells = {n: self._filled(n, source, fitted)[is_taken] for n in self._part.columns()}
+        own = cells[self.name]
+        if self.factor is not None or isinstance(own, pd.Categorical):
+            scenarios = list(self.of_rows(source, fitted)[0])
+            levels = [s.label.removesuffix("]").partition("[")[2] for s in scenarios]
+            taken = (s if len(s.X) == 1 else s._replace(X=s.X[is_taken]) for s in scenarios)
+            return levels, 0, own, taken
+        grid, middle = np.unique(own), np.quantile(own, 0.5, method="lower")
+        if len(grid) > points:  # The knots of a spline lie where the rows do.
+            even = np.linspace(0, 1, points // 2)
+            grid = np.unique(
+                [*np.quantile(own, even), *(grid[0] + even * np.ptp(grid))[:-1], middle]
+            )
+        at = (self._given("", cells, np.full(len(own), value)) for value in grid)
+        if len(grid) == 2:
+            return [f"{value:g}" for value in grid], 0, own, at
+        return grid.tolist(), int(np.searchsorted(grid, middle)), own, at
 
     def _as_column(self, t: int) -> Term:
         """The function that changes is read from a column of its own name."""

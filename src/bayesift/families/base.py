@@ -95,10 +95,9 @@ class Family(ABC):
         event = self.event(outcome)
         return outcome.name if event is None else f"the chance that {outcome.name} is {event}"
 
-    def legend(self, outcome: Outcome, intercept: bool) -> str:
+    def legend(self, outcome: Outcome) -> str:
         """Under a table of ratios: how to read it."""
-        what = (self.ratio or "").removesuffix(" ratio")
-        return f"The intercept is no ratio: it is the baseline {what}." * intercept
+        return ""
 
     def event(self, outcome: Outcome) -> str | None:
         """For a binary outcome, the value whose probability is modelled."""

@@ -113,7 +113,7 @@ class Cox(ProfileFamily):
     def subject(self, outcome: Outcome) -> str:
         return f"the hazard of the event in {outcome.name}"
 
-    def legend(self, outcome: Outcome, intercept: bool) -> str:
+    def legend(self, outcome: Outcome) -> str:
         return "Above 1, the event comes sooner."
 
     def is_constant(self, rows: Rows) -> bool:

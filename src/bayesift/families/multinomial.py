@@ -124,11 +124,8 @@ class Multinomial(ProfileFamily):
     def subject(self, outcome: Outcome) -> str:
         return f"the class of {outcome.name}"
 
-    def legend(self, outcome: Outcome, intercept: bool) -> str:
-        return (
-            f"Each is for its class against {(outcome.levels or ())[0]}. The intercepts are no "
-            "ratios: they are the baseline odds."
-        )
+    def legend(self, outcome: Outcome) -> str:
+        return f"The odds are those of each class against {(outcome.levels or ())[0]}."
 
     def structure(self, rows: Rows) -> Structure:
         n = _observations(rows)

@@ -68,11 +68,8 @@ class Ordinal(ProfileFamily):
     def subject(self, outcome: Outcome) -> str:
         return f"a higher {outcome.name}"
 
-    def legend(self, outcome: Outcome, intercept: bool) -> str:
-        return (
-            "Above 1, higher classes are likelier. A row such as a|b is no ratio: it is the "
-            "baseline odds of a or lower."
-        )
+    def legend(self, outcome: Outcome) -> str:
+        return "Above 1, higher classes are likelier."
 
     def structure(self, rows: Rows) -> Structure:
         return cut_structure(rows)

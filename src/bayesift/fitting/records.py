@@ -13,6 +13,7 @@ from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding
 from bayesift.design.rows import Rows
 from bayesift.design.source import Matrix, columns_with_gaps, dense
+from bayesift.design.spreads import Spreads, spreads_of
 from bayesift.design.stacking import stacked_rows
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
@@ -160,6 +161,15 @@ class FitRecord(ABC):
         return learned_smearing(self.posterior, self.ratio_scale, rows, counts)
 
     @cached_property
+    def spreads(self) -> Spreads:
+        if self.data.spreads is not None:
+            return self.data.spreads
+        encoding, source = self.data.encoding, self.recipe and self.recipe.source
+        first = int(encoding.intercept)
+        likeliest = encoding.owners(first + np.argsort(-self.coefficient_inclusion[first:]))
+        return spreads_of(encoding, self.data.observed.products, source, likeliest)
+
+    @cached_property
     def predictive(self) -> Predictive:
         family, adjustment = self.family.averaged_over(self.estimates), self.data.adjustment
         if adjustment is not None and adjustment.overdispersion is not None:
@@ -178,7 +188,8 @@ class FitRecord(ABC):
     @property
     def _settled_data(self) -> ModelData:
         """With what would later be read from the rows."""
-        return replace(self.data, baseline=self.baseline, smearing=self.smearing)
+        data = replace(self.data, baseline=self.baseline, smearing=self.smearing)
+        return replace(data, spreads=self.spreads)
 
     def without_rows(self) -> Self:
         return replace(self, data=self._settled_data.without_rows(), recipe=None)

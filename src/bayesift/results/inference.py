@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from bayesift.posterior.inference import WeightedDraws
 from bayesift.views import summary
 from bayesift.views.repr_mixin import ReprMixin
+from bayesift.views.tables import Summary
 
 if TYPE_CHECKING:
     from bayesift.views.plots import InferencePlots
@@ -35,5 +36,5 @@ class Inference(WeightedDraws, ReprMixin):
 
         return InferencePlots(self)
 
-    def _summary(self) -> summary.Summary:
+    def _summary(self) -> Summary:
         return summary.of_inference(self)

@@ -14,7 +14,7 @@ from bayesift.priors.g import IMPROPER
 from bayesift.results.fit import Fit
 from bayesift.summaries.coefficients import coefficient_table
 from bayesift.views import summary as view
-from bayesift.views.treatment import led_by_treatment
+from bayesift.views.tables import Summary
 
 if TYPE_CHECKING:
     from bayesift.views.plots import RegressionPlots
@@ -85,5 +85,5 @@ class Regression(Fit):
 
         return RegressionPlots(self._record)
 
-    def _summary(self) -> view.Summary:
-        return led_by_treatment(view.of_regression(self._record), self._record)
+    def _summary(self) -> Summary:
+        return view.of_regression(self._record)

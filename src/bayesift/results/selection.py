@@ -20,7 +20,7 @@ from bayesift.summaries.influence import influence
 from bayesift.summaries.sensitivity import sensitivity
 from bayesift.views import summary as view
 from bayesift.views.marked_table import MarkedTable
-from bayesift.views.treatment import led_by_treatment
+from bayesift.views.tables import Summary
 
 if TYPE_CHECKING:
     from bayesift.views.plots import SelectionPlots
@@ -151,5 +151,5 @@ class Selection(Fit):
 
         write_report(self._record, path)
 
-    def _summary(self) -> view.Summary:
-        return led_by_treatment(view.of_selection(self._record), self._record)
+    def _summary(self) -> Summary:
+        return view.of_selection(self._record)

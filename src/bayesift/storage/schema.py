@@ -21,6 +21,7 @@ from bayesift.design.levels.effects import LevelCovariance, LevelEffects
 from bayesift.design.noise import Noise, SpreadEffect
 from bayesift.design.outcome import Outcome
 from bayesift.design.overlap import Overlap
+from bayesift.design.spreads import Spreads
 from bayesift.errors import BayesiftError, choose
 from bayesift.families import FAMILIES
 from bayesift.fitting.averaging import Averages
@@ -126,6 +127,7 @@ _BASELINE = either(
         plain("edges", "times", "levels", "variances", "knots", "slopes", "ends", "average"),
     ),
 )
+_SPREADS = record(Spreads, plain("mean", "sd", "is_whole") | {"spans": mapping(_TUPLE)})
 _DATA = record(
     ModelData,
     {"encoding": _ENCODING, "outcome": _OUTCOME, "layout": _LAYOUT}
@@ -135,7 +137,8 @@ _DATA = record(
     | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()}
     | {"column_blocks": optional(sequence(_COLUMN_BLOCK)), "imputed": PLAIN}
     | {"dependences": _DEPENDENCES, "baseline": optional(_BASELINE)}
-    | {"smearing": optional(record(Smearing, plain("level", "slopes", "variation")))},
+    | {"smearing": optional(record(Smearing, plain("level", "slopes", "variation")))}
+    | {"spreads": optional(_SPREADS)},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))

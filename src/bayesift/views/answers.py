@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from bayesift.views.summary import MOST_ROWS, TextTable, number, percent
+from bayesift.views.tables import MOST_ROWS, TextTable
+from bayesift.views.wording import number, percent
 
 _TITLES = {
     "effects": "Average effects, for one more of a number or against a factor's first level",
@@ -15,7 +16,7 @@ _TITLES = {
     "test": "Scores on the test file",
     "influence": "What moves an inclusion probability most",
     "sensitivity": "Inclusion under other priors",
-    "confounders": "What may confound it: how likely each term is to predict",
+    "confounders": "How likely each term is to predict the treatment, and the outcome",
 }
 _OF_PROBABILITIES = "importance", "influence", "sensitivity", "confounders"
 _SORTED = "importance", "sensitivity", "confounders"  # Their last rows can be spared.

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from bayesift.fitting.records import FitRecord
-from bayesift.views.summary import baseline, names, scale
+from bayesift.views.wording import baseline, names, scale
 
 
 class Status(Enum):

@@ -2,7 +2,8 @@
 
 from html import escape
 
-from bayesift.views.summary import Summary, TextTable, printable
+from bayesift.views.tables import Summary, TextTable
+from bayesift.views.wording import printable
 
 
 def render(summary: Summary) -> str:

@@ -3,6 +3,8 @@
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from io import BytesIO
 from typing import Any
@@ -10,19 +12,34 @@ from typing import Any
 import pandas as pd
 
 from bayesift import __version__
-from bayesift.design.encoding import Term
 from bayesift.errors import BayesiftError, count, require
 from bayesift.files import FilePath, replacing
 from bayesift.fitting.records import SelectionRecord
 from bayesift.priors import spelled
-from bayesift.summaries.coefficients import coefficient_table
-from bayesift.summaries.terms import selected, top_models
-from bayesift.views import html, summary
-from bayesift.views.assumptions import assumptions
-from bayesift.views.summary import names, number, percent, printable, verdict
+from bayesift.summaries.fitted import own_scores
+from bayesift.summaries.terms import top_models
+from bayesift.views import html, summary, treatment
+from bayesift.views.assumptions import Status, assumptions
+from bayesift.views.effects import clearest, effects_of, selection_table
+from bayesift.views.findings import Findings, has_background
+from bayesift.views.sizes import Sizes
+from bayesift.views.wording import percent, printable
 
 _MOST_ROWS = 40
-_MOST_SENTENCES = 12
+_MOST_SENTENCES = 8
+_MOST_CURVES = 4
+_PICTURES = ("importance", "inclusion", "models", "size", "convergence", "calibration", "residuals")
+_STANDINGS = {
+    "leans yes": "is more likely to matter than not",
+    "or a stand-in": "or one of its stand-ins matters",
+    "for its interaction": "is kept for its interaction",
+}
+_SCORES = {
+    "r2": "accounts for {} of the variation",
+    "auc": "ranks a row with the event above one without it {} of the time, where chance gives 50%",
+    "concordance": "tells which of two has the event first {} of the time, where chance gives 50%",
+    "accuracy": "names the right class {} of the time",
+}
 _WIDTH = 5.4  # inches: narrow enough that the labels can be read on a phone
 # The browser sets the text, so it can be in any script. The salt makes the file repeatable.
 _STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "bayesift"}]
@@ -34,20 +51,29 @@ def write_report(fit: SelectionRecord, path: FilePath) -> None:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"text": printable, "table": html.table, "baseline": summary.baseline}
+    environment.filters |= {"text": printable, "table": html.table}
     template = environment.from_string(
         files(__package__).joinpath("report.html").read_text("utf-8")
     )
     with replacing(path) as scratch:
+        found, assumed = Findings(fit), assumptions(fit)
         page = template.render(
+            title=summary.question(fit),
             converged=fit.result.converged,
-            ratio=fit.family.ratio,
-            scale=summary.scale(fit),
-            summary=summary.of_selection(fit, _MOST_ROWS),
-            findings=summary.findings(fit),
-            effects=list(_effects(fit)),
+            treatment=fit.treatment and treatment.effect_sentences(fit),
+            adjustment=fit.treatment and treatment.adjustment(fit),
+            assumes=treatment.ASSUMES,
+            confounders=treatment.tables(fit),
+            findings=found.sentences(),
+            effects=list(_effects(found)),
+            trust=[] if fit.treatment else [*_accuracy(fit), *found.doubts()],
+            failed=[line for line in assumed if line.status is Status.FAILED],
             certainty=list(_certainty(fit)),
-            assumptions=assumptions(fit),
+            notes=fit.notes,
+            assumptions=assumed,
+            terms=selection_table(found, _MOST_ROWS),
+            levels=summary.level_table(fit, summary.unlikely_terms(fit)),
+            models=summary.model_table(fit),
             pictures=_pictures(fit),
             candidates=count(len(fit.data.layout), "candidate term"),
             rows=count(fit.data.n_rows, "row"),
@@ -57,59 +83,60 @@ def write_report(fit: SelectionRecord, path: FilePath) -> None:
         scratch.write_text(page, "utf-8", errors="backslashreplace")
 
 
-def _inclusion(fit: SelectionRecord) -> "pd.Series[float]":
-    return pd.Series(fit.result.inclusion, fit.data.layout.names)
+def _effects(found: Findings) -> Iterator[tuple[str, str]]:
+    """A sentence on each of the leading terms. Beside a treatment they would distract from it."""
+    fit, sizes = found.fit, Sizes(found.fit)
+    shown = found.kept[:_MOST_SENTENCES] if fit.treatment else found.leading[:_MOST_SENTENCES]
+    effects = effects_of(found, shown)
+    for name in shown:
+        probability, verdict = found.standing(name)
+        words = f"{_STANDINGS.get(verdict, f'{verdict} matters')} ({probability})."
+        words = words if probability else "is in every model."
+        if name in effects:
+            size = _size(sizes, effects[name])
+            words += f" If it does, {size}" if found.inclusion[name] < 0.99 else f" Here {size}"
+        elif name in fit.data.encoding.by_level:
+            words += _levels(fit, name)
+        yield name, words
 
 
-def _kept(fit: SelectionRecord) -> "pd.Series[float]":
-    return _inclusion(fit).loc[selected(fit)].sort_values(ascending=False, kind="stable")
+def _size(sizes: Sizes, rows: pd.DataFrame) -> str:
+    [row] = clearest(rows, 1).to_dict("records")
+    if row["is_crossed"]:
+        return "the effect of each of its parts depends on the other."
+    where = row["where"] and f", where {row['where']},"
+    classes = sizes.fit.data.encoding.classes
+    odds = f" of {row['outcome']} against {classes.labels[0]}" if classes else ""
+    others = f" That is the clearest of {len(rows):,} comparisons." * (len(rows) > 1)
+    return (
+        f"{row['words']}{where} goes with {sizes.phrase(row['mean'], row['sd'])}{odds} "
+        f"(95% interval {sizes.interval(row['lower'], row['upper'], row['sd'])}).{others}"
+    )
 
 
-def _effects(fit: SelectionRecord) -> Iterator[tuple[str, str]]:
-    """A sentence on each term that is kept. A size is given only where one number tells it."""
-    ratio = fit.family.ratio
-    table = coefficient_table(fit, conditional=True, exponentiate=ratio is not None)
-    table = table[["mean", "sd", "lower", "upper"]]
-    terms = {term.name: term for term in fit.coefficients.terms}
-    for name, inclusion in _kept(fit).head(_MOST_SENTENCES).items():
-        words, term = f"{_matters(inclusion)} ({percent(inclusion)}).", terms.get(str(name))
-        if term and (step := _step(fit, term)) and pd.notna(table["mean"][term.labels[0]]):
-            mean, sd, lower, upper = table.loc[term.labels].to_numpy()[0]
-            show = summary.ratio_number if ratio else number
-            if ratio:
-                change = f"{show(mean, sd)} times the {summary.baseline(ratio)}"
-            else:
-                sign = "+" if mean > 0 else ""
-                change = f"a change in {summary.scale(fit)} of {sign}{number(mean, sd)}"
-            ends = f"{show(lower, sd)} to {show(upper, sd)}"
-            words += f" If it does, {step} goes with {change} (95% interval {ends})."
-        yield str(name), words
+def _levels(fit: SelectionRecord, name: str) -> str:
+    rows = (row for row in summary.level_table(fit).rows if row[0] == name)
+    return "".join(
+        f" Against the average level, the {Sizes(fit).name} runs from {low} in {lowest} to {high} "
+        f"in {highest}."
+        for _, _, low, lowest, high, highest in rows
+    )
 
 
-def _step(fit: SelectionRecord, term: Term) -> str | None:
-    """What the term's one coefficient is the effect of, if no other term moves with it."""
-    if not len(term.variables) == len(term.labels) == 1:
-        return None
-    [part], others = term.variables, fit.data.encoding.columns(fit.unused_terms | {term.name})
-    if part.coding not in ("treatment", "centred") or {*part.expression.columns} & {*others}:
-        return None
-    return f"{part.levels[1]} rather than {part.levels[0]}" if part.levels else "one unit more"
-
-
-def _matters(inclusion: float) -> str:
-    return f"{verdict(inclusion)} matters" if inclusion >= 0.75 else "may or may not matter"
+def _accuracy(fit: SelectionRecord) -> Iterator[str]:
+    """A background fits its own rows far better than new ones, and has an R² of its own."""
+    if has_background(fit):
+        return
+    try:
+        scores = own_scores(fit)
+    except BayesiftError:
+        return
+    for score, words in _SCORES.items():
+        if scores.get(score, -1) >= 0:
+            yield f"In these rows the fit {words.format(percent(scores[score]))}. Expect less in new ones."
 
 
 def _certainty(fit: SelectionRecord) -> Iterator[str]:
-    kept = _kept(fit)
-    if len(kept):
-        yield (
-            f"Of the {count(len(kept), 'term')} worth keeping, expect about "
-            f"{(1 - kept).sum():.1f} to be there by chance or in another's place."
-        )
-    rest = _inclusion(fit).drop(kept.index)
-    if len(open_ := rest[rest >= 0.25].sort_values(ascending=False, kind="stable")):
-        yield f"Not kept, but not ruled out either: {names(map(str, open_.index), 10)}."
     best = top_models(fit, 1)["probability"].iloc[0]
     yield (
         f"The likeliest single combination of terms has a probability of {percent(best)}. The "
@@ -143,15 +170,25 @@ def _pictures(fit: SelectionRecord) -> dict[str, str]:
 
     from bayesift.views.plots import SelectionPlots
 
-    plots, pictures = SelectionPlots(fit), {}
+    plots, pictures, found = SelectionPlots(fit), {}, Findings(fit)
+    drawings: dict[str, Callable[..., Any]] = {name: getattr(plots, name) for name in _PICTURES}
+    drawings["coefficients"] = partial(plots.coefficients, conditional=not has_background(fit))
+    for number, column in enumerate(_curves(found)):
+        drawings[f"effect-{number}"] = partial(plots.effect, column)
+    if has_background(fit):  # Its own rows would show a near-perfect fit.
+        del drawings["calibration"]
     with style.context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        for name in "inclusion", "coefficients", "models", "size", "convergence", "residuals":
-            try:
-                pictures[name] = _as_uri(getattr(plots, name))
-            except BayesiftError:
-                continue
+        for name, draw in drawings.items():
+            with suppress(BayesiftError):
+                pictures[name] = _as_uri(draw)
     return pictures
+
+
+def _curves(found: Findings) -> list[str]:
+    """The columns of the leading terms whose effect is not a straight line."""
+    terms = (t for name in found.leading[:_MOST_ROWS] for t in found.steps.terms_in(name))
+    return list(dict.fromkeys(filter(None, map(found.steps.curve_of, terms))))[:_MOST_CURVES]
 
 
 def _as_uri(draw: Callable[..., Any]) -> str:

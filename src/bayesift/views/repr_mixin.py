@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 
 from bayesift.views import html, text
-from bayesift.views.summary import Summary
+from bayesift.views.tables import Summary
 
 
 class ReprMixin(ABC):

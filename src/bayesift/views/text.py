@@ -4,7 +4,8 @@ import textwrap
 
 from rich.cells import cell_len
 
-from bayesift.views.summary import Summary, TextTable, printable
+from bayesift.views.tables import Summary, TextTable
+from bayesift.views.wording import printable
 
 _WIDTH = 88
 

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 
+from bayesift.arrays import Floats
 from bayesift.errors import BayesiftError
-from bayesift.views.summary import printable
+from bayesift.views.wording import printable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY, INK = "#0072B2", "#E69F00", "#999999", "#222222"
@@ -37,18 +38,33 @@ def axes(ax: Axes | None, height: float = 4) -> Axes:
     return ax
 
 
-def row_axes(ax: Axes | None, names: Sequence[object], height: float | None = None) -> Axes:
+def row_axes(
+    ax: Axes | None, names: Sequence[object], height: float | None = None, most: int = 30
+) -> Axes:
     """Axes with the names down the side, at y = 0, 1, ... from the top."""
     ax = axes(ax, height or height_for(len(names)))
-    ax.set_yticks(range(len(names)), [short(name) for name in names], **_AS_TYPED)
+    ax.set_yticks(range(len(names)), [short(name, most) for name in names], **_AS_TYPED)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     return ax
 
 
-def name_columns(ax: Axes, names: Sequence[object]) -> None:
-    ax.set_xticks(range(len(names)), [short(name) for name in names], rotation=90, **_AS_TYPED)
+def name_columns(ax: Axes, names: Sequence[object], rotation: int = 90) -> None:
+    ax.set_xticks(
+        range(len(names)), [short(name) for name in names], rotation=rotation, **_AS_TYPED
+    )
     ax.tick_params(axis="x", length=0)
+
+
+def draw_points(ax: Axes, x: Floats, y: Floats, colour: str) -> None:
+    size, alpha = (22, 0.8) if len(x) <= 300 else (7, 0.4)
+    ax.scatter(x, y, size, colour, alpha=alpha, linewidths=0, rasterized=len(x) > 300, zorder=3)
+
+
+def name_point(ax: Axes, name: str, x: float, y: float, leftwards: bool) -> None:
+    shift, side = ((-4, 0), "right") if leftwards else ((4, 0), "left")
+    style = {"ha": side, "va": "center", "fontsize": "small", **_AS_TYPED}
+    ax.annotate(short(name, 20), (x, y), shift, textcoords="offset points", **style)
 
 
 def probability_axis(ax: Axes) -> None:

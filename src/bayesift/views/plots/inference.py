@@ -14,7 +14,7 @@ from bayesift.priors.zero_inflated import ZeroInflated, describe
 from bayesift.views.plots import canvas
 from bayesift.views.plots.inclusion import draw_inclusion
 from bayesift.views.plots.ridges import ENDS, POINTS, Ridge, draw_ridges
-from bayesift.views.summary import percent
+from bayesift.views.wording import percent
 
 
 @dataclass(frozen=True, repr=False)

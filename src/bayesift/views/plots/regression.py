@@ -20,10 +20,11 @@ from bayesift.priors import EmpiricalBayes, GPrior, Normal, Prior, ZellnerSiow, 
 from bayesift.priors.base import Dimensions
 from bayesift.priors.g import Reference, ZellnerPrior
 from bayesift.summaries.coefficients import coefficient_table
+from bayesift.summaries.fitted import some_rows
 from bayesift.summaries.prediction import in_blocks
 from bayesift.views.plots import canvas
-from bayesift.views.plots.canvas import BLUE, GREY, INK
-from bayesift.views.plots.fit import FitPlots, draw_points
+from bayesift.views.plots.canvas import BLUE, GREY, INK, draw_points
+from bayesift.views.plots.fit import FitPlots
 from bayesift.views.plots.ridges import POINTS
 
 _REFITS = 41
@@ -52,7 +53,7 @@ class RegressionPlots(FitPlots[RegressionRecord]):
         """
         if self._fit.family.has_nuisance:
             raise BayesiftError(f"The {self._fit.family.name} family has no single mean to draw.")
-        fit, rows, column = self._fit, self._some_rows(), self._column(name)
+        fit, rows, column = self._fit, some_rows(self._fit), self._column(name)
         encoding, moving = fit.data.encoding, self._moving_with(column)
         x = dense(rows.X[:, [column - encoding.intercept]])[:, 0]
         grid, (distinct, first) = np.linspace(x.min(), x.max(), POINTS), np.unique(x, True)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayesift.arrays import Floats
 from bayesift.views.plots.canvas import BLUE, GREY, INK, axes, caption, short
-from bayesift.views.summary import percent
+from bayesift.views.wording import percent
 
 ENDS = np.array([0.001, 0.999])
 POINTS = 200

@@ -15,6 +15,7 @@ from bayesift.fitting.records import SelectionRecord
 from bayesift.marginal.base import MarginalLikelihood, as_models
 from bayesift.parallel import Workers
 from bayesift.posterior.mixture import Mixture
+from bayesift.summaries.importance import importance
 from bayesift.summaries.sensitivity import sensitivity
 from bayesift.summaries.terms import jointness, term_table, top_models
 from bayesift.views.plots import canvas
@@ -35,6 +36,17 @@ class SelectionPlots(FitPlots[SelectionRecord]):
     def inclusion(self, *, most: int = MOST_ROWS, ax: Axes | None = None) -> Axes:
         """The `most` likeliest terms' probabilities, with the prior's and the Monte Carlo error."""
         return draw_inclusion(ax, self._candidates(), most, self._fit.result.converged)
+
+    def importance(self, *, most: int = 15, ax: Axes | None = None) -> Axes:
+        """Each term's share of the variation that the fit explains."""
+        shares = importance(self._fit)
+        if (shown := shares[shares > 0][: check_count("most", most)]).empty:
+            raise BayesiftError("This fit explains nothing, so there are no shares to draw.")
+        ax = canvas.row_axes(ax, list(shown.index))
+        ax.barh(range(len(shown)), shown, height=0.7, color=BLUE)
+        ax.xaxis.set_major_formatter(lambda x, _: f"{100 * x:.3g}%")
+        title = canvas.part_of(len(shown), int((shares > 0).sum()), "largest")
+        return canvas.caption(ax, "Share of what the fit explains", title=title)
 
     def models(self, n: int = 20, *, most: int = MOST_ROWS, ax: Axes | None = None) -> Axes:
         """The `n` likeliest models, each a column as wide as its probability, coloured by sign."""

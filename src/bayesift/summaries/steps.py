@@ -1,0 +1,311 @@
+"""Each term's effect over a step of a sensible size, for the print and the pictures.
+
+A step is a sum of coefficients, so its posterior is exact and needs no rows.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesift.arrays import Floats
+from bayesift.design.encoding import Term, Variable
+from bayesift.design.levels.equations import sparse_rows
+from bayesift.design.outcome import LOG_BASES
+from bayesift.design.source import Source, dense
+from bayesift.design.spreads import curved
+from bayesift.fitting.records import FitRecord
+from bayesift.io import Table
+from bayesift.posterior.effects import describe_effects
+from bayesift.summaries.importance import slopes_of
+
+Sum = dict[int, float]
+"""Weights on the columns of the terms."""
+
+_FACTORS = {1.01: "+1%", 1.1: "+10%", 2.0: "×2", 10.0: "×10"}
+SURE = 0.95
+"""Beyond this probability, the size of an effect says more about its rank."""
+
+
+class Step(NamedTuple):
+    term: str
+    name: str  # of what changes: the term, or the column under a logarithm or a curve
+    change: str  # such as "+10" or "b vs a"
+    words: str  # the same, for a sentence
+    weights: Sum
+    where: str = ""  # the values of whatever the term interacts with
+    is_crossed: bool = False  # then it is how one change alters the effect of another
+
+
+class _Move(NamedTuple):
+    label: str  # of the variable's column
+    name: str
+    change: str
+    words: str
+    size: float = 1.0
+
+
+class Steps:
+    def __init__(self, fit: FitRecord, per_sd: bool | None = None) -> None:
+        """Numbers move by a round step; or if `per_sd` is given, by one sd or one unit."""
+        self.fit, self.per_sd = fit, per_sd
+        self.encoding, self.spreads = fit.data.encoding, fit.spreads
+        self.is_binary = self.spreads.is_binary
+        self.inclusion = fit.coefficient_inclusion[int(self.encoding.intercept) :]
+        self.places = {term.name: t for t, term in enumerate(self.encoding.terms)}
+        self._owners = np.repeat(np.arange(len(self.places)), np.diff(self.encoding.edges))
+        self.curves = curved(self.encoding)
+
+    @cached_property
+    def sizes(self) -> "pd.Series[float]":
+        """By term, the variance that its columns would give η if they were uncorrelated."""
+        fit, encoding = self.fit, self.encoding
+        squares = (slopes_of(fit) ** 2).sum(axis=1) * np.nan_to_num(self.spreads.sd) ** 2
+        sizes = np.bincount(self._owners, squares, len(self.places)).astype(float)
+        for j, name in enumerate(encoding.by_level):
+            sizes[self.places[name]] = fit.levels.means(j).var()
+        return pd.Series(sizes, list(self.places))
+
+    def likeliest(self) -> list[Term]:
+        """The terms that have coefficients in some model. The sure ones go by size."""
+        encoding = self.encoding
+        chances = np.zeros(len(encoding.terms))
+        np.maximum.at(chances, self._owners, self.inclusion)
+        order = np.lexsort((-self.sizes.to_numpy(), -chances.clip(max=SURE).round(9)))
+        return [encoding.terms[t] for t in order if chances[t] > 0]
+
+    def columns(self) -> Iterator[str]:
+        """The table's columns that have a term of their own, in the same order."""
+        alone = (
+            t.variables[0].expression.columns for t in self.likeliest() if len(t.variables) == 1
+        )
+        return (own[0] for own in alone if len(own) == 1)
+
+    def terms_in(self, name: str) -> list[Term]:
+        """The one of that name, or those of a group."""
+        layout, encoding = self.fit.data.layout, self.encoding
+        if name in self.places or name not in layout.names:
+            return [encoding.terms[self.places[name]]] if name in self.places else []
+        columns = layout.columns_of(np.array([layout.names.index(name)]))
+        return [encoding.terms[t] for t in np.unique(encoding.owners(columns))]
+
+    def of_terms(self, terms: Iterable[Term]) -> list[Step]:
+        """A curve has one step, which goes with the first of its terms."""
+        steps, seen = [], set()
+        for term in terms:
+            if (column := self.curve_of(term)) is None:
+                steps += self._straight(term)
+            elif column in self.spreads.spans and column not in seen and len(term.variables) == 1:
+                seen.add(column)
+                steps.append(self._along(term, column))
+        return [step for step in steps if self.inclusion[list(step.weights)].any()]
+
+    def curve_of(self, term: Term) -> str | None:
+        """The column, if the term is part of a curve."""
+        columns = (v.expression.columns for v in term.variables)
+        return next((own[0] for own in columns if len(own) == 1 and own[0] in self.curves), None)
+
+    def _straight(self, term: Term) -> Iterator[Step]:
+        if not term.width:
+            return
+        columns, is_crossed = self._columns(term), len(term.variables) > 1
+        for moves in product(*map(self._moves, term.variables)):
+            size = prod(move.size for move in moves)
+            labels = {
+                v.expression.name: m.label for v, m in zip(term.variables, moves, strict=True)
+            }
+            weights = {columns[":".join(labels.values())]: 1.0} | self._passed_on(labels)
+            yield Step(
+                term.name,
+                term.name if is_crossed else moves[0].name,
+                " & ".join(move.change for move in moves),
+                moves[0].words,
+                {column: size * weight for column, weight in weights.items()},
+                self._where([term]),
+                is_crossed,
+            )
+
+    def _along(self, first: Term, column: str) -> Step:
+        terms = [
+            t
+            for t in self.encoding.terms
+            if [v.expression.columns for v in t.variables] == [(column,)] and t.width
+        ]
+        ends = self.spreads.spans[column]
+        source = Source(Table(pd.DataFrame({column: ends})))
+        low, high = dense(replace(self.encoding, terms=tuple(terms)).matrix(source))
+        rises, weights = iter(high - low), {}
+        for term in terms:
+            for (label, place), rise in zip(self._columns(term).items(), rises, strict=False):
+                own = {place: 1.0} | self._passed_on({term.variables[0].expression.name: label})
+                weights |= {c: rise * weight for c, weight in own.items()}
+        change = _between(plain(ends[1]), plain(ends[0]))
+        return Step(first.name, column, *change, weights, self._where(terms))
+
+    def _columns(self, term: Term) -> dict[str, int]:
+        first = int(self.encoding.edges[self.places[term.name]])
+        return {label: first + j for j, label in enumerate(term.labels)}
+
+    def _alone(self, variable: Variable) -> int | None:
+        """The column of a number's main effect."""
+        t = self.places.get(variable.expression.name)
+        is_number = variable.levels is None and variable.width == 1
+        return int(self.encoding.edges[t]) if t is not None and is_number else None
+
+    def _moves(self, variable: Variable) -> list[_Move]:
+        name, labels, levels = variable.expression.name, variable.labels, variable.levels
+        if levels is None:
+            return [self._move(variable, label) for label in labels]
+        own = {label: label[len(name) + 1 : -1] for label in labels}
+        if variable.coding == "full":
+            return [_Move(label, name, f"at {level}", level) for label, level in own.items()]
+        first = "average" if variable.coding == "sum" else levels[0]
+        return [_Move(label, name, *_between(level, first)) for label, level in own.items()]
+
+    def _move(self, variable: Variable, label: str) -> _Move:
+        column = self._alone(variable)
+        sd = np.nan if column is None else self.spreads.sd[column]
+        if column is not None and self.is_binary[column]:
+            return _Move(label, label, *_between("1", "0"))
+        if self.per_sd is False or not sd > 0:
+            return _Move(label, label, "+1", "1 more")
+        if self.per_sd:
+            return _Move(
+                label, label, "+1 sd", "1 sd more", sd / np.sqrt(1 - 1 / self.fit.data.n_rows)
+            )
+        if (base := _log_base(variable)) is not None:
+            factor = min(_FACTORS, key=lambda f: abs(np.log(np.log(f) / np.log(base) / sd)))
+            name = variable.expression.columns[0]
+            return _Move(
+                label,
+                name,
+                _FACTORS[factor],
+                f"{factor:g} times the {name}",
+                np.log(factor) / np.log(base),
+            )
+        size = self.size_of(label)
+        return _Move(label, label, f"+{plain(size)}", f"{plain(size)} more", size)
+
+    def size_of(self, name: str) -> float:
+        """A number's round step: the power of ten that is nearest to its sd."""
+        t = self.places.get(name)
+        if t is None or self.encoding.terms[t].width != 1:
+            return 1.0
+        sd, is_whole = (v[self.encoding.edges[t]] for v in (self.spreads.sd, self.spreads.is_whole))
+        return max(10.0 ** round(np.log10(sd)), float(is_whole)) if sd > 0 else 1.0
+
+    @cached_property
+    def _interactions(self) -> list[Term]:
+        crossed = (t for t in self.encoding.terms if len(t.variables) > 1)
+        return [t for t in crossed if self.inclusion[list(self._columns(t).values())].any()]
+
+    def _above(self, names: Iterable[str]) -> Iterator[tuple[Term, list[Variable]]]:
+        """The interactions that hold these variables, and the others that each holds."""
+        own = set(names)
+        for term in self._interactions:
+            others = [v for v in term.variables if v.expression.name not in own]
+            if others and len(others) + len(own) == len(term.variables):
+                yield term, others
+
+    def _typical(self, variable: Variable) -> float | None:
+        """A round number near the mean, since 0 may lie far outside the data."""
+        if (column := self._alone(variable)) is None or not self.spreads.sd[column] > 0:
+            return None
+        if self.is_binary[column]:
+            return 0.0
+        digits = -int(np.floor(np.log10(self.spreads.sd[column] / 2)))
+        digits = min(digits, 0) if self.spreads.is_whole[column] else digits
+        return round(float(self.spreads.mean[column]), digits)
+
+    def _passed_on(self, labels: dict[str, str]) -> Sum:
+        """What interactions with numbers add to a coefficient, at their typical values."""
+        weights = {}
+        for term, others in self._above(labels):
+            label = ":".join(labels.get(n := v.expression.name, n) for v in term.variables)
+            values = [(self._typical(v), (v.centre or (0,))[0]) for v in others]
+            weight = prod(0 if value is None else value - centre for value, centre in values)
+            if weight and (column := self._columns(term).get(label)) is not None:
+                weights[column] = weight
+        return weights
+
+    def _where(self, terms: Iterable[Term]) -> str:
+        above = (self._above(v.expression.name for v in term.variables) for term in terms)
+        others = (v for found in above for _, variables in found for v in variables)
+        return " and ".join(dict.fromkeys(map(self._held_at, others)))
+
+    def _held_at(self, variable: Variable) -> str:
+        name = variable.expression.name
+        if variable.levels is not None:
+            first = variable.coding == "treatment"
+            return f"{name} is {variable.levels[0] if first else 'averaged over its levels'}"
+        if (value := self._typical(variable)) is None:
+            return f"{name} is {'at its mean' if variable.centre else 0}"
+        return f"{name} is {plain(value, 12)}"
+
+
+def plain(value: float, digits: int = 4) -> str:
+    """Without trailing zeros, or an exponent that it can do without."""
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0:,.{digits}g}"
+
+
+def _between(level: str, reference: str) -> tuple[str, str]:
+    return f"{level} vs {reference}", f"{level} rather than {reference}"
+
+
+def _log_base(variable: Variable) -> float | None:
+    """If the variable is the logarithm of a bare column."""
+    tree = variable.expression.tree
+    if tree is None or tree.kind != "call" or [c.kind for _, c in tree.children] != ["column"]:
+        return None
+    return LOG_BASES.get(tree.value.removeprefix("np."))
+
+
+def describe_sums(
+    fit: FitRecord, sums: Sequence[Sum], ends: Floats, conditional: bool = False
+) -> pd.DataFrame:
+    """On the scale of η. Each sum has a row, or one for each class but the first.
+
+    `conditional` is given that it is not 0. It leaves out a background, except in the base model.
+    """
+    posterior, encoding = fit.posterior, fit.data.encoding
+    first, width = int(encoding.intercept), encoding.predictors
+    rows = [{(c + first) * width + k: w for c, w in s.items()} for s in sums for k in range(width)]
+    picks = sparse_rows(
+        np.array([w for row in rows for w in row.values()], dtype=float),
+        np.array([c for row in rows for c in row], dtype=np.int64),
+        np.cumsum([0, *map(len, rows)]),
+        len(posterior.centre),
+    )
+    x, shift = dense(picks[:, posterior.used]), picks @ posterior.origin
+    known = fit.coefficient_inclusion[first:]
+    inclusion = np.repeat([known[list(s)].max(initial=0) for s in sums], width)
+    if (several := np.array([len(row) != 1 for row in rows])).any():
+        inclusion[several] = posterior.linear(x[several]).mass
+    table = describe_effects(posterior, x, shift, ends, inclusion, conditional)
+    if posterior.background is not None:
+        pulled, mean, noise = posterior.background.linear(picks)
+        base = {*(fit.data.layout.base - first).tolist()}
+        is_whole = np.repeat([not conditional or base >= s.keys() for s in sums], width)
+        whole = describe_effects(posterior, x + pulled, shift + mean, ends, noise=noise)
+        table.loc[is_whole] = whole.loc[is_whole]
+    return table
+
+
+def step_table(
+    fit: FitRecord, steps: Sequence[Step], ends: Floats, conditional: bool = False
+) -> pd.DataFrame:
+    """The steps' fields, their `outcome` class if there is one, and `describe_sums`' columns."""
+    classes = fit.data.encoding.classes
+    outcomes = classes.labels[1:] if classes else ("",)
+    table = pd.DataFrame(
+        [(*step, outcome) for step in steps for outcome in outcomes],
+        columns=[*Step._fields, "outcome"],
+    )
+    if not steps:
+        return table.assign(inclusion=0.0, mean=0.0, sd=0.0, lower=0.0, upper=0.0)
+    return table.join(describe_sums(fit, [step.weights for step in steps], ends, conditional))
