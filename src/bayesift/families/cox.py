@@ -111,7 +111,8 @@ class Cox(ProfileFamily):
             refuse(rows.exit <= rows.entry, outcome.label("exit"), rows.exit, rows.index, need)
 
     def subject(self, outcome: Outcome) -> str:
-        return f"the hazard of the event in {outcome.name}"
+        events = " + ".join(expression.name for expression in outcome.sources.get("y", ()))
+        return f"the time to the event ({events or outcome.name})"
 
     def legend(self, outcome: Outcome) -> str:
         return "Above 1, the event comes sooner."

@@ -28,8 +28,6 @@ Sum = dict[int, float]
 """Weights on the columns of the terms."""
 
 _FACTORS = {1.01: "+1%", 1.1: "+10%", 2.0: "×2", 10.0: "×10"}
-SURE = 0.95
-"""Beyond this probability, the size of an effect says more about its rank."""
 
 
 class Step(NamedTuple):
@@ -63,20 +61,29 @@ class Steps:
 
     @cached_property
     def sizes(self) -> "pd.Series[float]":
-        """By term, the variance that its columns would give η if they were uncorrelated."""
+        """By term, about the variance that it gives η. Unlike `importance`, it needs no rows."""
         fit, encoding = self.fit, self.encoding
-        squares = (slopes_of(fit) ** 2).sum(axis=1) * np.nan_to_num(self.spreads.sd) ** 2
-        sizes = np.bincount(self._owners, squares, len(self.places)).astype(float)
+        slopes, size = slopes_of(fit), len(self.places)
+        squares = (slopes**2).sum(axis=1) * np.nan_to_num(self.spreads.sd) ** 2
+        sizes = np.bincount(self._owners, squares, size).astype(float)
+        for t, term in enumerate(encoding.terms):
+            if [v.levels and v.coding for v in term.variables] == ["treatment"]:
+                # A row has one level, so the columns of a factor exclude one another.
+                means = slopes[span := encoding.span(t)] * np.nan_to_num(
+                    self.spreads.mean[span, None]
+                )
+                sizes[t] += (means**2).sum() - (means.sum(axis=0) ** 2).sum()
         for j, name in enumerate(encoding.by_level):
             sizes[self.places[name]] = fit.levels.means(j).var()
         return pd.Series(sizes, list(self.places))
 
     def likeliest(self) -> list[Term]:
-        """The terms that have coefficients in some model. The sure ones go by size."""
+        """The terms that have coefficients in some model. A treatment leads, then the likely by size."""
         encoding = self.encoding
         chances = np.zeros(len(encoding.terms))
         np.maximum.at(chances, self._owners, self.inclusion)
-        order = np.lexsort((-self.sizes.to_numpy(), -chances.clip(max=SURE).round(9)))
+        sizes, treatment = self.sizes, self.fit.treatment and self.fit.treatment.name
+        order = np.lexsort((-sizes, -chances.clip(max=0.5).round(9), sizes.index != treatment))
         return [encoding.terms[t] for t in order if chances[t] > 0]
 
     def columns(self) -> Iterator[str]:

@@ -45,7 +45,9 @@ def _variance(fit: FitRecord) -> Assumption | None:
     if finding is not None:
         return Assumption(statement, Status.PASSED, "The residuals show nothing against it.")
     if fit.estimates:
-        return Assumption(statement, Status.ALLOWED, "How much that is was learned from the data.")
+        return Assumption(
+            statement, Status.ALLOWED, "How much the outcome varies was learned from the data."
+        )
     return Assumption(statement, Status.UNCHECKED)
 
 

@@ -53,6 +53,8 @@ def selection_table(found: Findings, most: int) -> TextTable:
         rows.append([name, *found.standing(name), *lines[0]])
         rows += [["", "", "", *line] for line in lines[1:]]
     footnotes = [*_rest(found, most), *_legend(found.steps, shown, told)]
+    if len(found.leading) > 2:
+        footnotes.append("Those that are kept come first, from the largest effect down.")
     if any(found.standing(name)[1] == "no evidence" for name in shown):
         footnotes.append('"No evidence" still allows an effect, of a size within the interval.')
     if fit.treatment is not None:
@@ -108,7 +110,7 @@ def _lines(sizes: Sizes, table: pd.DataFrame, term: str) -> Iterator[list[str]]:
         yield [
             step + " *" * bool(row["where"]),
             *[row["outcome"]] * _by_class(sizes),
-            sizes.one(row["mean"], row["sd"]),
+            sizes.estimate(row["mean"], row["lower"], row["upper"], row["sd"]),
             sizes.interval(row["lower"], row["upper"], row["sd"]),
         ]
 
@@ -148,7 +150,7 @@ def _legend(steps: Steps, terms: list[str], tables: list[pd.DataFrame]) -> list[
         )
     ends = table[["lower", "upper"]].to_numpy(dtype=float)
     if sizes.is_ratio and any(
-        sizes.one(end, sd)[:1] in "<>"
+        sizes.one(end, sd).startswith(("<", ">"))
         for pair, sd in zip(ends, table["sd"], strict=True)
         for end in pair[np.isfinite(pair)]
     ):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesift.errors import count
 from bayesift.fitting.records import FitRecord, SelectionRecord
-from bayesift.summaries.steps import SURE, Steps
+from bayesift.summaries.steps import Steps
 from bayesift.summaries.terms import by_term, selected
 from bayesift.views.wording import OPEN, names, percent, scale, verdict
 
@@ -18,7 +18,9 @@ def has_background(fit: FitRecord) -> bool:
 
 
 class Findings:
-    def __init__(self, fit: SelectionRecord) -> None:
+    def __init__(self, fit: SelectionRecord, shares: "pd.Series[float] | None" = None) -> None:
+        """The `shares` are the terms' importance. The print goes without, to be quick."""
+        self.shares, self._treatment = shares, fit.treatment and fit.treatment.name
         self.fit, self.layout, self.steps = fit, fit.data.layout, Steps(fit)
         self.inclusion = by_term(self.layout, fit.result.inclusion, "inclusion")
         self._kept, self._always = {*selected(fit)}, {*self.layout.always}
@@ -28,12 +30,15 @@ class Findings:
 
     @cached_property
     def ranked(self) -> list[str]:
-        """All terms but a treatment. Those that are kept lead, and the sure ones go by size."""
-        terms, treatment = self.inclusion.index, self.fit.treatment
-        sizes = self.steps.sizes.reindex(terms, fill_value=0)
+        """A treatment; then those that are kept or always in, by size; then the likeliest."""
+        terms = self.inclusion.index
+        sizes = self.steps.sizes if self.shares is None else self.shares
         is_kept = terms.isin(self._kept | self._always)
-        order = np.lexsort((-sizes, -self.inclusion.clip(upper=SURE).round(9), ~is_kept))
-        return [name for name in terms[order] if treatment is None or name != treatment.name]
+        chances = np.where(is_kept, 2, self.inclusion.round(9))
+        order = np.lexsort(
+            (-sizes.reindex(terms, fill_value=0), -chances, terms != self._treatment)
+        )
+        return list(terms[order])
 
     @cached_property
     def kept(self) -> list[str]:
@@ -47,6 +52,8 @@ class Findings:
     def standing(self, name: str) -> tuple[str, str]:
         """The term's probability, if it has one, and what to make of it."""
         inclusion = self.inclusion[name]
+        if name == self._treatment:
+            return "", "the treatment"
         if name in self._always:
             return "", "adjusted for" if name in self.confounders else "always in"
         if name not in self.layout.names:
@@ -64,15 +71,14 @@ class Findings:
 
     def sentences(self) -> list[str]:
         always = [name for name in self.layout.always if name not in self.confounders]
-        always = [name for name in always if name in self.leading]
+        always = [name for name in always if name != self._treatment]
         sentences = [*self._choice(), *self._stand_ins(), *self._background()]
         return sentences + [f"In every model: {names(always)}."] * bool(always)
 
     def _choice(self) -> list[str]:
         if self.kept:
-            return [
-                f"{'Also worth' if self.fit.treatment else 'Worth'} keeping: {names(self.kept, 12)}."
-            ]
+            start = "Also worth" if self.fit.treatment else "Worth"
+            return [f"{start} keeping: {names(self.kept, 12)}.", *self._largest()]
         if not self.layout.names:
             return []
         matter = "stand out" if has_background(self.fit) else "matter"
@@ -84,6 +90,14 @@ class Findings:
                 f"Yet some do ({percent(some)}), most likely {names(likeliest, word='or')}."
             )
         return sentences
+
+    def _largest(self) -> list[str]:
+        """In a long list, the few that give most of the fit."""
+        if self.shares is None or len(self.leading) < 5 or self.fit.treatment:
+            return []
+        largest = self.shares[self.leading[:3]]
+        listed = names(f"{name} ({percent(share)})" for name, share in largest.items())
+        return [f"The largest shares of what the fit explains are those of {listed}."]
 
     def _stand_ins(self) -> list[str]:
         """Terms that are sure in themselves have no rival worth a word."""
@@ -112,7 +126,7 @@ class Findings:
     def doubts(self) -> list[str]:
         """On the list of terms that are kept."""
         sentences, inclusion = [], self.inclusion
-        if self.kept and (wrong := (1 - inclusion[self.kept]).sum()) >= 0.05:
+        if len(self.kept) > 1 and (wrong := (1 - inclusion[self.kept]).sum()) >= 0.05:
             if wrong >= 0.95:
                 sentences.append(
                     f"Of the {count(len(self.kept), 'term')} worth keeping, expect about "
@@ -120,7 +134,9 @@ class Findings:
                 )
             else:
                 least = inclusion[self.kept].idxmin()
-                sentences.append(f"The least sure is {least}, at {percent(inclusion[least])}.")
+                sentences.append(
+                    f"The least sure of those kept is {least} ({percent(inclusion[least])})."
+                )
         rest: pd.Series[float] = inclusion[self.ranked[len(self.leading) :]]
         if len(open_ := rest[rest >= OPEN]):
             sentences.append(f"Not kept, but still open: {names(map(str, open_.index), 6)}.")

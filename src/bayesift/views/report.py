@@ -17,12 +17,13 @@ from bayesift.files import FilePath, replacing
 from bayesift.fitting.records import SelectionRecord
 from bayesift.priors import spelled
 from bayesift.summaries.fitted import own_scores
+from bayesift.summaries.importance import importance
 from bayesift.summaries.terms import top_models
 from bayesift.views import html, summary, treatment
 from bayesift.views.assumptions import Status, assumptions
 from bayesift.views.effects import clearest, effects_of, selection_table
 from bayesift.views.findings import Findings, has_background
-from bayesift.views.sizes import Sizes
+from bayesift.views.sizes import UNKNOWN, Sizes
 from bayesift.views.wording import percent, printable
 
 _MOST_ROWS = 40
@@ -36,8 +37,8 @@ _STANDINGS = {
 }
 _SCORES = {
     "r2": "accounts for {} of the variation",
-    "auc": "ranks a row with the event above one without it {} of the time, where chance gives 50%",
-    "concordance": "tells which of two has the event first {} of the time, where chance gives 50%",
+    "auc": "ranks a row with the event above one without it {} of the time (chance is 50%)",
+    "concordance": "tells which of two rows has the event first {} of the time (chance is 50%)",
     "accuracy": "names the right class {} of the time",
 }
 _WIDTH = 5.4  # inches: narrow enough that the labels can be read on a phone
@@ -56,7 +57,7 @@ def write_report(fit: SelectionRecord, path: FilePath) -> None:
         files(__package__).joinpath("report.html").read_text("utf-8")
     )
     with replacing(path) as scratch:
-        found, assumed = Findings(fit), assumptions(fit)
+        found, assumed = Findings(fit, _shares(fit)), assumptions(fit)
         page = template.render(
             title=summary.question(fit),
             converged=fit.result.converged,
@@ -67,15 +68,16 @@ def write_report(fit: SelectionRecord, path: FilePath) -> None:
             findings=found.sentences(),
             effects=list(_effects(found)),
             trust=[] if fit.treatment else [*_accuracy(fit), *found.doubts()],
-            failed=[line for line in assumed if line.status is Status.FAILED],
+            flagged=[line for line in assumed if line.status in (Status.FAILED, Status.ALLOWED)],
             certainty=list(_certainty(fit)),
             notes=fit.notes,
+            legend=fit.family.legend(fit.data.outcome),
             assumptions=assumed,
             terms=selection_table(found, _MOST_ROWS),
             levels=summary.level_table(fit, summary.unlikely_terms(fit)),
             models=summary.model_table(fit),
-            pictures=_pictures(fit),
-            candidates=count(len(fit.data.layout), "candidate term"),
+            pictures=_pictures(found),
+            candidates=count(len(fit.data.layout.reported), "term"),
             rows=count(fit.data.n_rows, "row"),
             settings=_settings(fit),
             call=fit.call,
@@ -104,6 +106,8 @@ def _size(sizes: Sizes, rows: pd.DataFrame) -> str:
     [row] = clearest(rows, 1).to_dict("records")
     if row["is_crossed"]:
         return "the effect of each of its parts depends on the other."
+    if sizes.estimate(row["mean"], row["lower"], row["upper"], row["sd"]) == UNKNOWN:
+        return "the data cannot tell the size of its effect."
     where = row["where"] and f", where {row['where']},"
     classes = sizes.fit.data.encoding.classes
     odds = f" of {row['outcome']} against {classes.labels[0]}" if classes else ""
@@ -133,7 +137,15 @@ def _accuracy(fit: SelectionRecord) -> Iterator[str]:
         return
     for score, words in _SCORES.items():
         if scores.get(score, -1) >= 0:
-            yield f"In these rows the fit {words.format(percent(scores[score]))}. Expect less in new ones."
+            claim = words.format(percent(scores[score]))
+            yield f"In these rows the fit {claim}. Expect less in new ones."
+
+
+def _shares(fit: SelectionRecord) -> "pd.Series[float] | None":
+    try:
+        return importance(fit)
+    except BayesiftError:
+        return None
 
 
 def _certainty(fit: SelectionRecord) -> Iterator[str]:
@@ -164,13 +176,13 @@ def _settings(fit: SelectionRecord) -> dict[str, str]:
     }
 
 
-def _pictures(fit: SelectionRecord) -> dict[str, str]:
+def _pictures(found: Findings) -> dict[str, str]:
     """By name, each as a data URI. One that this fit cannot have is left out."""
     from matplotlib import style
 
     from bayesift.views.plots import SelectionPlots
 
-    plots, pictures, found = SelectionPlots(fit), {}, Findings(fit)
+    fit, plots, pictures = found.fit, SelectionPlots(found.fit), {}
     drawings: dict[str, Callable[..., Any]] = {name: getattr(plots, name) for name in _PICTURES}
     drawings["coefficients"] = partial(plots.coefficients, conditional=not has_background(fit))
     for number, column in enumerate(_curves(found)):

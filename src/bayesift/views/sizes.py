@@ -7,6 +7,7 @@ from bayesift.views.wording import baseline, number, scale
 
 EXTREME = 1000
 """A ratio beyond this, or its inverse, is shown only if the data pin it down."""
+UNKNOWN = "unknown"
 _PINNED = 1.5  # the sd of its logarithm
 
 
@@ -26,7 +27,7 @@ def ratio(log: float, sd: float = 0) -> str:
         return f">{EXTREME:,}" if log > 0 else f"<{1 / EXTREME}"
     if abs(log) < 0.1 and 0 < sd < 0.01:
         return f"{np.exp(log):.3f}"
-    return f"{np.exp(log):.2f}" if -2 < log < 0 else number(np.exp(log))
+    return f"{np.exp(log):.2f}" if -2.3 < log < 0 else number(np.exp(log))
 
 
 def percentage(log: float, sd: float = 0) -> str:
@@ -64,6 +65,11 @@ class Sizes:
             return signed(value, sd)
         factor = self.fit.ratio_scale
         return (percentage if self.is_percent else ratio)(factor * value, factor * sd)
+
+    def estimate(self, mean: float, lower: float, upper: float, sd: float) -> str:
+        """An extreme ratio whose very direction is open would only mislead."""
+        size = self.one(mean, sd)
+        return UNKNOWN if size.startswith(("<", ">")) and lower < 0 < upper else size
 
     def interval(self, lower: float, upper: float, sd: float) -> str:
         low, high = self.one(lower, sd), self.one(upper, sd)

@@ -11,6 +11,7 @@ from bayesift.posterior.inference import WeightedDraws
 from bayesift.priors import ZeroInflated, name_of
 from bayesift.summaries.terms import top_models
 from bayesift.views import treatment
+from bayesift.views.assumptions import Status, assumptions
 from bayesift.views.effects import regression_table, selection_table
 from bayesift.views.findings import Findings, has_background
 from bayesift.views.sizes import Sizes
@@ -59,7 +60,6 @@ def model_table(fit: SelectionRecord, most: int = 5) -> TextTable:
     limits = {
         "is a share of the deviance, which is low even for a good fit": not fit.family.adds_noise,
         "counts only what these terms add to those in every model": fit.data.layout.always,
-        "leaves out the factors of many levels": fit.data.encoding.by_level,
         "leaves out the background": has_background(fit),
     }
     footnotes = [f"R² {words}." for words, holds in limits.items() if holds]
@@ -74,9 +74,14 @@ def question(fit: FitRecord) -> str:
     return treatment.question(fit) if fit.treatment else f"What predicts {subject(fit)}?"
 
 
+def _alarm(fit: FitRecord) -> list[str]:
+    failed = sum(line.status is Status.FAILED for line in assumptions(fit))
+    return [f"The checks put {count(failed, 'assumption')} in doubt: see the notes."] * bool(failed)
+
+
 def of_selection(fit: SelectionRecord, most: int = MOST_ROWS) -> Summary:
     found = Findings(fit)
-    lead = [*treatment.lead(fit), *found.sentences(), *found.doubts(), method(fit)]
+    lead = [*treatment.lead(fit), *found.sentences(), *found.doubts(), *_alarm(fit), method(fit)]
     tables = [
         *treatment.tables(fit),
         selection_table(found, most),

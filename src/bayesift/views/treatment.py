@@ -12,8 +12,8 @@ from bayesift.views.wording import names, percent, subject
 
 _MOST_SENTENCES = 12
 ASSUMES = (
-    "That is an average over these rows. It is a cause's effect only if the terms hold all that "
-    "sways both the treatment and the outcome, and nothing that the treatment itself changed."
+    "It is a cause's effect only if the terms hold all that sways both the treatment and the "
+    "outcome, and nothing that the treatment itself changed."
 )
 
 
@@ -33,8 +33,8 @@ def lead(fit: FitRecord) -> list[str]:
 def adjustment(fit: FitRecord) -> str:
     table = confounder_table(fit)
     if not (kept := list(table.index[table["kept"]])):
-        return "No other term was found to predict the treatment."
-    return f"It is adjusted for {names(kept, 10)}, which may predict the treatment."
+        return "That is an average over these rows. No term was found to predict the treatment."
+    return f"That is an average over these rows, adjusted for {names(kept, 10)}."
 
 
 def tables(fit: FitRecord) -> list[TextTable]:

@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from bayesift.arrays import Floats
-from bayesift.errors import BayesiftError, check_count
+from bayesift.errors import BayesiftError, check_count, count
 from bayesift.fitting.records import FitRecord
 from bayesift.posterior.effects import tails
 from bayesift.summaries.curve import curve
 from bayesift.summaries.steps import Steps, plain, step_table
 from bayesift.views.effects import clearest
+from bayesift.views.findings import has_background
 from bayesift.views.plots import canvas
 from bayesift.views.plots.canvas import BLUE, GREY, INK
 from bayesift.views.sizes import EXTREME, Sizes
@@ -38,21 +39,16 @@ def draw_steps(
     ax.axvline(float(sizes.is_ratio), color=GREY, linewidth=0.8)
     ax.hlines(rows, lower, upper, color=BLUE, linewidth=2)
     ax.plot(mean, rows, "o", color=BLUE, mec="white", label="mean")
+    if (is_doubtful := shown["inclusion"].to_numpy() < 0.5).any() and not has_background(fit):
+        style = {"color": "white", "mec": BLUE, "label": "more likely out than in"}
+        hollow = ax.plot(mean[is_doubtful], np.flatnonzero(is_doubtful), "o", **style)
+        canvas.legend(ax, hollow, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     given = ", if included" if conditional else ""
     label = f"{_measure(sizes)}{given}\nMean and {100 * level:g}% interval"
     if (shown["where"] != "").any():
         label += "\n* At set values of what it interacts with"
-    kind = (
-        "largest terms" if (steps.inclusion[steps.inclusion > 0] == 1).all() else "likeliest terms"
-    )
-    drawn = shown["term"].nunique()
-    title = (
-        canvas.part_of(drawn, len(terms), kind)
-        if len(terms) > most or drawn < table["term"].nunique()
-        else ""
-    )
-    if len(shown) < table["term"].isin(shown["term"]).sum():
-        title = f"{title};\nof factors, the clearest levels" if title else "The clearest levels"
+    is_whole = len(terms) <= most and len(shown) == len(table)
+    title = "" if is_whole else f"The leading effects,\nof {count(len(terms), 'term')}"
     return canvas.caption(ax, label, title=title)
 
 
@@ -123,7 +119,7 @@ def _on_axis(ax: Axes, side: Literal["x", "y"], sizes: Sizes, table: pd.DataFram
     ends = np.clip([min(logs[1].min(), 0), max(logs[2].max(), 0)], -reach, reach)
     ratio_axis(ax, np.exp(ends), side, sizes.is_percent)
     margin = max(0.05 * np.ptp(ends), 1e-6)
-    ax.set(**{f"{side}lim": np.exp(ends + [-margin, margin])})
+    ax.set(**{f"{side}lim": np.exp(ends + margin * np.array([-1, 1]))})
     return np.asarray(np.exp(logs))
 
 

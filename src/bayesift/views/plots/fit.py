@@ -34,7 +34,7 @@ class FitPlots(Generic[F]):
         most: int = canvas.MOST_ROWS,
         ax: Axes | None = None,
     ) -> Axes:
-        """Each term's effect over a round step, which its label gives; as a ratio where there is one.
+        """Each term's effect over the round step in its label, as a ratio where there is one.
 
         `conditional` is given inclusion. `per_sd=True` moves numbers by one standard deviation,
         and False by one unit. A factor or a 0/1 column always moves from one value to another.
