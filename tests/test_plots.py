@@ -16,7 +16,8 @@ matplotlib.use("Agg")
 
 AWKWARD = ["<b>x</b>", "$a_{", "$x$", "_y", "[/b]"]
 OF_SELECTION = (
-    "inclusion models coefficients posterior size jointness sensitivity convergence residuals"
+    "inclusion models coefficients posterior size jointness sensitivity convergence residuals "
+    "importance effect calibration"
 )
 OF_REGRESSION = (
     "line coefficients posterior residuals shrinkage bayes_factor_by_g bayes_factor_by_r2"
@@ -76,6 +77,9 @@ def test_a_selection_draws_on_the_given_axes_with_names_as_typed(sampled, name):
         "sensitivity": [*AWKWARD, "_mine", "$a_{$"],
         "residuals": ["Fitted $y_{$"],
         "posterior": [sampled.inclusion.idxmax()],
+        "coefficients": [f"{name}: +1" for name in AWKWARD],
+        "effect": ["Change in $y_{$"],
+        "calibration": ["Observed $y_{$"],
         "size": ["Number of terms"],
         "convergence": ["chain 1"],
     }
@@ -87,6 +91,7 @@ def test_a_regression_draws_on_the_given_axes(awkward, name):
     fit, ax = bs.regress(awkward[["$x$", "$y_{$"]], "$y_{$"), blank()
     assert getattr(fit.plot, name)(ax=ax) is ax
     expected = {"residuals": "Fitted $y_{$", "bayes_factor_by_g": "g", "bayes_factor_by_r2": "R²"}
+    expected["coefficients"] = "$x$: +1"
     assert expected.get(name, "$x$") in drawn_text(ax)
 
 
@@ -122,18 +127,55 @@ def test_stand_ins_are_negative_in_jointness(uscrime):
     assert ax.images[0].get_array()[0, 1] == pytest.approx(expected, abs=1e-3)
 
 
-def test_coefficients_change_to_sds_only_when_units_are_unequal(cement):
-    def draw(table):
-        fit = bs.select("y ~ x1 + x2", table, threads=1)
-        ax = fit.plot.coefficients(ax=blank())
-        return ax, fit.summary()["mean"][row_names(ax)]
+def test_coefficients_move_by_a_round_step_but_a_switch_only_from_0_to_1(birthwt):
+    fit = bs.regress("bwt ~ lwt + smoke", birthwt)
+    lwt, smoke = fit.summary()["mean"][["lwt", "smoke"]]
+    for per_sd, step, size in (
+        (None, "+10", 10),
+        (False, "+1", 1),
+        (True, "+1 sd", birthwt["lwt"].std()),
+    ):
+        ax = fit.plot.coefficients(per_sd=per_sd, ax=blank())
+        drawn = dict(zip(row_names(ax), curve(ax, "mean")[0], strict=True))
+        assert drawn == pytest.approx({f"lwt: {step}": size * lwt, "smoke: 1 vs 0": smoke})
 
-    ax, means = draw(cement)
-    assert "one unit" in ax.get_xlabel()
-    assert_allclose(curve(ax, "mean")[0], means)
-    ax, _ = draw(cement.assign(x1=cement["x1"] * 1e6))
-    assert "one sd" in ax.get_xlabel()
-    assert_allclose(curve(ax, "mean")[0], (means * cement.std())[row_names(ax)])
+
+def test_an_effect_curve_is_the_change_in_the_average_prediction(birthwt):
+    fit = bs.regress("log(bwt) ~ ns(lwt, 3)*smoke + race", birthwt)
+
+    def average(**values):
+        return np.exp(fit.predict(birthwt.assign(**values)).mean())
+
+    x, y = curve(fit.plot.effect("lwt", ax=blank()), "mean")
+    assert_allclose(y[::5], [average(lwt=v) / average(lwt=birthwt["lwt"].median()) for v in x[::5]])
+    levels = [average(race=level) / average(race="black") for level in ("black", "other", "white")]
+    assert_allclose(curve(fit.plot.effect("race", ax=blank()), "mean")[1], levels)
+
+
+def test_calibration_gives_each_groups_own_share(birthwt):
+    ax = bs.regress("low ~ smoke", birthwt).plot.calibration(ax=blank())
+    assert_allclose(curve(ax, "observed")[1], birthwt.groupby("smoke")["low"].mean())
+
+
+def test_calibration_of_survival_is_kaplan_and_meiers():
+    pbc = bs.dataset("pbc").assign(high=lambda table: 1.0 * (table["bili"] > 1.4))
+    ax = bs.regress("Surv(time, status == 2) ~ high", pbc).plot.calibration(ax=blank())
+    lives = (
+        stats.CensoredData.right_censored(g["time"], g["status"] != 2)
+        for _, g in pbc.groupby("high")
+    )
+    risks = [stats.ecdf(own).cdf.evaluate(pbc["time"].median()) for own in lives]
+    assert_allclose(curve(ax, "observed")[1], risks)
+    assert_allclose(curve(ax, "observed")[0], risks, atol=0.05)
+
+
+def test_only_a_wild_row_is_named(awkward):
+    wild = awkward.rename(index={7: "$odd_{"})
+    wild.loc["$odd_{", "$y_{$"] += 12
+    for table, named in (awkward, []), (wild, ["row $odd_{"]):
+        plot = bs.regress(table, "$y_{$", errors="normal").plot
+        for draw in plot.residuals, plot.calibration:
+            assert [text.get_text() for text in draw(ax=blank()).texts] == named
 
 
 def test_the_ratios_of_a_separated_fit_have_labels_that_do_not_touch():
@@ -222,7 +264,7 @@ def test_a_wide_sparse_table_shows_its_likeliest_terms():
     )
     for draw in fit.plot.inclusion, fit.plot.models, fit.plot.coefficients:
         names = row_names(draw(ax=blank()))
-        assert names[0] == "x7"
+        assert names[0].partition(":")[0] == "x7"
         assert len(names) <= 25
     assert len(fit.plot.residuals(ax=blank()).collections[0].get_offsets()) == 80
 

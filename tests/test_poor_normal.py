@@ -323,8 +323,8 @@ def test_complete_separation_is_finite_and_readable(verb):
         mass = density.sum(axis=1) * slopes.ravel() ** 2  # The grid's cells grow so.
         near = describe(slopes.ravel(), mass / mass.sum())[0, 2]
     assert near / 2 < fit.summary()["lower"]["x0"] < 3 * near
-    assert ">1e15" in str(fit)
-    assert "e+2" not in str(fit)
+    assert ">1,000" in str(fit)
+    assert "e+" not in str(fit)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_it_tells_the_findings_and_the_call_repeats_them(uscrime, tmp_path):
     fit = bs.select("y ~ Ed + Ineq + Po1 + Po2 + U1", uscrime, prior="robust", threads=1)
     page = Page(fit, tmp_path)
     given = fit.summary(conditional=True).loc["Ineq"]
-    assert f"a change in y of +{given['mean']:.2f}" in page.text
+    assert f"0.1 more goes with a change in y of +{given['mean'] / 10:.3f}" in page.text
     for words in "Po1 and Po2 stand in", "Imputed missing values in", "Robust()", bs.__version__:
         assert words in page.text
     assert "Do not rely" not in page.text
@@ -55,7 +55,9 @@ def test_it_tells_the_findings_and_the_call_repeats_them(uscrime, tmp_path):
 def test_it_stands_alone_refits_nothing_and_is_repeatable(fit, tmp_path, monkeypatch):
     monkeypatch.delattr("bayesift.summaries.sensitivity.fit_selection")
     page = Page(fit, tmp_path)
-    assert set(page.pictures) == {"inclusion", "coefficients", "models", "size", "residuals"}
+    assert set(page.pictures) == {
+        *["inclusion", "coefficients", "importance", "models", "size", "calibration", "residuals"]
+    }
     links = [own[key] for _, own in page.tags for key in ("src", "href") if key in own]
     assert all(link.startswith("data:") for link in links)
     assert not re.search(r"<script|url\(|@import|https?:", page.source)
@@ -75,14 +77,15 @@ def test_names_show_as_typed(tmp_path):
     assert "What predicts </title><i>$y$?" in page.text
     for name in AWKWARD:
         assert f"{name} almost surely matters" in page.text
-        assert all(name in page.pictures[own] for own in ("inclusion", "models", "coefficients"))
+        assert all(name in page.pictures[own] for own in ("inclusion", "models", "importance"))
+        assert f"{name}: +1" in page.pictures["coefficients"]
 
 
 def test_a_stored_binary_fit_goes_without_the_pictures_that_need_rows(birthwt, tmp_path):
     fit = bs.select("low ~ lwt + ht + smoke*ui", birthwt, always=["smoke"], threads=1)
     fit.save(tmp_path / "fit")
     whole, stored = Page(fit, tmp_path), Page(bs.load(tmp_path / "fit"), tmp_path)
-    assert set(whole.pictures) - set(stored.pictures) == {"residuals", "models"}
+    assert set(whole.pictures) - set(stored.pictures) == {"residuals", "calibration", "models"}
     ratio = fit.summary(conditional=True, exponentiate=True).loc["ht", "mean"]
     assert all(f"{ratio:.2f} times the odds" in page.text for page in (whole, stored))
 
@@ -92,10 +95,10 @@ def test_counts_are_told_as_rates_and_levels_by_name(tmp_path):
     assert re.search(r"N rather than A goes with 0\.\d+ times the rate", Page(fit, tmp_path).text)
 
 
-def test_a_term_in_an_interaction_gets_no_single_effect(birthwt, tmp_path):
+def test_a_term_in_an_interaction_says_where_its_effect_applies(birthwt, tmp_path):
     fit = bs.select("low ~ age*ftv", birthwt, model_prior=bs.Bernoulli(0.9), threads=1)
     assert "age:ftv" in fit.selected()
-    assert "If it does" not in Page(fit, tmp_path).text
+    assert "10 more, where ftv is 1, goes with" in Page(fit, tmp_path).text
 
 
 def test_an_unconverged_fit_says_so_first(tmp_path):

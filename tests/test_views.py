@@ -4,7 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 import bayesift as bs
-from bayesift.views import summary, text
+from bayesift.views import summary, tables, text, wording
 
 
 @pytest.mark.parametrize(
@@ -18,11 +18,11 @@ from bayesift.views import summary, text
     ],
 )
 def test_numbers_keep_the_digits_that_matter(value, sd, shown):
-    assert summary.number(value, sd) == shown
+    assert wording.number(value, sd) == shown
 
 
 def test_near_certainty_is_not_rounded_to_certainty():
-    shown = [summary.percent(p) for p in (1e-9, 0.034, 0.5, 0.996, 1 - 1e-9)]
+    shown = [wording.percent(p) for p in (1e-9, 0.034, 0.5, 0.996, 1 - 1e-9)]
     assert shown == ["<0.1%", "3.4%", "50%", "99.6%", ">99.9%"]
 
 
@@ -38,19 +38,24 @@ def test_names_stay_text_in_a_terminal_and_a_notebook():
 
 
 def test_wide_characters_line_up():
-    grid = summary.TextTable("Title", ["term", "n"], [["温度", "1"], ["x", "22"]], "lr")
-    lines = text.render(summary.Summary("T", [], [grid], [])).splitlines()[-3:]
+    grid = tables.TextTable("Title", ["term", "n"], [["温度", "1"], ["x", "22"]], "lr")
+    lines = text.render(tables.Summary("T", [], [grid], [])).splitlines()[-3:]
     assert len({cell_len(line) for line in lines}) == 1
 
 
 def test_a_long_table_says_what_it_leaves_out(uscrime):
     fit = bs.select("y ~ .", uscrime, threads=1)
     grid = summary.of_selection(fit._record, most=5).tables[0]
-    assert [row[0] for row in grid.rows] == list(fit.inclusion.nlargest(5).index)
-    assert grid.footnotes == [f"The other 10 are at {fit.inclusion.nlargest(6).min():.0%} or less."]
+    kept, rest = fit.selected(), fit.inclusion.drop(fit.selected())
+    assert len({row[0] for row in grid.rows} & {*kept}) == len(grid.rows) == 5
+    assert grid.footnotes[:2] == [
+        f"Not shown: {len(kept) - 5} smaller terms worth keeping or always in.",
+        f"The other {len(rest)} are at {rest.max():.0%} or less.",
+    ]
 
 
 def test_a_binary_outcome_is_told_in_odds(birthwt):
     printed = repr(bs.select("low ~ lwt + smoke + ftv", birthwt, threads=1))
-    for words in "the chance that low is 1", "Odds ratios", "1*", "baseline odds":
+    for words in "the chance that low is 1", "odds ratio", "1 vs 0":
         assert words in printed
+    assert "Intercept" not in printed

@@ -164,7 +164,7 @@ class FitRecord(ABC):
     def spreads(self) -> Spreads:
         if self.data.spreads is not None:
             return self.data.spreads
-        encoding, source = self.data.encoding, self.recipe and self.recipe.source
+        encoding, source = self.data.encoding, self.recipe.source if self.recipe else None
         first = int(encoding.intercept)
         likeliest = encoding.owners(first + np.argsort(-self.coefficient_inclusion[first:]))
         return spreads_of(encoding, self.data.observed.products, source, likeliest)

@@ -78,7 +78,7 @@ class Steps:
         return pd.Series(sizes, list(self.places))
 
     def likeliest(self) -> list[Term]:
-        """The terms that have coefficients in some model. A treatment leads, then the likely by size."""
+        """The terms that have coefficients: a treatment, the likely by size, and the rest."""
         encoding = self.encoding
         chances = np.zeros(len(encoding.terms))
         np.maximum.at(chances, self._owners, self.inclusion)
@@ -103,7 +103,8 @@ class Steps:
 
     def of_terms(self, terms: Iterable[Term]) -> list[Step]:
         """A curve has one step, which goes with the first of its terms."""
-        steps, seen = [], set()
+        steps: list[Step] = []
+        seen = set()
         for term in terms:
             if (column := self.curve_of(term)) is None:
                 steps += self._straight(term)
@@ -146,7 +147,7 @@ class Steps:
         ends = self.spreads.spans[column]
         source = Source(Table(pd.DataFrame({column: ends})))
         low, high = dense(replace(self.encoding, terms=tuple(terms)).matrix(source))
-        rises, weights = iter(high - low), {}
+        rises, weights = iter(high - low), Sum()
         for term in terms:
             for (label, place), rise in zip(self._columns(term).items(), rises, strict=False):
                 own = {place: 1.0} | self._passed_on({term.variables[0].expression.name: label})

@@ -133,7 +133,7 @@ class Findings:
                     f"{wrong:.0f} to be there by chance or in another's place."
                 )
             else:
-                least = inclusion[self.kept].idxmin()
+                least = str(inclusion[self.kept].idxmin())
                 sentences.append(
                     f"The least sure of those kept is {least} ({percent(inclusion[least])})."
                 )

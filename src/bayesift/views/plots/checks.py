@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from bayesift.arrays import Floats
 from bayesift.fitting.records import FitRecord
@@ -94,7 +94,8 @@ def _draw_shares(ax: Axes | None, tables: dict[str, pd.DataFrame], what: str, ti
             (size * y + 2) / (size + 4),
             2 * np.sqrt(size * y * (1 - y) + 1) / (size + 4),
         )
-        style = canvas.marker_style(number) | {"fillstyle": "full"}
+        style = canvas.marker_style(number)
+        style["fillstyle"] = "full"
         ax.vlines(x, middle - margin, middle + margin, color=style["color"], alpha=0.4)
         handles += ax.plot(x, y, label=label or "observed", **style)
     if len(handles) > 1:
@@ -113,7 +114,8 @@ def _variances(fit: FitRecord, fitted: Floats, trials: Floats) -> Floats:
 def _label_outliers(ax: Axes, x: Floats, y: Floats, gaps: Floats, index: pd.Index) -> None:
     """Name the rows that normal noise would put so far out in one table of twenty."""
     distance = np.abs(gaps - np.median(gaps))
-    limit = -ndtri(0.025 / len(gaps)) * np.median(distance) / ndtri(0.75)
+    # A median gives the sd as well as 37% of the rows would.
+    limit = -stdtrit(0.37 * len(gaps), 0.025 / len(gaps)) * np.median(distance) / ndtri(0.75)
     places = (np.c_[x, y] - [x.min(), y.min()]) / np.maximum([np.ptp(x), np.ptp(y)], 1e-300)
     named: list[int] = []
     for row in np.argsort(-distance)[:_MOST_LABELS]:

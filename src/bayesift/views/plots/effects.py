@@ -1,6 +1,6 @@
 """Effects with their intervals: of every term over a step, and of one column along its range."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def draw_steps(
     ax.hlines(rows, lower, upper, color=BLUE, linewidth=2)
     ax.plot(mean, rows, "o", color=BLUE, mec="white", label="mean")
     if (is_doubtful := shown["inclusion"].to_numpy() < 0.5).any() and not has_background(fit):
-        style = {"color": "white", "mec": BLUE, "label": "more likely out than in"}
+        style: dict[str, Any] = {"color": "white", "mec": BLUE, "label": "more likely out than in"}
         hollow = ax.plot(mean[is_doubtful], np.flatnonzero(is_doubtful), "o", **style)
         canvas.legend(ax, hollow, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     given = ", if included" if conditional else ""
