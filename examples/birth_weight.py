@@ -13,7 +13,7 @@ print(fit, end="\n\n")
 
 left, right = panels(2, height=3.8)
 fit.plot.inclusion(ax=left)
-save(fit.plot.coefficients(conditional=True, per_sd=False, ax=right), "birth-weight-terms")
+save(fit.plot.coefficients(conditional=True, ax=right), "birth-weight-terms")
 
 mother = {"age": 25, "race": "white", "lwt": 120, "smoke": 0, "ptl": 0, "ht": 0, "ui": 0, "ftv": 1}
 smoker = mother | {"smoke": 1}

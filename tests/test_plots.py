@@ -169,11 +169,13 @@ def test_calibration_of_survival_is_kaplan_and_meiers():
     assert_allclose(curve(ax, "observed")[0], risks, atol=0.05)
 
 
-def test_only_a_wild_row_is_named(awkward):
-    wild = awkward.rename(index={7: "$odd_{"})
-    wild.loc["$odd_{", "$y_{$"] += 12
-    for table, named in (awkward, []), (wild, ["row $odd_{"]):
-        plot = bs.regress(table, "$y_{$", errors="normal").plot
+def test_only_a_wild_row_is_named():
+    x = np.arange(60.0)
+    tame = pd.DataFrame({"x": x, "y": x + np.cos(x)})
+    wild = tame.rename(index={7: "$odd_{"})
+    wild.loc["$odd_{", "y"] += 12
+    for table, named in (tame, []), (wild, ["row $odd_{"]):
+        plot = bs.regress(table, "y", errors="normal").plot
         for draw in plot.residuals, plot.calibration:
             assert [text.get_text() for text in draw(ax=blank()).texts] == named
 

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from bayesift.fitting.records import FitRecord
-from bayesift.views.wording import baseline, names, scale
+from bayesift.views.wording import names, scale_of_effects
 
 
 class Status(Enum):
@@ -22,7 +22,7 @@ class Assumption(NamedTuple):
 
 
 def _additive(fit: FitRecord) -> Assumption:
-    moved = f"the log {baseline(fit.family.ratio)}" if fit.family.ratio else scale(fit)
+    moved = scale_of_effects(fit)
     statement = f"Each term has a straight-line effect on {moved}, and the effects add up."
     detail = "A curve or an interaction is found only if it was offered as a term."
     return Assumption(statement, Status.UNCHECKED, detail)

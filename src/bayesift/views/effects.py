@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 
 from bayesift.errors import count
-from bayesift.fitting.records import FitRecord, RegressionRecord
+from bayesift.fitting.records import RegressionRecord
 from bayesift.posterior.effects import tails
-from bayesift.summaries.coefficients import coefficient_table, count_intercepts
 from bayesift.summaries.steps import Steps, step_table
 from bayesift.views.findings import Findings, has_background
 from bayesift.views.sizes import EXTREME, Sizes
 from bayesift.views.tables import TextTable
-from bayesift.views.wording import OPEN, names, number, percent
+from bayesift.views.wording import OPEN, names, percent
 
 _ENDS = tails(0.95)
 _MOST_LEVELS = 3  # of one term in a selection
@@ -77,18 +76,7 @@ def regression_table(fit: RegressionRecord) -> TextTable:
     for name, own in table.groupby("term", sort=False):
         labels = [str(name), *[""] * len(own)]
         rows += [[a, *b] for a, b in zip(labels, _lines(sizes, own, str(name)), strict=False)]
-    if not rows or not sizes.is_ratio:
-        rows = [*_intercepts(fit, sizes), *rows]
     return TextTable("Effects", ["term", *_header(sizes)], rows, "l" + _align(sizes), footnotes)
-
-
-def _intercepts(fit: FitRecord, sizes: Sizes) -> Iterator[list[str]]:
-    """Beside ratios one would be taken for a ratio, so there it appears only alone."""
-    table = coefficient_table(fit, exponentiate=sizes.is_ratio)[: count_intercepts(fit)]
-    what = f"({sizes.moved} at 0)" if sizes.is_ratio else "(all at 0)"
-    for name, mean, sd, lower, upper in table[["mean", "sd", "lower", "upper"]].itertuples():
-        interval = f"{number(lower, sd)} to {number(upper, sd)}"
-        yield [str(name), what, *[""] * _by_class(sizes), number(mean, sd), interval]
 
 
 def _by_class(sizes: Sizes) -> bool:

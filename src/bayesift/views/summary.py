@@ -9,6 +9,7 @@ from bayesift.errors import count
 from bayesift.fitting.records import FitRecord, RegressionRecord, SelectionRecord
 from bayesift.posterior.inference import WeightedDraws
 from bayesift.priors import ZeroInflated, name_of
+from bayesift.summaries.coefficients import coefficient_table
 from bayesift.summaries.terms import top_models
 from bayesift.views import treatment
 from bayesift.views.assumptions import Status, assumptions
@@ -16,7 +17,7 @@ from bayesift.views.effects import regression_table, selection_table
 from bayesift.views.findings import Findings, has_background
 from bayesift.views.sizes import Sizes
 from bayesift.views.tables import MOST_ROWS, Summary, TextTable
-from bayesift.views.wording import OPEN, number, percent, subject, verdict
+from bayesift.views.wording import OPEN, number, percent, scale_of_effects, subject, verdict
 
 
 def _family(fit: FitRecord) -> str:
@@ -101,12 +102,18 @@ def of_regression(fit: RegressionRecord) -> Summary:
     return Summary(
         treatment.question(fit) if fit.treatment else f"Regression for {subject(fit)}",
         [*treatment.lead(fit), *lead, " ".join(facts)],
-        [*treatment.tables(fit), regression_table(fit), level_table(fit)],
+        [*treatment.tables(fit), regression_table(fit), level_table(fit), _coefficients(fit)],
         list(fit.notes),
     )
 
 
-def _parameter_table(table: pd.DataFrame) -> TextTable:
+def _coefficients(fit: RegressionRecord) -> TextTable:
+    """They are never exponentiated, since an intercept or a tiny unit would give no real ratio."""
+    table = coefficient_table(fit).query("inclusion > 0")
+    return _parameter_table(table, f"Coefficients, per unit, on {scale_of_effects(fit)}")
+
+
+def _parameter_table(table: pd.DataFrame, title: str = "Parameters") -> TextTable:
     rows = []
     for name, mean, sd, lower, upper in table[["mean", "sd", "lower", "upper"]].itertuples():
         ends = [
@@ -115,7 +122,7 @@ def _parameter_table(table: pd.DataFrame) -> TextTable:
         rows.append([str(name), number(mean, sd), number(sd), *ends])
     spike = "* The interval ends at exactly 0, which has a probability of its own."
     footnotes = [spike] * any("0*" in row[-2:] for row in rows)
-    return TextTable("Parameters", ["", "mean", "sd", "95% from", "to"], rows, "lrrrr", footnotes)
+    return TextTable(title, ["", "mean", "sd", "95% from", "to"], rows, "lrrrr", footnotes)
 
 
 def of_inference(fit: WeightedDraws) -> Summary:

@@ -62,6 +62,11 @@ def scale(fit: FitRecord) -> str:
     return name if fit.predictive.is_linear else f"the {fit.family.name} scale of {name}"
 
 
+def scale_of_effects(fit: FitRecord) -> str:
+    """The same, by its usual name if it has one."""
+    return f"the log {baseline(fit.family.ratio)}" if fit.family.ratio else scale(fit)
+
+
 def baseline(ratio: str) -> str:
     """What such ratios are ratios of."""
     return ratio.removesuffix(" ratio")
