@@ -43,7 +43,7 @@ def test_it_tells_the_findings_and_the_call_repeats_them(uscrime, tmp_path):
     fit = bs.select("y ~ Ed + Ineq + Po1 + Po2 + U1", uscrime, prior="robust", threads=1)
     page = Page(fit, tmp_path)
     given = fit.summary(conditional=True).loc["Ineq"]
-    assert f"0.1 more goes with a change in y of +{given['mean'] / 10:.3f}" in page.text
+    assert f"a rise of 0.1 goes with a change in y of +{given['mean'] / 10:.3f}" in page.text
     for words in "Po1 and Po2 stand in", "Imputed missing values in", "Robust()", bs.__version__:
         assert words in page.text
     assert "Do not rely" not in page.text
@@ -98,7 +98,7 @@ def test_counts_are_told_as_rates_and_levels_by_name(tmp_path):
 def test_a_term_in_an_interaction_says_where_its_effect_applies(birthwt, tmp_path):
     fit = bs.select("low ~ age*ftv", birthwt, model_prior=bs.Bernoulli(0.9), threads=1)
     assert "age:ftv" in fit.selected()
-    assert "10 more, where ftv is 1, goes with" in Page(fit, tmp_path).text
+    assert "a rise of 10, where ftv is 1, goes with" in Page(fit, tmp_path).text
 
 
 def test_an_unconverged_fit_says_so_first(tmp_path):

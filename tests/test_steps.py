@@ -63,6 +63,29 @@ def test_a_rare_switch_with_gaps_still_goes_from_0_to_1(birthwt):
     ]
 
 
+def test_levels_without_a_reference_are_compared_and_a_nested_slope_has_a_step(birthwt):
+    fit = bs.regress("bwt ~ 0 + race + race:lwt", birthwt)
+    table, known = steps_of(fit)["mean"], fit.summary()["mean"]
+    assert table["race:lwt", "at white & +10"] == pytest.approx(10 * known["race[white]:lwt"])
+    gap = known["race[white]"] - known["race[black]"]
+    assert table["race", "white vs black"] == pytest.approx(gap)
+    assert "race where lwt is 0" in words(fit)
+
+
+def test_the_order_does_not_depend_on_a_columns_zero(birthwt):
+    def order(table):
+        fit = bs.select("low ~ age*ftv + lwt + ht", table, model_prior=bs.Bernoulli(0.9), threads=1)
+        return [row[0] for row in fit._summary().tables[0].rows]
+
+    assert order(birthwt) == order(birthwt.assign(age=birthwt["age"] + 2000))
+
+
+def test_a_group_that_is_always_in_shows_its_members(birthwt):
+    groups = {"health": ["ht", "ui"]}
+    fit = bs.select("bwt ~ lwt + ht + ui", birthwt, groups=groups, always="health", threads=1)
+    assert f"ui always in 1 vs 0 {fit.summary()['mean']['ui']:.0f}" in words(fit)
+
+
 def test_a_logarithm_is_told_in_percent(birthwt):
     fit = bs.select("log10(bwt) ~ smoke + race + lwt", birthwt, treatment="smoke", threads=1)
     change = 100 * (fit.effect(ratio=True)["mean"].iloc[0] - 1)

@@ -111,8 +111,7 @@ class Cox(ProfileFamily):
             refuse(rows.exit <= rows.entry, outcome.label("exit"), rows.exit, rows.index, need)
 
     def subject(self, outcome: Outcome) -> str:
-        events = " + ".join(expression.name for expression in outcome.sources.get("y", ()))
-        return f"the time to the event ({events or outcome.name})"
+        return f"the time to the event in {outcome.name}"
 
     def legend(self, outcome: Outcome) -> str:
         return "Above 1, the event comes sooner."

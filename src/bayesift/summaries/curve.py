@@ -8,7 +8,7 @@ from bayesift.design.scenarios import Scenario
 from bayesift.errors import BayesiftError
 from bayesift.fitting.records import FitRecord
 from bayesift.summaries.effect import change_of, row_shares
-from bayesift.summaries.steps import describe_sums
+from bayesift.summaries.sums import describe_sums
 
 _POINTS = 30
 _MOST_ROWS = 2000

@@ -1,7 +1,4 @@
-"""Each term's effect over a step of a sensible size, for the print and the pictures.
-
-A step is a sum of coefficients, so its posterior is exact and needs no rows.
-"""
+"""Each term's effect over a step of a sensible size, for the print and the pictures."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,17 +12,13 @@ import pandas as pd
 
 from bayesift.arrays import Floats
 from bayesift.design.encoding import Term, Variable
-from bayesift.design.levels.equations import sparse_rows
 from bayesift.design.outcome import LOG_BASES
 from bayesift.design.source import Source, dense
 from bayesift.design.spreads import curved
 from bayesift.fitting.records import FitRecord
 from bayesift.io import Table
-from bayesift.posterior.effects import describe_effects
-from bayesift.summaries.importance import slopes_of
-
-Sum = dict[int, float]
-"""Weights on the columns of the terms."""
+from bayesift.summaries.ranking import term_sizes
+from bayesift.summaries.sums import Sum, describe_sums
 
 _FACTORS = {1.01: "+1%", 1.1: "+10%", 2.0: "×2", 10.0: "×10"}
 
@@ -61,21 +54,7 @@ class Steps:
 
     @cached_property
     def sizes(self) -> "pd.Series[float]":
-        """By term, about the variance that it gives η. Unlike `importance`, it needs no rows."""
-        fit, encoding = self.fit, self.encoding
-        slopes, size = slopes_of(fit), len(self.places)
-        squares = (slopes**2).sum(axis=1) * np.nan_to_num(self.spreads.sd) ** 2
-        sizes = np.bincount(self._owners, squares, size).astype(float)
-        for t, term in enumerate(encoding.terms):
-            if [v.levels and v.coding for v in term.variables] == ["treatment"]:
-                # A row has one level, so the columns of a factor exclude one another.
-                means = slopes[span := encoding.span(t)] * np.nan_to_num(
-                    self.spreads.mean[span, None]
-                )
-                sizes[t] += (means**2).sum() - (means.sum(axis=0) ** 2).sum()
-        for j, name in enumerate(encoding.by_level):
-            sizes[self.places[name]] = fit.levels.means(j).var()
-        return pd.Series(sizes, list(self.places))
+        return term_sizes(self.fit)
 
     def likeliest(self) -> list[Term]:
         """The terms that have coefficients: a treatment, the likely by size, and the rest."""
@@ -119,24 +98,30 @@ class Steps:
         return next((own[0] for own in columns if len(own) == 1 and own[0] in self.curves), None)
 
     def _straight(self, term: Term) -> Iterator[Step]:
+        """A factor with a column for every level says where a slope holds, or else is compared."""
         if not term.width:
             return
-        columns, is_crossed = self._columns(term), len(term.variables) > 1
-        for moves in product(*map(self._moves, term.variables)):
-            size = prod(move.size for move in moves)
-            labels = {
-                v.expression.name: m.label for v, m in zip(term.variables, moves, strict=True)
-            }
-            weights = {columns[":".join(labels.values())]: 1.0} | self._passed_on(labels)
+        moving = [j for j, v in enumerate(term.variables) if v.coding != "full"]
+        options = list(product(*(self._moves(v, term) for v in term.variables)))
+        for moves in options if moving else options[1:]:
+            weights = self._sum(term, moves)
+            name = term.name if len(moves) > 1 else moves[0].name
+            if moving:
+                change, words = " & ".join(m.change for m in moves), moves[moving[0]].words
+                words += "".join(f" {m.change}" for j, m in enumerate(moves) if j not in moving)
+            else:
+                weights |= {c: -weight for c, weight in self._sum(term, options[0]).items()}
+                change, words = _between(
+                    *(":".join(m.words for m in o) for o in (moves, options[0]))
+                )
             yield Step(
-                term.name,
-                term.name if is_crossed else moves[0].name,
-                " & ".join(move.change for move in moves),
-                moves[0].words,
-                {column: size * weight for column, weight in weights.items()},
-                self._where([term]),
-                is_crossed,
+                term.name, name, change, words, weights, self._where([term]), len(moving) > 1
             )
+
+    def _sum(self, term: Term, moves: Sequence[_Move]) -> Sum:
+        labels = {v.expression.name: m.label for v, m in zip(term.variables, moves, strict=True)}
+        weights = {self._columns(term)[":".join(labels.values())]: 1.0} | self._passed_on(labels)
+        return {column: prod(m.size for m in moves) * w for column, w in weights.items()}
 
     def _along(self, first: Term, column: str) -> Step:
         terms = [
@@ -165,26 +150,26 @@ class Steps:
         is_number = variable.levels is None and variable.width == 1
         return int(self.encoding.edges[t]) if t is not None and is_number else None
 
-    def _moves(self, variable: Variable) -> list[_Move]:
+    def _moves(self, variable: Variable, term: Term) -> list[_Move]:
         name, labels, levels = variable.expression.name, variable.labels, variable.levels
         if levels is None:
-            return [self._move(variable, label) for label in labels]
+            return [self._move(variable, label, term) for label in labels]
         own = {label: label[len(name) + 1 : -1] for label in labels}
         if variable.coding == "full":
             return [_Move(label, name, f"at {level}", level) for label, level in own.items()]
         first = "average" if variable.coding == "sum" else levels[0]
         return [_Move(label, name, *_between(level, first)) for label, level in own.items()]
 
-    def _move(self, variable: Variable, label: str) -> _Move:
+    def _move(self, variable: Variable, label: str, term: Term) -> _Move:
         column = self._alone(variable)
-        sd = np.nan if column is None else self.spreads.sd[column]
+        sd = self._nested_sd(term) if column is None else self.spreads.sd[column]
         if column is not None and self.is_binary[column]:
             return _Move(label, label, *_between("1", "0"))
         if self.per_sd is False or not sd > 0:
-            return _Move(label, label, "+1", "1 more")
+            return _Move(label, label, "+1", "a rise of 1")
         if self.per_sd:
             return _Move(
-                label, label, "+1 sd", "1 sd more", sd / np.sqrt(1 - 1 / self.fit.data.n_rows)
+                label, label, "+1 sd", "a rise of 1 sd", sd / np.sqrt(1 - 1 / self.fit.data.n_rows)
             )
         if (base := _log_base(variable)) is not None:
             factor = min(_FACTORS, key=lambda f: abs(np.log(np.log(f) / np.log(base) / sd)))
@@ -196,16 +181,24 @@ class Steps:
                 f"{factor:g} times the {name}",
                 np.log(factor) / np.log(base),
             )
-        size = self.size_of(label)
-        return _Move(label, label, f"+{plain(size)}", f"{plain(size)} more", size)
+        size = _round_step(sd, column is not None and self.spreads.is_whole[column])
+        return _Move(label, label, f"+{plain(size)}", f"a rise of {plain(size)}", size)
+
+    def _nested_sd(self, term: Term) -> float:
+        """Of a number that has a slope for each level of some factors, and no main effect."""
+        if sum(v.coding != "full" for v in term.variables) != 1:
+            return np.nan
+        span = self.encoding.span(self.places[term.name])
+        mean, sd = self.spreads.mean[span], self.spreads.sd[span]
+        return float(np.sqrt(np.maximum((sd**2 + mean**2).sum() - mean.sum() ** 2, 0)))
 
     def size_of(self, name: str) -> float:
-        """A number's round step: the power of ten that is nearest to its sd."""
+        """The round step of a term that is one number."""
         t = self.places.get(name)
         if t is None or self.encoding.terms[t].width != 1:
             return 1.0
         sd, is_whole = (v[self.encoding.edges[t]] for v in (self.spreads.sd, self.spreads.is_whole))
-        return max(10.0 ** round(np.log10(sd)), float(is_whole)) if sd > 0 else 1.0
+        return _round_step(sd, is_whole) if sd > 0 else 1.0
 
     @cached_property
     def _interactions(self) -> list[Term]:
@@ -261,6 +254,10 @@ def plain(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0:,.{digits}g}"
 
 
+def _round_step(sd: float, is_whole: bool) -> float:
+    return float(max(10.0 ** round(np.log10(sd)), is_whole))
+
+
 def _between(level: str, reference: str) -> tuple[str, str]:
     return f"{level} vs {reference}", f"{level} rather than {reference}"
 
@@ -271,37 +268,6 @@ def _log_base(variable: Variable) -> float | None:
     if tree is None or tree.kind != "call" or [c.kind for _, c in tree.children] != ["column"]:
         return None
     return LOG_BASES.get(tree.value.removeprefix("np."))
-
-
-def describe_sums(
-    fit: FitRecord, sums: Sequence[Sum], ends: Floats, conditional: bool = False
-) -> pd.DataFrame:
-    """On the scale of η. Each sum has a row, or one for each class but the first.
-
-    `conditional` is given that it is not 0. It leaves out a background, except in the base model.
-    """
-    posterior, encoding = fit.posterior, fit.data.encoding
-    first, width = int(encoding.intercept), encoding.predictors
-    rows = [{(c + first) * width + k: w for c, w in s.items()} for s in sums for k in range(width)]
-    picks = sparse_rows(
-        np.array([w for row in rows for w in row.values()], dtype=float),
-        np.array([c for row in rows for c in row], dtype=np.int64),
-        np.cumsum([0, *map(len, rows)]),
-        len(posterior.centre),
-    )
-    x, shift = dense(picks[:, posterior.used]), picks @ posterior.origin
-    known = fit.coefficient_inclusion[first:]
-    inclusion = np.repeat([known[list(s)].max(initial=0) for s in sums], width)
-    if (several := np.array([len(row) != 1 for row in rows])).any():
-        inclusion[several] = posterior.linear(x[several]).mass
-    table = describe_effects(posterior, x, shift, ends, inclusion, conditional)
-    if posterior.background is not None:
-        pulled, mean, noise = posterior.background.linear(picks)
-        base = {*(fit.data.layout.base - first).tolist()}
-        is_whole = np.repeat([not conditional or base >= s.keys() for s in sums], width)
-        whole = describe_effects(posterior, x + pulled, shift + mean, ends, noise=noise)
-        table.loc[is_whole] = whole.loc[is_whole]
-    return table
 
 
 def step_table(

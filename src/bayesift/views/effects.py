@@ -53,7 +53,7 @@ def selection_table(found: Findings, most: int) -> TextTable:
         rows += [["", "", "", *line] for line in lines[1:]]
     footnotes = [*_rest(found, most), *_legend(found.steps, shown, told)]
     if len(found.leading) > 2:
-        footnotes.append("Those that are kept come first, from the largest effect down.")
+        footnotes.append("Those that are kept come first, roughly from the largest effect down.")
     if any(found.standing(name)[1] == "no evidence" for name in shown):
         footnotes.append('"No evidence" still allows an effect, of a size within the interval.')
     if fit.treatment is not None:
@@ -98,7 +98,7 @@ def _lines(sizes: Sizes, table: pd.DataFrame, term: str) -> Iterator[list[str]]:
         yield [
             step + " *" * bool(row["where"]),
             *[row["outcome"]] * _by_class(sizes),
-            sizes.estimate(row["mean"], row["lower"], row["upper"], row["sd"]),
+            sizes.estimate(row["mean"], row["sd"]),
             sizes.interval(row["lower"], row["upper"], row["sd"]),
         ]
 

@@ -24,6 +24,14 @@ class Findings:
         self.fit, self.layout, self.steps = fit, fit.data.layout, Steps(fit)
         self.inclusion = by_term(self.layout, fit.result.inclusion, "inclusion")
         self._kept, self._always = {*selected(fit)}, {*self.layout.always}
+        if groups := self._always - self.steps.places.keys():  # Their members speak for them.
+            encoding, base = fit.data.encoding, self.layout.base
+            held = (
+                encoding.terms[t].name for t in encoding.owners(base[base >= encoding.intercept])
+            )
+            members = pd.Series(1.0, [n for n in dict.fromkeys(held) if n not in self._always])
+            self.inclusion = pd.concat([self.inclusion.drop(list(groups)), members])
+            self._always |= {*members.index}
         self.confounders: set[str] = set()
         if (own := fit.treatment) is not None:
             self.confounders = {t for t, kept in zip(own.terms, own.is_kept, strict=True) if kept}
@@ -32,12 +40,12 @@ class Findings:
     def ranked(self) -> list[str]:
         """A treatment; then those that are kept or always in, by size; then the likeliest."""
         terms = self.inclusion.index
-        sizes = self.steps.sizes if self.shares is None else self.shares
+        sizes = (self.steps.sizes if self.shares is None else self.shares).reindex(terms)
+        for group in terms[sizes.isna()]:
+            sizes[group] = self.steps.sizes[[t.name for t in self.steps.terms_in(group)]].sum()
         is_kept = terms.isin(self._kept | self._always)
         chances = np.where(is_kept, 2, self.inclusion.round(9))
-        order = np.lexsort(
-            (-sizes.reindex(terms, fill_value=0), -chances, terms != self._treatment)
-        )
+        order = np.lexsort((-sizes, -chances, terms != self._treatment))
         return list(terms[order])
 
     @cached_property
@@ -95,7 +103,7 @@ class Findings:
         """In a long list, the few that give most of the fit."""
         if self.shares is None or len(self.leading) < 5 or self.fit.treatment:
             return []
-        largest = self.shares[self.leading[:3]]
+        largest = self.shares.nlargest(3)
         listed = names(f"{name} ({percent(share)})" for name, share in largest.items())
         return [f"The largest shares of what the fit explains are those of {listed}."]
 

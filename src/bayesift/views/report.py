@@ -70,6 +70,7 @@ def write_report(fit: SelectionRecord, path: FilePath) -> None:
             trust=[] if fit.treatment else [*_accuracy(fit), *found.doubts()],
             flagged=[line for line in assumed if line.status in (Status.FAILED, Status.ALLOWED)],
             certainty=list(_certainty(fit)),
+            background=has_background(fit),
             notes=fit.notes,
             legend=fit.family.legend(fit.data.outcome),
             assumptions=assumed,
@@ -92,30 +93,28 @@ def _effects(found: Findings) -> Iterator[tuple[str, str]]:
     effects = effects_of(found, shown)
     for name in shown:
         probability, verdict = found.standing(name)
-        words = f"{_STANDINGS.get(verdict, f'{verdict} matters')} ({probability})."
-        words = words if probability else "is in every model."
+        words = f"{_STANDINGS.get(verdict, f'{verdict} matters')} ({probability})"
+        words = words if probability else "is in every model"
         if name in effects:
-            size = _size(sizes, effects[name])
-            words += f" If it does, {size}" if found.inclusion[name] < 0.99 else f" Here {size}"
-        elif name in fit.data.encoding.by_level:
-            words += _levels(fit, name)
-        yield name, words
+            joint = ". If it does, " if found.inclusion[name] < 0.99 else ": "
+            yield name, words + joint + _size(sizes, effects[name])
+        else:
+            yield name, f"{words}.{_levels(fit, name)}"
 
 
 def _size(sizes: Sizes, rows: pd.DataFrame) -> str:
     [row] = clearest(rows, 1).to_dict("records")
     if row["is_crossed"]:
         return "the effect of each of its parts depends on the other."
-    if sizes.estimate(row["mean"], row["lower"], row["upper"], row["sd"]) == UNKNOWN:
-        return "the data cannot tell the size of its effect."
     where = row["where"] and f", where {row['where']},"
     classes = sizes.fit.data.encoding.classes
     odds = f" of {row['outcome']} against {classes.labels[0]}" if classes else ""
+    size = sizes.phrase(row["mean"], row["sd"]) + odds
+    if sizes.estimate(row["mean"], row["sd"]) == UNKNOWN:
+        size = f"a change in {sizes.moved}{odds} whose size the data cannot tell"
+    interval = sizes.interval(row["lower"], row["upper"], row["sd"])
     others = f" That is the clearest of {len(rows):,} comparisons." * (len(rows) > 1)
-    return (
-        f"{row['words']}{where} goes with {sizes.phrase(row['mean'], row['sd'])}{odds} "
-        f"(95% interval {sizes.interval(row['lower'], row['upper'], row['sd'])}).{others}"
-    )
+    return f"{row['words']}{where} goes with {size} (95% interval {interval}).{others}"
 
 
 def _levels(fit: SelectionRecord, name: str) -> str:
@@ -129,6 +128,11 @@ def _levels(fit: SelectionRecord, name: str) -> str:
 
 def _accuracy(fit: SelectionRecord) -> Iterator[str]:
     """A background fits its own rows far better than new ones, and has an R² of its own."""
+    if len(fit.data.layout) > fit.data.n_rows:
+        yield (
+            "With more terms than rows, a weak effect cannot be told from noise, so terms may be "
+            "missed and intervals too narrow."
+        )
     if has_background(fit):
         return
     try:

@@ -66,10 +66,9 @@ class Sizes:
         factor = self.fit.ratio_scale
         return (percentage if self.is_percent else ratio)(factor * value, factor * sd)
 
-    def estimate(self, mean: float, lower: float, upper: float, sd: float) -> str:
-        """An extreme ratio whose very direction is open would only mislead."""
-        size = self.one(mean, sd)
-        return UNKNOWN if size.startswith(("<", ">")) and lower < 0 < upper else size
+    def estimate(self, mean: float, sd: float) -> str:
+        """The mean of an extreme ratio follows the prior, so only its interval says anything."""
+        return UNKNOWN if (size := self.one(mean, sd)).startswith(("<", ">")) else size
 
     def interval(self, lower: float, upper: float, sd: float) -> str:
         low, high = self.one(lower, sd), self.one(upper, sd)

@@ -59,7 +59,7 @@ def model_table(fit: SelectionRecord, most: int = 5) -> TextTable:
         listed = [*terms[:12], f"... ({len(terms)} in all)"] if len(terms) > 15 else terms
         rows.append([percent(probability), f"{r2:.3f}", ", ".join(listed) or "(no terms)"])
     limits = {
-        "is a share of the deviance, which is low even for a good fit": not fit.family.adds_noise,
+        "is a share of the deviance, often low even for a good fit": not fit.family.adds_noise,
         "counts only what these terms add to those in every model": fit.data.layout.always,
         "leaves out the background": has_background(fit),
     }
