@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import gzip
 import io
 import subprocess
 import sys
@@ -91,6 +92,7 @@ DIALECTS = {
     "units": (lambda f: below_header(plain(f), "g,kg" + bare(f)[1:]), "units"),
     "totals": (lambda f: plain(f) + "Total" + ",99" * len(bare(f)) + "\n\nSource: us\n", "totals"),
     "pandas' index": (lambda f: f.to_csv(), "row names"),
+    "spaces and decimal commas": (lambda f: plain(f, sep=" ", decimal=","), "spaces"),
     "write.table": (lambda f: f.to_csv(sep=" ", index_label=False), "row names"),
 }
 
@@ -364,6 +366,13 @@ def test_a_fits_factors_stay_text(save):
         (" a  b\t y\n 1  2\t 4 \n\n 5  6\t 8\n", {}, {"a": [1, 5], "b": [2, 6], "y": [4, 8]}),
         ("a b\ty\nSite 1\t4\nSite 2\t8\n", {}, {"a b": ["Site 1", "Site 2"], "y": [4, 8]}),
         ('w\ty\n"\t1\nb\t2\n"\t3\n', {}, {"w": ['"', "b", '"'], "y": [1, 2, 3]}),
+        ('"g" "w"\n"A" 61,5\n"B" 64\n"A" 5,1\n', {}, {"g": [*"ABA"], "w": [61.5, 64, 5.1]}),
+        ('"g" "w"\n"1" "A" 61,5\n"2" "B" 6,1\n', {}, {"g": [*"AB"], "w": [61.5, 6.1]}),
+        ('"w"\t"y"\n"a" \t1\nb 5"\t2\n', {}, {"w": ["a", 'b 5"'], "y": [1, 2]}),
+        ('w,y\n"C:\\a\\",1\n"D:\\",2\n', {}, {"w": ["C:\\a\\", "D:\\"], "y": [1, 2]}),
+        ('y,w\n1,"\na, b"\n2,"c,\nd"\n', {}, {"y": [1, 2], "w": ["a, b", "c,\nd"]}),
+        ("a;b\n1,2;1\n2,3;2\n", {}, {"a": [1.2, 2.3], "b": [1, 2]}),
+        ("__index_level_0__,b\n7,1\n", {}, {"b": [1]}),
         ("# one, two\na,b\n1,2\n", {}, {"a": [1], "b": [2]}),
         ("# one, two, three\na,b\nx,2\n", {}, {"a": ["x"], "b": [2]}),
         ("# one, two\n# three, four\na b\n1 2\n3 4\n5 6\n", {}, {"a": [1, 3, 5], "b": [2, 4, 6]}),
@@ -400,6 +409,11 @@ JUNK = np.random.default_rng(0).bytes(3000)
             "a.tsv",
             "quote opened on line 300002",
         ),
+        *(
+            (text.replace(",", separator).replace("\n", end), "a.csv", "quote opened on line 3")
+            for text in ['a,b,y\n1,x,2\n2,",3\n3,z,4\n4,",5\n', 'a,b\n1,x\n2,"\n3,"\n4,z\n']
+            for separator, end in [(",", "\r\n"), (";", "\n"), ("|", "\n")]
+        ),
         (JUNK, "a.csv", "not text"),
         (bytes(3000), "a.csv", "not text"),
         ("größe,n\n1,2\n".encode("utf-16-le"), "a.csv", "not text"),
@@ -417,6 +431,7 @@ def test_bad_paths_and_options(tmp_path, save):
     for source, options, message in [
         (tmp_path / "absent.csv", {}, "no such file"),
         (tmp_path, {}, "directory"),
+        (pd.DataFrame({"a": [1, 2]}), {}, "takes a file's path, not DataFrame"),
         ("file:///table.csv", {}, "only local files"),
         (path, {"seperator": ";"}, "Did you mean 'separator'"),
         (path, {"factors": ["agee"]}, "Did you mean 'age'"),
@@ -558,3 +573,31 @@ def test_output_has_the_format_of_its_extension(tmp_path, name):
     separator = "\t" if "tsv" in name else ","
     back = pd.read_parquet(path) if "parquet" in name else pd.read_csv(path, sep=separator)
     assert_frame_equal(back, frame)
+
+
+def test_compressed_output_unpacks_to_its_own_name(tmp_path):
+    for name in "a.csv.zip", "a.csv.gz":
+        write_table(pd.DataFrame({"x": [1]}), tmp_path / name)
+    with zipfile.ZipFile(tmp_path / "a.csv.zip") as archive:
+        assert archive.read("a.csv") == b"x\n1\n"
+    packed = (tmp_path / "a.csv.gz").read_bytes()
+    assert (packed[10:16], gzip.decompress(packed)) == (b"a.csv\0", b"x\n1\n")
+
+
+@pytest.mark.parametrize("separator", ["\t", " ", ",", ";"])
+@pytest.mark.parametrize("word", ['5" nail', 'nail 5"', 'said "hi", ok'])
+def test_quotes_after_a_backslash(save, separator, word):
+    frame = pd.DataFrame({"n": [1, 2, 3], "item": ["bolt", word, "bolt"], "y": [0.5, 1, 2]})
+    text = plain(frame, sep=separator, quoting=2, doublequote=False, escapechar="\\")
+    assert read_table(save(text)).frame.to_dict("list") == frame.to_dict("list")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "dta"])
+@pytest.mark.parametrize("last", ["3,4", "4,1"])
+def test_tick_boxes_beside_few_numbers(tmp_path, suffix, last):
+    ticked = ["1", "2", "3", "1,2", "1,3", "2,3", "1,4", last] * 2
+    frame, path = pd.DataFrame({"ticked": ticked, "dose": [0.5, 2] * 8}), tmp_path / f"a.{suffix}"
+    getattr(frame, "to_" + {"xlsx": "excel", "dta": "stata"}.get(suffix, suffix))(path)
+    table = read_table(path)
+    assert table.frame[["ticked", "dose"]].to_dict("list") == frame.to_dict("list")
+    assert "decimal" not in " ".join(table.notes)

@@ -184,3 +184,43 @@ def test_sas_transport_file(tmp_path):
     frame = pd.DataFrame({"x": [1.5, NAN], "day": [date(1940, 1, 2)] * 2, "town": ["Ulm", "Bonn"]})
     pyreadstat.write_xport(frame, tmp_path / "a.xpt")
     assert_frame_equal(read_table(tmp_path / "a.xpt").frame, as_table(frame).frame)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "style"), [("sav", "TIME8"), ("sav", "DTIME11"), ("xpt", "TIME8."), ("xpt", "HHMM")]
+)
+def test_spss_and_sas_durations_do_not_wrap(tmp_path, suffix, style):
+    frame = pd.DataFrame({"x": 1.5, "wait": [21_600, 129_600, -43_200, NAN]})
+    write = pyreadstat.write_sav if suffix == "sav" else pyreadstat.write_xport
+    write(frame, path := tmp_path / f"a.{suffix}", variable_format={"wait": style})
+    assert_frame_equal(read_table(path).frame, frame.assign(wait=[0.25, 1.5, -0.5, NAN]))
+
+
+@pytest.mark.parametrize("keys", [["a", "b"], [2023, 2024], [date(2024, 1, 1), date(2024, 1, 2)]])
+def test_a_folder_from_polars(tmp_path, keys):
+    frame = pytest.importorskip("polars").DataFrame({"k": keys, "y": [1.5, 2.5]})
+    frame.write_parquet(tmp_path / "parts", partition_by="k")
+    assert_frame_equal(read_table(tmp_path / "parts").frame, as_table(frame).frame)
+
+
+def test_a_stored_index_is_left_out_without_pandas_metadata(tmp_path):
+    table = pa.table({"x": [1.5], "__index_level_0__": [7], "__null_dask_index__": [7]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert list(read_table(tmp_path / "a.parquet").frame) == list(as_table(table).frame) == ["x"]
+
+
+@pytest.mark.parametrize("options", [{}, {"numeric": "x"}, {"factors": "x"}])
+def test_codes_for_missing_in_single_precision(tmp_path, options):
+    frame = pd.DataFrame({"x": np.float32([0.5, 99.9, -999.9, NAN])})
+    frame.to_stata(tmp_path / "a.dta", write_index=False)
+    frame.to_parquet(tmp_path / "a.parquet")
+    for name in "a.dta", "a.parquet":
+        table = read_table(tmp_path / name, missing=[99.9, -999.9], **options)
+        assert table.frame["x"].isna().tolist() == [False, True, True, True]
+
+
+def test_a_record_that_is_merged_in_every_column_counts_once(workbook):
+    rows = [["g", "y"], ["a", 1], [None], [None], ["b", 2], [None], ["c", 3]]
+    frame = read_table(workbook(rows, ["A2:A4", "B2:B4", "A5:A6"])).frame
+    assert frame["g"].tolist() == [*"abbc"]
+    np.testing.assert_array_equal(frame["y"], [1, 2, NAN, 3])

@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 from bayesift.errors import BayesiftError
 from bayesift.io import as_table, find_column, level_key
+from bayesift.io.columns import FittedColumns
 
 COLUMNS = {
     "whole": [1, 2, 3],
@@ -89,6 +90,9 @@ def test_the_callers_table_is_kept_and_its_numbers_shared():
         (["1", "2", "3"], ["1", "2", "3"]),
         (["1.5", "2.250", "1,000.5"], [1.5, 2.25, 1000.5]),
         ([f"{i:03}" for i in range(50)], [f"{i:03}" for i in range(50)]),
+        ([str(i) for i in range(50)], list(range(50))),
+        (pd.Categorical([str(i) for i in range(50)]), [str(i) for i in range(50)]),
+        (["0,5", "1,5", "2"], [0.5, 1.5, 2]),
         ([b"K\xc3\xb6ln", b"Bonn"], ["Köln", "Bonn"]),
         ([1, "2", 3.5], [1, 2, 3.5]),
         (["1", ".", "3"], [1, np.nan, 3]),
@@ -154,3 +158,7 @@ def test_spellings_of_one_level(spellings):
 )
 def test_codes_keep_their_case(levels):
     assert len(set(map(level_key, levels))) == len(levels)
+
+
+def test_new_rows_hold_numbers_where_the_fitted_ones_did():
+    assert as_table({"x": ["1,2"]}, FittedColumns()).frame["x"].tolist() == [1.2]

@@ -85,14 +85,27 @@ def amount(text: str) -> Amount | None:
 
 
 def decimal_mark(columns: Iterable[Collection[str]], point_is_usual: bool) -> str | None:
-    """The mark that most distinct cells show to be the decimal one; None if none tells."""
+    """The point if it is usual and a column shows it, else the mark of most distinct cells."""
     leads = (_lead_of_point(set(column), point_is_usual) for column in columns)
     shown = list(islice(filter(None, leads), 99))  # Enough, however wide the table.
-    return None if not shown else "." if sum(shown) >= 0 else ","
+    if not shown:
+        return None
+    return "." if (max(shown) if point_is_usual else sum(shown)) >= 0 else ","
+
+
+def are_tick_boxes(texts: Collection[str]) -> bool:
+    """Whether the cells could list options, as 2 and 1,3 do, but not 0,7, 2,2 or halves."""
+    if not all(re.fullmatch(r"[1-9](, ?[1-9])*", text) for text in texts):
+        return False
+    answers = [re.findall(r"\d", text) for text in texts]
+    later = {option for answer in answers for option in answer[1:]}
+    if later <= {"5"} or any(len(set(answer)) < len(answer) for answer in answers):
+        return False
+    return later <= {answer[0] for answer in answers} or all(a == sorted(a) for a in answers)
 
 
 def _lead_of_point(column: Collection[str], point_is_usual: bool) -> int:
-    if all(map(str.isdecimal, column)):
+    if all(map(str.isdecimal, column)) or are_tick_boxes(column):
         return 0
     amounts = [found for found in map(amount, column) if found]
     if 2 * len(amounts) < len(column):

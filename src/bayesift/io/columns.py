@@ -1,5 +1,6 @@
 """Bring every column to numbers, booleans, a factor or dates, alike in each chunk of a table."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import starmap
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.errors import BayesiftError
-from bayesift.io.cells import MISSING, MISSING_NUMBER, PLAIN, as_text, decimal_mark
+from bayesift.errors import BayesiftError, listing
+from bayesift.io.cells import MISSING, MISSING_NUMBER, PLAIN, are_tick_boxes, as_text, decimal_mark
 from bayesift.io.dates import DateStyle
 from bayesift.io.rules import (
     MAX_CODES,
@@ -26,6 +27,9 @@ from bayesift.io.table import Reading, Table, find_column, matching_columns, rem
 
 Factors = Collection[str] | Mapping[str, Collection[object] | DateStyle | None]
 """Names, perhaps each with its levels or its style of dates. None keeps text as it is."""
+
+IN_DAYS = "Read the durations in {} as days."
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class FittedColumns(dict[str, Collection[object] | DateStyle | None]):
@@ -84,6 +88,9 @@ class Cleaner:
         faults: dict[str, str] = {}
         for name in self.reading.missing if isinstance(self.reading.missing, Mapping) else ():
             find_column(name, frame.columns)
+        if index := list(filter(_STORED_INDEX.fullmatch, frame.columns.tolist())):
+            frame = frame.drop(columns=index)
+            self.note(f"Left out the index that pandas or Dask stored, {listing(index)}.")
         changed = self._simplify(frame, faults)
         cells = {}
         for name, column in changed.items():
@@ -134,12 +141,14 @@ class Cleaner:
             column = _in_numpy(frame[name])
             if column.dtype.kind == "m":
                 column = column.dt.total_seconds() / 86_400
-                self.remark("Read the durations in {} as days.", name)
+                self.remark(IN_DAYS, name)
             elif column.dtype.kind not in "fiubMO":
                 faults[name] = _unusable(name, f"values of type {dtype}")
                 column = pd.Series(np.nan, index=frame.index)
             elif name in declared and name not in self.fitted:
                 if declared[name] != "factors" or not isinstance(column.dtype, pd.CategoricalDtype):
+                    if column.dtype.kind == "f":
+                        column = without_codes(column, self.codes(name))
                     column = column.astype(object)
             elif name in as_cells and not self.typed:
                 column = column.astype(object)
@@ -197,9 +206,12 @@ class Cleaner:
             return Numbers.of(cells, markers, forced=True)
         if option == "dates":
             return Dates(markers, style)
-        if not option and self.typed and not self.follows_fit and cells.are_digit_codes():
+        is_open = not option and not self.follows_fit
+        if is_open and self.typed and cells.are_digit_codes():
             if len(cells.texts) > MAX_CODES:
-                self.remark("Read the digits in {} as levels, since they are stored as text.", name)
+                self.remark("Read {} as levels, since its digits have leading zeros.", name)
+        elif is_open and marks != "," and are_tick_boxes(cells.where(cells.outside(markers))):
+            self.remark("Read {} as levels, since cells such as 1,2 seem to list answers.", name)
         elif not option:
             if rule := infer_rule(cells, markers, marks, style):
                 return rule
@@ -229,6 +241,9 @@ def without_codes(column: "pd.Series[Any]", codes: Collection[str]) -> "pd.Serie
         return column.cat.remove_categories(absent)
     with_points = (code.replace(",", ".") for code in codes)
     numbers = [float(code) for code in with_points if PLAIN["."].fullmatch(code)]
+    # In single precision, even if widened since, 99.9 is 99.90000153.
+    singles = [float(np.float32(number)) for number in numbers if abs(number) < 1e38]
+    numbers += [single for single in singles if single % 1 or column.dtype == np.float32]
     if column.dtype.kind in "fiu" and (found := column.isin(numbers)).any():
         return column.astype(float).mask(found)
     return column

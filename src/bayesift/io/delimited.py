@@ -20,7 +20,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from bayesift.errors import BayesiftError
-from bayesift.io.cells import MISSING_NUMBER, PLAIN, amount, as_text, decimal_mark
+from bayesift.io.cells import MISSING_NUMBER, PLAIN, amount, are_tick_boxes, as_text, decimal_mark
 from bayesift.io.columns import Cleaner
 from bayesift.io.layout import Rows, SheetLayout, columns_of, too_many_cells
 from bayesift.io.limits import SAMPLE_ROWS, check_fits
@@ -35,6 +35,8 @@ _NOT_TEXT = (
 )
 # Before 3.1, pandas' usual converter reads 0.00000000000000001234 as 0.
 _PRECISION = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
+
+Quoting = dict[str, Any]  # options that pandas and the csv module share
 
 
 def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[pd.DataFrame]:
@@ -61,7 +63,7 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
     cleaner.quotes_text = '"NA"' not in text and bool(re.search('"[A-Z]{2,5}"', text))
     layout = SheetLayout.of(sample, cleaner)
     options = _parser_options(sample, layout)
-    options |= {"sep": r"\s+" if separator == " " else separator, "quoting": quoting}
+    options |= {"sep": r"\s+" if separator == " " else separator, **quoting}
     if rows is None:
         check_fits(8 * len(options["names"]) * text.count("\n") / share)
 
@@ -81,8 +83,8 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
             if grid is None:
                 return
             frame = layout.cut(grid)
-            if separator == "\t":
-                _check_quotes(frame)
+            if separator != " ":
+                _check_quotes(frame, separator)
             yield frame
 
 
@@ -125,13 +127,13 @@ def _find_encoding(path: Path, cleaner: Cleaner) -> str:
     return _ENCODINGS[name]
 
 
-def _records(lines: Iterable[str], separator: str, quoting: Any) -> Iterator[list[str]]:
+def _records(lines: Iterable[str], separator: str, quoting: Quoting) -> Iterator[list[str]]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **quoting)
 
 
-def _split(text: str, separator: str, n_rows: int, quoting: int = csv.QUOTE_MINIMAL) -> Rows:
+def _split(text: str, separator: str, n_rows: int, quoting: Quoting) -> Rows:
     records = _records(io.StringIO(text), separator, quoting)
     return [[as_text(cell) for cell in row] for row in islice(records, n_rows)]
 
@@ -153,29 +155,50 @@ def _find_separator(text: str) -> str:
         words = sum(not a or all(isnan(a.value(mark)) for mark in ".,") for a in amounts)
         return wide if wide > 1 or wide >= widths[1] else 0, words
 
-    unquoted = re.sub(r'"[^"\n]*"', "", text)
+    unquoted = re.sub(r'"(?:\\"|[^"\n])*"', "", text)
     scores = {separator: score(separator) for separator in _SEPARATORS if separator in unquoted}
     best = max(scores, key=lambda separator: scores[separator][0], default=",")
     (regular, words), (spaced, spaced_words) = scores.get(best, (0, 0)), score(" ")
-    if regular:  # Text has spaces too, so they must turn words into numbers.
-        return " " if spaced >= regular and spaced_words < words else best
-    return " " if spaced and len(_split(text.lstrip(), " ", 1)[0]) > 1 else ","
+    if regular:  # Text has spaces too, so they must turn words into numbers, or explain the commas.
+        decimal_commas = best == "," and not re.search(r"^.*,|\D,|,\D", unquoted)
+        return " " if spaced >= regular and (spaced_words < words or decimal_commas) else best
+    return " " if spaced and len(_split(text.lstrip(), " ", 1, {})[0]) > 1 else ","
 
 
-def _quoting(text: str, separator: str) -> int:
-    """Between tabs, a lone quote in a line that has all its cells is a ditto or inch mark."""
+def _quoting(text: str, separator: str) -> Quoting:
+    """Quotes within quotes are doubled, or follow a backslash, as R and Spark write them."""
+    edge = rf"[^{re.escape(separator)}\s]"
+
+    def n_stray(content: str) -> int:
+        return re.sub(rf'(?<!{edge})"(?:{content})*+"(?!{edge})', "", text).count('"')
+
+    # The parsers drop every escaping backslash, which would make a level of the missing \N.
+    may_escape = '\\"' in text and not re.search(r"\\N\b", text)
+    if may_escape and n_stray(r'\\.|[^"\\]') < n_stray('""|[^"]'):
+        return {"escapechar": "\\"}
+    # Between tabs, a lone quote in a line that has all its cells is a ditto or inch mark.
     lines = text.split("\n") if separator == "\t" and '"' in text else []
-    tabs = [line.count("\t") for line in lines if line.count('"') % 2]
-    is_literal = tabs and min(tabs) >= max(line.count("\t") for line in lines)
-    return csv.QUOTE_NONE if is_literal else csv.QUOTE_MINIMAL
+    odd = [line for line in lines if line.count('"') % 2]
+    opens = any(cell.count('"') % 2 and cell[0] == '"' for o in odd for cell in o.split("\t"))
+    if opens and min(o.count("\t") for o in odd) >= max(line.count("\t") for line in lines):
+        return {"quoting": csv.QUOTE_NONE}
+    return {}
 
 
-def _check_quotes(frame: pd.DataFrame) -> None:
+def _check_quotes(frame: pd.DataFrame, separator: str) -> None:
+    """Refuse a cell that is really the rows between two lone quotes."""
     for _, column in frame.select_dtypes(exclude="number").items():
-        for cell in column.unique():
-            if isinstance(cell, str) and "\n" in cell and cell.count("\t") >= frame.shape[1] - 1:
-                line = column.index[column == cell][0]
-                raise BayesiftError(f"the quote opened on line {line} takes in later lines.")
+        for cell in column.unique().tolist():
+            if not (isinstance(cell, str) and "\n" in cell):
+                continue
+            # Prose has commas too, but does not start where a cell ends.
+            first, last = cell.lstrip(" \r")[0], cell.rstrip(" ")[-1]
+            is_cut = separator in ("\t", first) or (first, last) == ("\n", separator)
+            if is_cut and cell.count(separator) >= frame.shape[1] - 1:
+                raise BayesiftError(
+                    f"the quote opened on line {column.index[column == cell][0]} takes in later "
+                    "lines. If it is a ditto mark, write out the value."
+                )
 
 
 def _parser_options(sample: Rows, layout: SheetLayout) -> dict[str, Any]:
@@ -188,7 +211,10 @@ def _parser_options(sample: Rows, layout: SheetLayout) -> dict[str, Any]:
         for place, name in layout.names.items()
         if named.get(name, "numeric") == "numeric"
     }
-    cleaner.set_decimal(reading.decimal or decimal_mark(filled.values(), cleaner.point_is_usual))
+    mark = reading.decimal or decimal_mark(filled.values(), cleaner.point_is_usual)
+    if not (mark or cleaner.point_is_usual) and any(map(are_tick_boxes, filled.values())):
+        mark = ","  # A decimal comma is the usual reason for another separator.
+    cleaner.set_decimal(mark)
     mark = cleaner.decimal or ("." if cleaner.point_is_usual else None)
     is_plain = PLAIN[mark].fullmatch if mark else str.isdecimal
     numeric = {place for place, cells in filled.items() if all(map(is_plain, cells))}

@@ -1,5 +1,6 @@
 """Stata, SPSS and SAS files, whose values may have labels."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,12 @@ import pandas as pd
 
 from bayesift.errors import require
 from bayesift.io.cells import as_text
-from bayesift.io.columns import Cleaner, without_codes
+from bayesift.io.columns import IN_DAYS, Cleaner, without_codes
 from bayesift.io.frames import with_clean_names
 from bayesift.io.limits import check_fits
 
 READSTAT = {".sav": "sav", ".zsav": "sav", ".por": "por", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+_DURATION = re.compile(r"([DM]?TIME|HHMM|HOUR|MMSS)[\d.]*")
 _SOME_LABELS = (
     "Kept the stored numbers in {}, since only some have labels. If one stands for no answer, "
     "list it under missing."
@@ -36,6 +38,13 @@ def read_spss_or_sas(path: Path, cleaner: Cleaner, _: int | None) -> Iterator[pd
     about = read(path, metadataonly=True, **encoding)[1]
     check_fits(max(2 * path.stat().st_size, 8 * about.number_columns * (about.number_rows or 0)))
     frame, about = read(path, **encoding)
+    formats = about.original_variable_types
+    # The library makes times of day of these, which wrap at 24 hours.
+    if timed := [name for name in frame if _DURATION.fullmatch(formats.get(name) or "")]:
+        seconds = read(path, disable_datetime_conversion=True, usecols=timed, **encoding)[0]
+        for name in timed:
+            frame[name] = seconds[name] / 86_400
+            cleaner.remark(IN_DAYS, name)
     sets = about.value_labels
     for catalog in path.with_name("formats.sas7bcat"), path.with_suffix(".sas7bcat"):
         if path.suffix.lower() == ".sas7bdat" and catalog.is_file():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 
@@ -41,7 +42,7 @@ def read_parquet(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[pd.
 
 def _files_in(folder: Path) -> dict[str, dict[str, Any]]:
     """In the order of their numbers, each with the columns that its folders name: year=2024."""
-    from pyarrow import dataset
+    from pyarrow import dataset, parquet
 
     files = [
         file.as_posix()
@@ -52,6 +53,10 @@ def _files_in(folder: Path) -> dict[str, dict[str, Any]]:
     if not files:
         raise BayesiftError("it is a directory that holds no Parquet files.")
     files.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
+    # polars stores those columns in the files too, with types that names cannot tell.
+    keys = re.findall(r"([^/=]+)=[^/]*/", files[0].removeprefix(folder.as_posix()))
+    if set(map(unquote, keys)) <= set(parquet.read_schema(files[0]).names):
+        return {name: {} for name in files}
     whole = dataset.dataset(files, partitioning="hive", partition_base_dir=folder.as_posix())
     return {
         f.path: dataset.get_partition_keys(f.partition_expression) for f in whole.get_fragments()

@@ -58,6 +58,11 @@ def read_table(path: FilePath, reading: Reading | None = None, **options: Any) -
     `missing`, `numeric`, `factors`, `dates`, `dayfirst`, `first_year`, `row_names`, `match_case`
     and `all_rows`. `Reading` describes each.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise BayesiftError(
+            f"read_table takes a file's path, not {type(path).__name__}. "
+            "A table in memory can be given to a fit as it is."
+        )
     known = [option.name for option in fields(Reading)]
     for name in options:
         if name not in known:

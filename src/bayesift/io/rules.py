@@ -83,9 +83,11 @@ class Cells:
         return np.append(values, missing)[self.codes]
 
     def are_digit_codes(self) -> bool:
-        """Whether all is text of digits, or a few lists of them, as from tick boxes."""
-        pattern = r"\d+(,\d)*" if len(self.texts) <= 2 * MAX_CODES else r"\d+"
-        return bool(self.is_text.all()) and all(re.fullmatch(pattern, t) for t in self.texts if t)
+        """Whether all is text of digits, with few values or with leading zeros."""
+        texts = [text for text in self.texts if text]
+        if not (self.is_text.all() and all(map(str.isdecimal, texts))):
+            return False
+        return len(texts) <= MAX_CODES or any(text[0] == "0" and text[1:] for text in texts)
 
     def fault(self, bad: NDArray[np.bool_], problem: str) -> str | None:
         """Name the first row that holds one of the `bad` cells, if any does."""

@@ -28,9 +28,8 @@ def read_workbook(path: Path, cleaner: Cleaner, _: int | None) -> Iterator[pd.Da
     last_row, last_column = sheet.end or (0, 0)
     _check_extent(path, sheet.name, last_row + 1, last_column + 1)
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if _has_merges(path) else ():
-        for row in rows[top + 1 : bottom + 1] if left <= last_column else ():
-            row[left] = rows[top][left]
+    if _has_merges(path):
+        _fill_merged(rows, sheet.merged_cell_ranges)
     start = rows[: SAMPLE_ROWS + (cleaner.reading.header or 0)]
     sample = [[as_text(cell) for cell in row] for row in start]
     if not any(map(any, sample)):
@@ -38,6 +37,17 @@ def read_workbook(path: Path, cleaner: Cleaner, _: int | None) -> Iterator[pd.Da
     cleaner.typed = cleaner.point_is_usual = False
     layout = SheetLayout.of(sample, cleaner)
     yield layout.cut(pd.DataFrame(rows[layout.start :], dtype=object))
+
+
+def _fill_merged(rows: list[list[Any]], ranges: Any) -> None:
+    """Repeat a merged cell in each of its rows, unless the whole record is merely taller."""
+    blank = [i for i, row in enumerate(rows) if i and row.count("") == len(row)]
+    for (top, left), (bottom, _) in ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    for i in reversed(blank):
+        if rows[i] == rows[i - 1]:
+            rows[i] = [""] * len(rows[i])
 
 
 def _has_merges(path: Path) -> bool:

@@ -48,9 +48,23 @@ def write_table(frame: pd.DataFrame, path: FilePath | None) -> None:
             frame.to_parquet(scratch, index=False)
         else:
             separator = "\t" if ".tsv" in suffixes[-2:] else ","
-            _mapped(frame, _defused).to_csv(
-                scratch, sep=separator, index=False, lineterminator="\n"
-            )
+            packing = _compression(Path(path))
+            with scratch.open("wb") as file:
+                _mapped(frame, _defused).to_csv(
+                    file, sep=separator, index=False, lineterminator="\n", compression=packing
+                )
+
+
+def _compression(path: Path) -> Any:
+    """pandas' option, with the name that the file gets when it is unpacked."""
+    name = path.stem if Path(path.stem).suffix else f"{path.stem}.csv"
+    return {
+        ".gz": {"method": "gzip", "filename": name},
+        ".zip": {"method": "zip", "archive_name": name},
+        ".tar": {"method": "tar", "archive_name": name},
+        ".bz2": "bz2",
+        ".xz": "xz",
+    }.get(path.suffix.lower())
 
 
 def _mapped(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
