@@ -252,6 +252,47 @@ def test_replicates_count_as_far_as_their_noise_is_their_own(shared):
     assert_allclose(worth or 180, 180 / (1 + 2 * shared), 0.3)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("patterns", ["dummies", "haplotypes"])
+def test_rows_that_are_alike_by_chance_are_no_copies(family, patterns):
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        X = 1.0 * (rng.random((300, 40)) < 0.03)
+        if patterns == "haplotypes":
+            X = 1.0 * (rng.random((40, 60)) < 0.3)[rng.integers(40, size=300)]
+        X[:, 0] = rng.random(300) < 0.3
+        y = 1.0 * (rng.random(300) < expit(2 * X[:, 0] - 3))
+        fit = bs.select(X, y, family=family, **QUICK)
+        assert not any("rows count as" in note for note in fit.notes)
+        assert_allclose(fit.predict(X).mean(), y.mean(), 0.1)
+
+
+def test_a_note_counts_the_rows_that_it_names():
+    X, eta, rng = a_few_strong(60, 150)
+    y = eta + rng.standard_normal(60)
+    y[:2] += 50
+    rows = np.r_[np.arange(60), 0, 1]
+    notes = " ".join(bs.select(X[rows], y[rows], max_size=2).notes)
+    assert "discount 4 rows" in notes
+
+
+def classes_apart(size, gap, n=60, p=100, seed=0):
+    rng, y = np.random.default_rng(seed), np.arange(n + 200) % size
+    X = rng.standard_normal((len(y), p)) + gap * rng.standard_normal((size, p))[y]
+    return X, np.array(list("abcdefg"))[y]
+
+
+def test_a_background_of_classes_is_summed_up_by_columns():
+    X, y = classes_apart(3, 0.9)
+    X[:, :50] = np.random.default_rng(1).standard_normal((len(y), 50))
+    selector = BayesianSelector(**QUICK).fit(X[:60], y[:60])
+    kept, text = np.flatnonzero(selector.support_), " ".join(str(selector.selection_).split())
+    assert len(kept) > 1
+    assert (kept >= 50).all()
+    assert any(f"summed up by x{column}" in text.replace("'", "") for column in kept)
+    assert learned(selector.selection_)[0].startswith("With 100 columns for 60 rows")
+
+
 @pytest.mark.parametrize(("columns", "factor"), [(150, 2.54), (150, 1e6), (30, 100)])
 def test_a_row_in_the_wrong_units_is_left_aside(columns, factor):
     X, eta, rng = a_few_strong(60, 150)

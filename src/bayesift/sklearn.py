@@ -217,8 +217,8 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         layout, kept = fit.data.layout, set(Selection(fit).selected(self.rule, fdr=self.fdr))
         terms = np.flatnonzero([name in kept for name in layout.names])
         columns = np.r_[layout.base, layout.columns_of(terms)]
-        if self.rule is None and self.fdr is None and (background := fit.posterior.background):
-            columns = np.r_[columns, background.carriers]
+        if self.rule is None and self.fdr is None:
+            columns = np.r_[columns, fit.carriers]
         return np.isin(1 + np.arange(self.n_features_in_), columns)  # 0 is the intercept.
 
     def _get_support_mask(self) -> Bools:

@@ -14,6 +14,8 @@ _FAR = 3.0  # times the squared distance from the centre within which most rows 
 _MOST = 0.9
 _NEIGHBOUR = 12
 _NEAR = 0.2, 0.4  # of the squared distance to that neighbour: in full, and not at all
+_ALIKE_COLUMNS = 3  # that are taken to tell no more than one independent column does
+_TWINS = 1 / 3, 0  # that chance gives a row, as a power of n: no copies, and copies in full
 
 
 class Pairs(NamedTuple):
@@ -47,7 +49,30 @@ def tameness(points: Floats, counts: Floats) -> Floats:
     return np.asarray((reach / np.maximum(squares, reach)) ** 4 if reach else np.ones(len(points)))
 
 
-def near_pairs(points: Floats, counts: Floats) -> Pairs:
+def chance_of_a_tie(values: Floats, counts: Floats) -> float:
+    """Between two different rows."""
+    sizes = np.bincount(np.unique(values, return_inverse=True)[1], counts)
+    return float(sizes @ (sizes - 1).clip(0) / counts.sum() ** 2)
+
+
+def rarity(X: Matrix, counts: Floats, outcomes_tie: float) -> Floats:
+    """1 for a row that chance would give no twin, and 0 for a common one, as among sparse dummies.
+
+    A twin lies on the same side of every column's mean, and has the same outcome. The chance of
+    that is the same for all rows, lest their weights depend on their own outcomes.
+    """
+    (n, p), total = X.shape, max(counts.sum(), 2)
+    step, logs = max(_CELLS // n, 1), np.zeros(n)
+    for start in range(0, p, step):
+        block = dense(X[:, start : start + step])
+        is_high = block > counts @ block / total
+        high = (counts @ is_high / total).clip(1 / total, 1 - 1 / total)
+        logs += is_high @ np.log(high) + ~is_high @ np.log1p(-high)
+    twins = 1 + (logs / _ALIKE_COLUMNS + np.log(outcomes_tie + 1 / total)) / np.log(total)
+    return np.asarray(np.interp(twins, _TWINS[::-1], [1, 0]))
+
+
+def near_pairs(points: Floats, counts: Floats, rare: Floats) -> Pairs:
     """Nearness is judged against the neighbourhood, so that a tight class is no set of copies."""
     points = points - np.median(points, axis=0)
     squares = (points**2).sum(axis=1)
@@ -62,4 +87,5 @@ def near_pairs(points: Floats, counts: Floats) -> Pairs:
     first, second = np.nonzero(distances < _NEAR[1])
     distance = distances[first, second]
     copies = (counts[second] - (first == second)).clip(0) * np.interp(distance, _NEAR, [1, 0])
+    copies *= np.minimum(rare[first], rare[second])
     return Pairs(*(values[copies > 0] for values in (first, second, distance, copies)))

@@ -44,8 +44,13 @@ class Suited(NamedTuple):
 
 
 def suit_to_width(
-    marginal: MarginalLikelihood, space: ModelSpace, data: ModelData, family: Family
+    marginal: MarginalLikelihood,
+    space: ModelSpace,
+    data: ModelData,
+    family: Family,
+    predictors: int,
 ) -> Suited:
+    """The `data` are stacked, if each column has several linear `predictors`."""
     prior, layout, df = marginal.prior, marginal.layout, data.partialled.df
     p, effective_n = len(layout.columns), min(marginal.effective_n, df + 1)
     if not isinstance(prior, Adaptive) or df < 4 or not (width := wideness(p, effective_n)):
@@ -60,7 +65,7 @@ def suit_to_width(
     prior = replace(prior, scale=max(scale * prior.scale, 1e-6))
     if space.prior == Tapered():
         space = replace(space, prior=LearnedSize(round(sizes.size * len(layout) / p, 1)))
-    notes = [_note(p, data.n_rows, sizes.ratio)]
+    notes = [_note(p // predictors, data.n_rows, sizes.ratio)]
     plain = family.marginal(data, prior)
     if not sizes.ratio:
         return Suited(data, plain, plain, space, notes, starts=starts)

@@ -13,7 +13,7 @@ from bayesift.arrays import Floats
 from bayesift.design.cross_products import cross_products
 from bayesift.design.data import ModelData
 from bayesift.design.dependences import find_dependences
-from bayesift.design.likeness import Pairs, near_pairs, positions, tameness
+from bayesift.design.likeness import Pairs, chance_of_a_tie, near_pairs, positions, rarity, tameness
 from bayesift.design.partialling import CentredDesign, PartialledDesign
 from bayesift.design.rows import Rows
 from bayesift.errors import count, listing
@@ -52,12 +52,13 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
         notes += _far_note(rows.index[tame < 0.5].tolist())
     # Neighbours in time have a correlation of their own, and a subject's spells are no copies.
     if not (data.outcome.has("time") or data.outcome.has("entry")):
-        pairs = near_pairs(points, counts)
+        tie = chance_of_a_tie(rows.y, counts)
+        pairs = near_pairs(points, counts, rarity(rows.X, counts, tie))
         distinct = counts @ _shares(pairs, 1, len(rows)) / counts.sum()
         strength = few * ramp(wideness(p, room * distinct), _ONSET)
         if strength and len(pairs.copies):
             shares = _settled_shares(
-                data, rows, family, pairs._replace(copies=strength * pairs.copies)
+                data, rows, family, pairs._replace(copies=strength * pairs.copies), tie
             )
             rows = rows.shared(shares)
             data = _with_dependences_of(data, distinct * counts.sum())
@@ -83,8 +84,13 @@ def _shares(pairs: Pairs, correlation: Floats | float, rows: int) -> Floats:
     return 1 / (1 + np.bincount(pairs.first, pairs.copies * correlation, rows))
 
 
-def _settled_shares(data: ModelData, rows: Rows, family: Family, pairs: Pairs) -> Floats:
-    """Copies share their noise as far as their outcomes differ by less than the noise would."""
+def _settled_shares(
+    data: ModelData, rows: Rows, family: Family, pairs: Pairs, tie: float
+) -> Floats:
+    """Copies share their noise as far as their outcomes differ by less than the noise would.
+
+    Outcomes that often `tie` have next to no noise in places, so they must differ by far less.
+    """
     counts, (y, weights) = (
         rows.counts(data.outcome.weight_type),
         family.working_response(rows, None),
@@ -96,7 +102,7 @@ def _settled_shares(data: ModelData, rows: Rows, family: Family, pairs: Pairs) -
     shares = _shares(pairs, 1, len(y))
     for _ in range(_MOST_ROUNDS if semivariance.any() else 0):
         before = float(counts @ shares)
-        noise = _noise(data, rows, y, shares * counts / variances, before)
+        noise = _noise(data, rows, y, shares * counts / variances, before) * max(1 - tie, 1e-9)
         shares = _shares(pairs, (1 - semivariance / noise).clip(0), len(y))
         if abs(counts @ shares / before - 1) < _SETTLED or (shares == 1).all():
             break

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.baselines import Baseline, Smearing
@@ -90,6 +91,13 @@ class FitRecord(ABC):
     def coefficients(self) -> Encoding:
         """Names and numbers those of the posterior. A multinomial has several for each column."""
         return self.data.encoding.stacked
+
+    @property
+    def carriers(self) -> Ints:
+        """The columns that sum up any background, the best first. They count no classes."""
+        if (background := self.posterior.background) is None:
+            return np.empty(0, np.int64)
+        return np.asarray(pd.unique(background.carriers // self.data.encoding.predictors))
 
     def centred(self, rows: Rows) -> Rows:
         """As a `Predictive` takes them."""

@@ -36,7 +36,7 @@ def fit_selection(
     notes = family.check_models(data, priors.prior, data.layout.columns)
     data = with_own_checks(data, family, marginal)
     space = _model_space(marginal, priors, long.layout)
-    suited = suit_to_width(marginal, space, searched, family)
+    suited = suit_to_width(marginal, space, searched, family, data.encoding.predictors)
     space, notes = suited.space, notes + suited.notes
     if suited.data is not searched:
         data = replace(data, adjustment=suited.data.adjustment)

@@ -127,7 +127,7 @@ class Findings:
             f"the fit, whose whole R² is about {background.r2:.2f}{working}. A term's probability "
             "is that of standing out from the background, however well it predicts alone."
         ]
-        if carriers := [fit.data.encoding.coefficients[c] for c in background.carriers]:
+        if carriers := [fit.data.encoding.coefficients[c] for c in fit.carriers]:
             sentences.append(f"The background can be summed up by {names(carriers, 8)}.")
         return sentences
 

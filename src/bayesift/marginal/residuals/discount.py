@@ -88,7 +88,7 @@ class Discount:
     def note(self) -> str:
         plain, shares, far = self.plain, self.shares, np.flatnonzero(self.far)
         labels = plain.rows.index[far[np.argsort(-np.abs(self.far[far]), kind="stable")]]
-        rows = round(plain.frequencies[far].sum())
+        rows = round(plain.frequencies[far].clip(1).sum())  # Wild rows and copies count as less.
         name = plain.data.outcome.name
         return discount_note(name, shares.wild, rows, labels, self.codes, shares.spread > 0)
 
