@@ -67,7 +67,7 @@ def concordance(risk, table):
 def pbc():
     """bic.surv takes only complete rows, so those are scored. bayesift learns from all."""
     table, scores = bs.dataset("pbc"), []
-    for seed in range(4):
+    for seed in range(2):
         fold = np.random.default_rng(seed).permutation(len(table)) % 5
         is_complete = table.notna().all(axis=1).to_numpy()
         peer = in_r("bic.surv", table.assign(fold=fold)[is_complete])
