@@ -95,6 +95,36 @@ def test_original_units_have_the_right_mean_when_the_spread_differs(log, tmp_pat
     )
 
 
+@pytest.mark.parametrize(("column", "value"), [("x", 999), ("x", 15), ("y", 1e12)])
+def test_one_miscoded_row_leaves_the_original_units_alone(column, value):
+    table = costs(6, 500, lambda rng, table: rng.lognormal(0, 0.4, 500))
+    spoiled = table.assign(**{column: table[column].mask(table.index == 5, value)})
+    means = bs.select("log(y) ~ .", spoiled).predict(table, original_units=True)
+    assert means.mean() == pytest.approx(table["y"].mean(), rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("terms", "always"), [("x + h", []), ("x + (1 | h)", []), ("x + h", ["h"])]
+)
+def test_gamma_finds_the_levels_of_a_large_factor(terms, always):
+    effects = np.random.default_rng(0).normal(0, 0.5, 20)
+    table = costs(7, 1000, lambda rng, _: np.exp(np.tile(effects, 50)) * rng.gamma(4, 0.25, 1000))
+    table["h"] = pd.Categorical(table.index % 20)
+    fit = bs.select(f"y ~ {terms}", table, family="gamma", always=always)
+    assert fit.inclusion.min() > 0.99
+    assert fit.family.dispersion == pytest.approx(0.25, rel=0.15)
+    np.testing.assert_allclose(fit.group_effects("h")["mean"], effects - effects.mean(), atol=0.25)
+
+
+def test_gamma_survives_gaps_and_leverage_in_a_column_that_belongs_in_logs():
+    table = costs(8, 80, gamma_noise)
+    table = table.assign(y=table["y"] * np.exp(2 * table["x"]), x=np.exp(2.5 * table["x"]))
+    fit = bs.select("y ~ .", table.assign(x=table["x"].mask(table.index % 4 == 0)), family="gamma")
+    ends = fit.predict_interval(table, kind="mean")
+    assert ((ends["lower"] < ends["mean"]) & (ends["mean"] < ends["upper"])).all()
+    assert any("belong in the formula as its log" in note for note in fit.notes)
+
+
 def test_a_skewed_positive_outcome_earns_a_note_that_names_both_remedies():
     def noted(formula, table):
         return [n for n in bs.select(formula, table).notes if "'gamma'" in n and "log(y)" in n]

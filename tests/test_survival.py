@@ -128,6 +128,15 @@ def test_bands_cover_the_true_curve():
     assert 0.8 < np.mean(covered) < 0.98
 
 
+def test_curves_under_a_frailty_average_to_the_share_that_survives():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=800), "pair": np.arange(800) // 2})
+    table["t"] = rng.exponential(np.exp(table["x"] / 2 + np.repeat(rng.normal(size=400), 2)))
+    fit = bs.select("Surv(t) ~ x + (1 | pair)", table)
+    curves = fit.predict_survival(table, table["t"].quantile([0.3, 0.7]))
+    np.testing.assert_allclose(curves.mean(), [0.7, 0.3], atol=0.02)
+
+
 def test_the_check_of_proportional_hazards_names_a_crossing_and_is_else_quiet():
     def flagged(table):
         notes = bs.regress("Surv(t, d) ~ .", table).notes

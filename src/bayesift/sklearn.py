@@ -199,6 +199,8 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
         """`cluster` and `time` have one value for each row, and mean what they do in `select`."""
         least = check_count("min_features", self.min_features, least=0)
         family, given = as_family(self.family), {"cluster": cluster, "time": time}
+        if family is None and getattr(getattr(y, "dtype", None), "names", None):
+            family = as_family("cox")
         if is_survival := len(roles := family.roles_of(y) if family else {}) > 1:
             y = np.column_stack([np.asarray(values, dtype=float) for values in roles.values()])
         X, y, weights, given = self._rows(X, y, sample_weight, given, multi_output=is_survival)

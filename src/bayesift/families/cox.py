@@ -186,6 +186,7 @@ class Cox(ProfileFamily):
         return {"proportional hazards": finding if terms else ""}
 
     def baseline(self, data: ModelData, rows: Rows, mean: Floats) -> Baseline:
+        rows = replace(rows, offset=rows.offset + rows.doubt / 2)  # for the mean of each hazard
         design_effect = self.design_effect(data, rows, rows.offset + rows.X @ mean)
         return baseline_hazard(rows, mean, design_effect)
 

@@ -44,7 +44,7 @@ def baseline_hazard(rows: Rows, mean: Floats, design_effect: float) -> BaselineH
             parts.append((sets.times[low:high][::-1], logs, variances, low + knots, slopes))
     times, levels, variances, knots, slopes = map(np.concatenate, zip(*parts, strict=True))
     shares = rows.given_weights / rows.given_weights.sum()
-    average = np.r_[shares @ rows.X, shares @ rows.offset]
+    average = np.r_[shares @ rows.X, shares @ (rows.offset - rows.doubt / 2)]
     return BaselineHazard(edges, times, levels, variances, knots, slopes, ends, average)
 
 

@@ -1,12 +1,16 @@
 """Positive amounts whose spread is in proportion to their mean, such as costs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import gammainc
+from scipy.special import exprel, gammainc
 
 from bayesift.arrays import Bools, Floats
+from bayesift.design.baselines import Baseline
+from bayesift.design.data import ModelData
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
 from bayesift.design.source import refuse
@@ -14,9 +18,16 @@ from bayesift.errors import BayesiftError
 from bayesift.families.counts import log_poisson_peak
 from bayesift.families.dispersed import Dispersed, DispersionMixture, Members
 from bayesift.families.glm import GLM
+from bayesift.families.glm_predictive import GLMPredictive
 from bayesift.kernels.derivatives import by_lanes
 from bayesift.kernels.elementary import exp, exp_remainder, log
 from bayesift.kernels.lanes import Lanes, maximum
+from bayesift.marginal.base import MarginalLikelihood
+from bayesift.posterior.mixture import Mixture
+from bayesift.posterior.predictive import Eta, Predictive
+
+_TOTALS = 1.3  # a ratio that is worth a note
+_WIDEST = 300.0  # η, so that squares stay finite
 
 
 @by_lanes
@@ -42,6 +53,7 @@ class Gamma(Dispersed):
     has_edge = False
     support = "above 0"
     derivatives = _gamma
+    assumes: ClassVar[Mapping[str, str]] = {"total": "The fitted means add up to the real total."}
 
     @property
     def unit_information(self) -> float:
@@ -69,6 +81,9 @@ class Gamma(Dispersed):
     def is_constant(self, rows: Rows) -> bool:
         return not np.ptp(np.log(rows.y) - rows.offset) > 1e-12
 
+    def inverse_link(self, eta: Floats) -> Floats:
+        return np.exp(np.clip(eta, -_WIDEST, _WIDEST))
+
     def inside(self, y: Floats, trials: Floats, margin: float) -> Floats:
         return y
 
@@ -84,6 +99,26 @@ class Gamma(Dispersed):
     def mixture(self, median: float, members: Members) -> Dispersed:
         return _Averaged(median, members)
 
+    def working_response(self, rows: Rows, eta: Floats | None) -> tuple[Floats, Floats]:
+        """log y, with the weights that give the right score. Fisher's scoring would overshoot."""
+        logs = np.log(rows.y) - rows.offset
+        secant = 1.0 if eta is None else exprel((logs - eta).clip(max=_WIDEST))
+        return logs, rows.weights * self.shape * secant
+
+    def check_assumptions(self, data: ModelData, marginal: MarginalLikelihood) -> dict[str, str]:
+        """The likelihood minds a mean that is far too high only a little, so look at the total."""
+        fitter = getattr(marginal, "typical", marginal).fitter  # type: ignore[union-attr]
+        rows = fitter.likelihood.rows
+        ratio = rows.weights @ fitter.likelihood.mean(fitter.pilot_eta) / (rows.weights @ rows.y)
+        finding = (
+            "The fitted means do not add up to the real total, so some are far off. A column with "
+            "a long tail may belong in the formula as its log."
+        )
+        return {"total": "" if 1 / _TOTALS < ratio < _TOTALS else finding}
+
+    def predictive(self, posterior: Mixture, baseline: Baseline | None = None) -> Predictive:
+        return _GammaPredictive(posterior, self)
+
     def variance(self, mean: Floats, trials: Floats) -> Floats:
         return mean**2 / self.shape
 
@@ -92,6 +127,18 @@ class Gamma(Dispersed):
 
     def cdf(self, y: Floats, mean: Floats, trials: Floats) -> Floats:
         return np.asarray(gammainc(self.shape, self.shape * y / mean))
+
+
+class _GammaPredictive(GLMPredictive):
+    """The likelihood falls only as a power of the mean, which leaves that without a posterior mean
+    in a row of high leverage. So the coefficients are taken at their own mean."""
+
+    def mean(self, rows: Rows) -> Floats:
+        eta = Eta(self.posterior.whole).mean(rows) + rows.doubt / 2
+        return self.family.inverse_link(eta)
+
+    def interval(self, rows: Rows, tails: Floats, noisy: bool) -> Floats:
+        return np.column_stack([self.mean(rows), super().interval(rows, tails, noisy)[:, 1:]])
 
 
 @dataclass(frozen=True)

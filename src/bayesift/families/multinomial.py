@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.baselines import Baseline
@@ -21,7 +21,6 @@ from bayesift.design.separation import separation_notes
 from bayesift.design.source import dense
 from bayesift.design.stacking import check_stackable
 from bayesift.errors import BayesiftError
-from bayesift.families.binomial import Binomial
 from bayesift.families.classes import with_classes
 from bayesift.families.smooth import ProfileFamily
 from bayesift.kernels.elementary import exp, log
@@ -151,7 +150,10 @@ class Multinomial(ProfileFamily):
     def working_response(self, rows: Rows, eta: Floats | None) -> tuple[Floats, Floats]:
         """For the checks that read one number in a row: is it of the commonest class?"""
         is_common = rows.y == np.bincount(rows.y.astype(int), rows.weights).argmax()
-        return Binomial().working_response(replace(rows, y=1.0 * is_common), eta)
+        if eta is None:
+            eta = np.full(len(rows), logit(np.average(is_common, weights=rows.weights)))
+        variance = np.maximum(expit(eta) * expit(-eta), 1e-8)
+        return eta + (is_common - expit(eta)) / variance, rows.weights * variance
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         y, coefficients = data.require_rows().y, np.r_[data.layout.base, columns]

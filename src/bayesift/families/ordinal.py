@@ -85,15 +85,9 @@ class Ordinal(ProfileFamily):
     def blurred(self, rows: Rows, eta: Floats, variance: Floats, noise: float) -> Blurred:
         """The latent scale shrinks, which a shift towards the nearest cut-points stands in for."""
         eta, scale = eta + rows.offset, 1 / np.sqrt(1 + LOGISTIC_BLUR * variance)
-        classes, weights = rows.y.astype(int), rows.weights
-        below = np.cumsum(np.bincount(classes, weights))[:-1]
-        cuts = logit(below / weights.sum()) + np.average(eta, weights=weights)
-        for _ in range(30):  # until as many rows are expected below each as are seen
-            cdf = expit(scale * (cuts[:, None] - eta))
-            density = cdf * (1 - cdf) + 1e-12
-            cuts += (step := ((below - cdf @ weights) / (density @ (weights * scale))).clip(-2, 2))
-            if np.abs(step).max() < 1e-6:
-                break
+        classes, cuts = rows.y.astype(int), _matched_cuts(rows, eta, scale)
+        cdf = expit(scale * (cuts[:, None] - eta))
+        density = cdf * (1 - cdf) + 1e-12
         gap = eta - cuts @ density / density.sum(axis=0)
         cdf = np.pad(cdf, [(1, 1), (0, 0)], constant_values=(0, 1))
         lower, upper = cdf[[classes, classes + 1], np.arange(len(rows))]
@@ -125,6 +119,9 @@ class Ordinal(ProfileFamily):
         slopes = np.linalg.solve(precision, coupling @ rows.X)
         covariance = inverse_of(precision + _LEAST_PRECISION * np.eye(len(cuts)))
         root = np.linalg.cholesky(self.design_effect(data, rows, eta + level) * covariance)
+        if np.any(rows.doubt):  # Predictions will average over it.
+            scale = 1 / np.sqrt(1 + LOGISTIC_BLUR * np.asarray(rows.doubt))
+            cuts = cuts + _matched_cuts(rows, eta, scale) - _matched_cuts(rows, eta, 1)
         return CutPoints(cuts - slopes @ mean, slopes, np.asarray(root, dtype=float))
 
     def predictive(self, posterior: Mixture, baseline: Baseline | None = None) -> Predictive:
@@ -152,6 +149,20 @@ class _OrdinalPredictive(ClassPredictive):
         names = [f"{low}|{high}" for low, high in pairwise(outcome.levels or ())]
         variances = (root**2).sum(axis=1) + zeros.doubt
         return Intercepts(names, slopes - zeros.X, levels - zeros.offset, variances)
+
+
+def _matched_cuts(rows: Rows, eta: Floats, scale: Floats | float) -> Floats:
+    """Those below which as many rows are expected as are seen, if the latent scale has shrunk."""
+    weights = rows.weights
+    below = np.cumsum(np.bincount(rows.y.astype(int), weights))[:-1]
+    cuts = logit(below / weights.sum()) + np.average(eta, weights=weights)
+    for most in 2 * 0.95 ** np.arange(60):
+        cdf = expit(scale * (cuts[:, None] - eta))
+        slope = (cdf * (1 - cdf) + 1e-12) @ (weights * scale)
+        cuts += (step := ((below - cdf @ weights) / slope).clip(-most, most))
+        if np.abs(step).max() < 1e-6:
+            break
+    return np.asarray(cuts)
 
 
 def _chances(gaps: Floats) -> Floats:

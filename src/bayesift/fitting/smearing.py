@@ -16,6 +16,7 @@ from bayesift.posterior.predictive import Eta
 
 _MOST_COLUMNS, _ROWS_PER_COLUMN = 50, 20
 _SOME_ROWS = 256
+_WILD = 4.0  # times the residual that one row in twenty exceeds: a miscode, on a log scale
 _STEPS = 8  # of half the length, since one giant residual can make a whole step overshoot
 
 
@@ -28,6 +29,10 @@ def normal_smearing(posterior: Mixture, scale: float) -> Smearing:
 def learned_smearing(posterior: Mixture, scale: float, rows: Rows, counts: Floats) -> Smearing:
     """The fitted rows are as a `Predictive` takes them, and each stands for so many."""
     eta, mean = Eta(posterior), posterior.mean[posterior.used]
+    gaps = rows.y - eta.mean(rows)
+    gaps = np.abs(gaps - np.median(gaps))
+    is_tame = np.flatnonzero(gaps <= _WILD * np.quantile(gaps, 0.95))
+    rows, counts = rows[is_tame], counts[is_tame]
     weights = counts if (counts > 1).any() else rows.given_weights
     shares, fitted = weights / weights.sum(), scale * eta.mean(rows)
     residuals = (scale * rows.y - fitted) * np.sqrt(rows.certainty)
@@ -38,13 +43,16 @@ def learned_smearing(posterior: Mixture, scale: float, rows: Rows, counts: Float
     for directions in mean[:, None], np.asarray(np.arange(len(mean))[:, None] == largest, float):
         left = residuals - X @ slopes
         slopes += directions @ _shrunk_slopes(X @ directions, left, shares, counts)
-    moved = fitted + rows.X @ slopes
-    level = logsumexp(fitted + residuals, b=shares) - logsumexp(moved, b=shares)
+    moved = fitted + X @ slopes
+    # A row far out in its columns must not take the whole total with it.
+    level = logsumexp(fitted + residuals, b=shares)
+    level -= logsumexp(np.minimum(moved, (fitted + residuals).max()), b=shares)
     variation = np.sqrt(shares @ np.expm1(fitted + residuals - moved - level) ** 2)
     # A new row is further from its prediction than a fitted one, by twice the doubt about η.
     some = rows[:: 1 + len(rows) // _SOME_ROWS]
     doubt = np.median(eta(some).variance) if posterior.least_df > 2 else 0
-    return Smearing(float(level + scale**2 * doubt), slopes, float(variation))
+    level += scale**2 * doubt - shares @ rows.X @ slopes
+    return Smearing(float(level), slopes, float(variation))
 
 
 def _shrunk_slopes(X: Floats, residuals: Floats, shares: Floats, counts: Floats) -> Floats:

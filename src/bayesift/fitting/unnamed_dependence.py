@@ -151,8 +151,9 @@ def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
             is_number = kind != "factor"
             values = (column if is_number else column.cat.codes).to_numpy()[places]
             codes, levels = pd.factorize(values, sort=True)
-            if len(levels) >= _LEAST_LEVELS:
-                missing = (codes if is_number else values) < 0
+            missing = (codes if is_number else values) < 0
+            # Labels that many rows lack may follow from the outcome, as a cause of death does.
+            if len(levels) >= _LEAST_LEVELS and missing.mean() < 0.5:
                 codes = np.where(missing, len(levels) + np.cumsum(missing), codes)
                 yield _Coded(name, codes, len(levels), kind)
 

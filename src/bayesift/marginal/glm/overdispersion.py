@@ -40,7 +40,9 @@ class Residuals:
         variance = family.variance(mean, rows.trials) / precision
         slope, bend = variance_curve(family, mean, rows.trials)
         size = likelihood.information(eta) / rows.weights * (1 + bend)
-        unit = 1 if family.has_edge else mean  # Only counts have a unit of their own.
+        unit: Floats | float = 1.0
+        if not family.has_edge:  # An amount has no unit, and tells as much as a large count does.
+            unit, size = np.sqrt(variance) / 10, 0 * size
         curve = variance / unit**2, slope / precision / unit, bend / precision
         return cls((rows.y - mean) / unit, *curve, size, leverage, weights)
 
