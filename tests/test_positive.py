@@ -177,3 +177,12 @@ print(profile._address.cache_info().currsize, profile._evaluate.signatures)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "['binomial']\n0 []\n"
     assert "compiling" not in done.stderr  # nor again, for the one that is
+
+
+def test_original_units_warn_if_a_long_tailed_column_sends_rows_far_above_the_outcome():
+    table = costs(0, 600, gamma_noise).assign(x=lambda t: np.exp(t["x"]))
+    table["y"] = table["x"] * np.random.default_rng(1).lognormal(0, 0.3, 600)
+    with pytest.warns(bs.BayesiftWarning, match="far above any real outcome"):
+        bs.select("log(y) ~ x", table).predict(table, original_units=True)
+    means = bs.select("log(y) ~ log(x)", table).predict(table, original_units=True)
+    assert means.mean() == pytest.approx(table["y"].mean(), rel=0.02)

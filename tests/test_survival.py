@@ -128,13 +128,16 @@ def test_bands_cover_the_true_curve():
     assert 0.8 < np.mean(covered) < 0.98
 
 
-def test_curves_under_a_frailty_average_to_the_share_that_survives():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_curves_under_a_frailty_average_to_the_share_that_survives(seed):
+    rng = np.random.default_rng(seed)
     table = pd.DataFrame({"x": rng.normal(size=800), "pair": np.arange(800) // 2})
     table["t"] = rng.exponential(np.exp(table["x"] / 2 + np.repeat(rng.normal(size=400), 2)))
     fit = bs.select("Surv(t) ~ x + (1 | pair)", table)
-    curves = fit.predict_survival(table, table["t"].quantile([0.3, 0.7]))
-    np.testing.assert_allclose(curves.mean(), [0.7, 0.3], atol=0.02)
+    times = table["t"].quantile([0.3, 0.7])
+    np.testing.assert_allclose(fit.predict_survival(table, times).mean(), [0.7, 0.3], atol=0.02)
+    new = fit.predict_survival(table.assign(pair=-1), times)
+    np.testing.assert_allclose(new.mean(), [0.7, 0.3], atol=0.03)
 
 
 def test_the_check_of_proportional_hazards_names_a_crossing_and_is_else_quiet():
@@ -184,6 +187,7 @@ def test_other_ways_to_give_the_outcome_agree():
         bs.select("Surv(s, t, d) ~ .", table.assign(s=0)),
         bs.select(X, table[["t", "d"]], family="cox"),
         bs.select(X, structured, family="cox"),
+        bs.select(X, structured),
     ]
     for fit in fits:
         np.testing.assert_allclose(fit.inclusion, wanted, atol=1e-9)

@@ -15,7 +15,15 @@ from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.source import dense, is_sparse
 from bayesift.design.spec import as_names
 from bayesift.errors import BayesiftError, Noiseless, check_count, listing, require, warn
-from bayesift.families import FAMILIES, Binomial, Family, Gaussian, Multinomial, as_family
+from bayesift.families import (
+    FAMILIES,
+    Binomial,
+    Family,
+    Gaussian,
+    Multinomial,
+    as_family,
+    family_of_records,
+)
 from bayesift.fitting.options import SelectOptions, SubsetOptions
 from bayesift.fitting.records import SelectionRecord
 from bayesift.io import Table
@@ -198,9 +206,8 @@ class BayesianSelector(feature_selection.SelectorMixin, _Estimator):  # type: ig
     ) -> Self:
         """`cluster` and `time` have one value for each row, and mean what they do in `select`."""
         least = check_count("min_features", self.min_features, least=0)
-        family, given = as_family(self.family), {"cluster": cluster, "time": time}
-        if family is None and getattr(getattr(y, "dtype", None), "names", None):
-            family = as_family("cox")
+        family = as_family(self.family) or family_of_records(y)
+        given = {"cluster": cluster, "time": time}
         if is_survival := len(roles := family.roles_of(y) if family else {}) > 1:
             y = np.column_stack([np.asarray(values, dtype=float) for values in roles.values()])
         X, y, weights, given = self._rows(X, y, sample_weight, given, multi_output=is_survival)
@@ -280,7 +287,8 @@ class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         self, X: Any, y: Any, sample_weight: Any = None, *, cluster: Any = None, time: Any = None
     ) -> Self:
         """`cluster` and `time` have one value for each row, and mean what they do in `select`."""
-        family, given = as_family(self.family) or Gaussian(), {"cluster": cluster, "time": time}
+        family = as_family(self.family) or family_of_records(y) or Gaussian()
+        given = {"cluster": cluster, "time": time}
         if family.models_events or family.has_nuisance:
             raise BayesiftError(
                 f"BMARegressor predicts an amount, which the {family.name} family has not. Use "

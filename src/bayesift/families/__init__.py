@@ -38,6 +38,11 @@ def as_family(family: Family | str | None) -> Family | None:
     return family
 
 
+def family_of_records(y: object) -> Family | None:
+    """A structured array holds times and events, as those of scikit-survival do."""
+    return as_family("cox") if getattr(getattr(y, "dtype", None), "names", None) else None
+
+
 def implied_family(outcome: Outcome, y: Floats) -> tuple[Family, list[str]]:
     """The family of an outcome for which none was named, and a note if the choice needs one."""
     for family in FAMILIES.values():

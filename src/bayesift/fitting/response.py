@@ -6,7 +6,7 @@ from bayesift.design.build import Design, build
 from bayesift.design.spec import ModelSpec
 from bayesift.design.terms import Centring, Roles
 from bayesift.errors import BayesiftError, notes_on
-from bayesift.families import Family, implied_family
+from bayesift.families import Family, family_of_records, implied_family
 
 _UNSHRUNK = (
     "a factor of many levels has no scale of its own, and may be missed: {}. If it groups the "
@@ -18,6 +18,7 @@ def coded_for(
     spec: ModelSpec, family: Family | None, centring: Centring, roles: Roles
 ) -> tuple[Design, Family]:
     """The rows as numbers, with an outcome that suits the family."""
+    family = family or family_of_records(spec.outcome)
     if family is not None:
         given = family.roles_of(spec.outcome)
         spec = replace(spec, outcome=given.pop("y"), companions={**spec.companions, **given})

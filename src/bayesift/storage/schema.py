@@ -137,7 +137,7 @@ _DATA = record(
     | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()}
     | {"column_blocks": optional(sequence(_COLUMN_BLOCK)), "imputed": PLAIN}
     | {"dependences": _DEPENDENCES, "baseline": optional(_BASELINE)}
-    | {"smearing": optional(record(Smearing, plain("level", "slopes", "variation")))}
+    | {"smearing": optional(record(Smearing, plain("level", "slopes", "variation", "excess")))}
     | {"spreads": optional(_SPREADS)},
 )
 

@@ -142,7 +142,7 @@ def pilot_models(
     if terms is not None:
         return data.layout.bases_of(terms[None]), np.zeros(1)
     layout, df, p = data.layout, data.partialled.df, len(data.layout.columns)
-    whitened = stand_ins(data, likelihood, variances)
+    whitened = stand_ins(data, family, likelihood, variances)
     working = likelihood.working_design(whitened)
     among = layout.columns[working.squares[layout.columns] > 0]
     path = among[:0]

@@ -9,10 +9,13 @@ from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import LevelEffects
 from bayesift.design.levels.whitening import whiten
 from bayesift.design.source import dense
+from bayesift.families import Family
 from bayesift.marginal.levels.likelihood import LevelLikelihood
 
 
-def stand_ins(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -> ModelData:
+def stand_ins(
+    data: ModelData, family: Family, likelihood: LevelLikelihood, variances: Floats
+) -> ModelData:
     rows, intercept = data.require_rows(), data.encoding.intercept
     equations, response, covariance, skew = working = likelihood.working(variances)
     result = whiten(equations, np.column_stack([dense(rows.X), response]), intercept)
@@ -22,6 +25,10 @@ def stand_ins(data: ModelData, likelihood: LevelLikelihood, variances: Floats) -
 
     constant, effects = result.effects[:, :1], result.effects[:, 1:]
     effects = effects + constant * result.mean
+    if not family.has_level and constant.any():
+        # No intercept makes up for a common shift, so the effects are centred on a new level's.
+        effects -= constant * effects.sum(axis=0) / constant.sum()
+        constant = np.zeros_like(constant)
     design, factors = equations.design, data.encoding.by_level.values()
     is_absorbed = np.array([factor.coding == "absorbed" for factor in factors])
     is_absorbed = np.pad(is_absorbed, (0, len(variances) - len(is_absorbed)))  # for clusters

@@ -64,5 +64,5 @@ def with_levels(
     names = np.array(list(factors))
     notes += notes_on(_SHRUNK, names[(codings == "shrunk") & (variances > 0)])
     notes += notes_on(_ABSORBED, names[codings == "absorbed"])
-    whitened = stand_ins(data, likelihood, variances)
+    whitened = stand_ins(data, family, likelihood, variances)
     return replace(whitened, notes=(*data.notes, *notes), pilot=pilot, original=data.guarded())
