@@ -24,3 +24,9 @@ def solve_scaled(matrix: Floats, vectors: Floats) -> Floats:
     scale = np.sqrt(np.diag(matrix)) + 1e-300
     unit = matrix / np.outer(scale, scale) + 1e-10 * np.eye(len(matrix))
     return np.asarray((np.linalg.solve(unit, (vectors.T / scale).T).T / scale).T)
+
+
+def root_of(covariances: Floats) -> Floats:
+    """The symmetric roots of a stack of them."""
+    variances, vectors = np.linalg.eigh(covariances)
+    return np.asarray(vectors * np.sqrt(variances.clip(0))[:, None] @ vectors.swapaxes(1, 2))

@@ -61,6 +61,19 @@ def stacked_rows(rows: Rows, classes: Classes) -> Rows:
     )
 
 
+def class_weights(long: Rows) -> Floats:
+    """Of shape (classes, observations): each one's weight, in its own class."""
+    return np.asarray(long.weights * long.y).reshape(-1, np.count_nonzero(long.y))
+
+
+def neutral_coding(long: Rows) -> Floats:
+    """Its columns are a column's J coefficients in a coding that the data set, not the labels."""
+    seen = class_weights(long)
+    squares = (dense(long.X[-seen.shape[1] :]) ** 2).sum(axis=1)
+    contrasts = np.eye(len(seen))[:, np.lexsort((seen @ squares, -seen.sum(axis=1)))[1:]]
+    return np.asarray(contrasts[1:] - contrasts[0])
+
+
 def _by_class(values: Floats) -> Floats:
     return np.concatenate(values.swapaxes(0, 1))
 

@@ -95,6 +95,7 @@ class Multinomial(ProfileFamily):
 
     name = "multinomial"
     ratio = "odds ratio"
+    is_stacked = True
     takes_levels = False
     has_baseline = False
     sandwiches = StackedSandwich, ClusteredStackedSandwich
@@ -179,7 +180,8 @@ class _MultinomialPredictive(ClassPredictive):
             return np.zeros((len(rows), 1))
         own, shared = np.split(self.normals(draws, 2 * len(rows) // n), 2)
         noise = np.sqrt(rows.doubt / 2 + np.zeros(len(rows)))[:, None] * np.repeat(own, n, axis=0)
-        return np.asarray(noise if rows.class_blur is None else noise + rows.class_blur @ shared)
+        noise = noise if rows.class_blur is None else noise + rows.class_blur @ shared
+        return np.asarray(np.sqrt(self.posterior.noise) * noise)
 
     def means_under(self, rows: Rows, draws: Floats, noise: Floats) -> Floats:
         eta = self.eta_under(rows, draws, noise)
@@ -191,5 +193,7 @@ class _MultinomialPredictive(ClassPredictive):
 
     def intercepts(self, zeros: Rows, outcome: Outcome) -> Intercepts:
         variances = zeros.doubt + np.zeros(len(zeros))
+        if (blur := zeros.class_blur) is not None:
+            variances += ((blur - blur[0]) ** 2).sum(axis=1)
         names = [f"Intercept:{outcome.name}[{label}]" for label in (outcome.levels or ())[1:]]
         return Intercepts(names, zeros.X[1:], zeros.offset[1:], variances[1:])

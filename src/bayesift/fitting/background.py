@@ -9,11 +9,12 @@ import numpy as np
 from bayesift.arrays import Ints
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import PartialledDesign
+from bayesift.design.stacking import neutral_coding
 from bayesift.families import Family
 from bayesift.fitting.expansion import expand, to_log_odds
 from bayesift.marginal.background.columns import BackgroundColumns, Spectrum
 from bayesift.marginal.background.pilot import Sizes, learn_sizes
-from bayesift.marginal.background.sites import Anchored, Sites, is_binary
+from bayesift.marginal.background.sites import Anchored, Sites, has_classes
 from bayesift.marginal.base import Linearisation, MarginalLikelihood
 from bayesift.marginal.g_priors import GPriorMarginal
 from bayesift.marginal.glm.surrogate import WorkingMarginal
@@ -93,15 +94,19 @@ def _pilot(
     mode: Ints,
     width: float,
 ) -> tuple[BackgroundColumns, Spectrum, Sizes]:
-    if binary := linear is not None and is_binary(linear.likelihood):
+    coding = None
+    if classes := linear is not None and has_classes(linear.likelihood):
         # A few columns can separate the classes, and near their fit no others would show.
         assert linear is not None
         sites = Sites.at(Anchored(linear.likelihood), linear.base_eta)
         working = sites.design(linear.likelihood, working)
-    columns, df = BackgroundColumns.standardised(working, marginal.layout), marginal.partialled.df
+        if linear.likelihood.family.is_stacked:  # The pilot draws one coefficient at a time.
+            coding = neutral_coding(linear.likelihood.rows)
+    columns = BackgroundColumns.standardised(working, marginal.layout, coding)
+    df = marginal.partialled.df
     spectrum, effective_n = columns.spectrum(), min(marginal.effective_n, df + 1)
     sizes = learn_sizes(columns, spectrum, df, effective_n, marginal.dimensions.n, width, mode)
-    return columns, spectrum, sizes._replace(g=sizes.g * to_log_odds(sizes.noise) ** binary)
+    return columns, spectrum, sizes._replace(g=sizes.g * to_log_odds(sizes.noise) ** classes)
 
 
 def can_learn(height: int, columns: int) -> bool:

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.arrays import Floats, root_of
 from bayesift.design.adjustment import Overdispersion
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import PartialledDesign
-from bayesift.design.source import Matrix
+from bayesift.design.source import dense
+from bayesift.design.stacking import class_weights
+from bayesift.marginal.background.classes import ClassNormals
 from bayesift.marginal.background.columns import BackgroundColumns, Spectrum, in_chunks
 from bayesift.marginal.background.pilot import Sizes
 from bayesift.marginal.background.sites import (
@@ -16,7 +19,7 @@ from bayesift.marginal.background.sites import (
     Normals,
     Sites,
     doubt_factor,
-    is_binary,
+    has_classes,
     left_out_dispersion,
 )
 from bayesift.marginal.base import Linearisation
@@ -47,18 +50,20 @@ def expand(
     linear: Linearisation, columns: BackgroundColumns, sizes: Sizes, data: ModelData
 ) -> Expansion:
     likelihood, likely = linear.likelihood, columns.scaled(sizes.variance + sizes.own_variances)
-    if not is_binary(likelihood):
+    if not has_classes(likelihood):
         return _propagated(linear, likely, sizes.noise, data)
     # Own effects were chosen with every row in sight, so only the background can be put to a test.
     alone = columns.scaled(sizes.variance)
-    gap, sites, scale = _discriminant(likelihood, alone, sizes.noise)
+    gap, sites, scale = _discriminant(linear, alone, sizes.noise)
     if gap < 1:
         usual = _propagated(linear, likely, to_log_odds(sizes.noise), data)
         if not gap:
             return usual
         sites, scale = usual.sites.towards(sites, gap), usual.scale ** (1 - gap) * scale**gap
-    doubt = doubt_factor(likelihood, _cavity(likelihood, alone.scaled(scale), sites)) ** gap
-    return Expansion(sites, scale, data, doubt=doubt)
+    cavity = _cavity(likelihood, alone.scaled(scale), sites)
+    if isinstance(cavity, ClassNormals):
+        return Expansion(sites, scale, data, doubt=cavity.doubt_factor(likelihood.rows) ** gap)
+    return Expansion(sites, scale, data, doubt=doubt_factor(likelihood, cavity) ** gap)
 
 
 def to_log_odds(noise: float) -> float:
@@ -79,41 +84,48 @@ def _propagated(
     eta = linear.base_eta
     if likelihood.is_sum_over_rows:
         eta = likelihood.family.best_eta(rows.y, rows.trials, 0.25) - rows.offset
-    sites, before = Sites.at(Anchored(likelihood), eta), Normals(eta, np.ones(len(eta)))
+    sites = Sites.at(Anchored(likelihood), eta)
+    before: Normals | ClassNormals = Normals(eta, np.ones(len(eta)))
     for _ in range(_MOST_ROUNDS):
         columns = likely._replace(partialled=sites.design(likelihood, likely.partialled))
         spectrum = columns.spectrum()
         log_factor += (step := _step_in_scale(spectrum, columns.partialled, log_factor))
         factor = float(np.exp(log_factor))
-        posterior = _posterior_eta(columns.scaled(factor), spectrum.scaled(factor), rows.X)
+        posterior = _posterior_eta(columns.scaled(factor), spectrum.scaled(factor), likelihood)
         moves = np.abs(posterior.mean - before.mean) / np.sqrt(posterior.variance)
         moves += np.abs(np.log(posterior.variance / before.variance)) / 2
         if max(moves.mean(), abs(step)) < _SETTLED:
             break
+        before = posterior
+        if isinstance(posterior, ClassNormals):
+            sites = sites.damped(posterior.matched(sites, Anchored(likelihood)))
+            continue
         if linear.family_at is not None:
             dispersion = left_out_dispersion(linear.family_at, rows, sites, posterior)
             likelihood = replace(likelihood, family=linear.family_at(dispersion.median))
         elif _is_only_overdispersed(data):
             data = _with_what_is_left(data, likelihood, sites, posterior)
             likelihood = replace(likelihood, rows=data.adjusted().require_rows())
-        sites, before = sites.updated(Anchored(likelihood), posterior), posterior
+        sites = sites.updated(Anchored(likelihood), posterior)
     return Expansion(sites, guess * factor, data, dispersion)
 
 
 def _discriminant(
-    likelihood: Likelihood, columns: BackgroundColumns, noise: float
+    linear: Linearisation, columns: BackgroundColumns, noise: float
 ) -> tuple[float, Sites, float]:
     """How clearly the classes lie apart, from 0 to 1; and the sites and scale of Fisher's rule.
 
     The likelihood is then flat: it cannot tell a wide gap from a narrow one, nor which columns make
     it. Least squares on the labels can. Its slope is that under which rows best predict each other.
     """
-    rows, centre = likelihood.rows, likelihood.average_eta
-    edge = likelihood.family.edge(rows.y, rows.trials)
-    precision = likelihood.information(np.full(len(rows), centre))
+    likelihood, rows = linear.likelihood, linear.likelihood.rows
+    centre, precision, edge = _labels(likelihood)
     sites = Sites(precision, precision * edge)
-    unseen = _cavity(likelihood, columns, sites).mean
-    slopes = _MARGINS / max(np.average(np.abs(unseen), weights=rows.weights), 1e-3)
+    cavity = _cavity(likelihood, columns, sites)
+    unseen, margins = cavity.mean, np.abs(cavity.mean)
+    if isinstance(cavity, ClassNormals):
+        margins = np.resize(np.diff(np.sort(cavity.means))[:, -1], len(rows))
+    slopes = _MARGINS / max(np.average(margins, weights=rows.weights), 1e-3)
     logs = likelihood.derivatives(centre + np.outer(slopes, unseen))[0]
     losses = likelihood.saturated - logs.sum(axis=1)
     slope, pilot = slopes[1 + losses[1:].argmin()], columns.partialled
@@ -122,9 +134,24 @@ def _discriminant(
     return ramp(losses.min() / losses[0], _APART), apart, scale
 
 
-def _cavity(likelihood: Likelihood, columns: BackgroundColumns, sites: Sites) -> Normals:
+def _labels(likelihood: Likelihood) -> tuple[Floats, Floats, Floats]:
+    """By row: η without any column, the information there, and the label as a number."""
+    rows = likelihood.rows
+    if not likelihood.family.is_stacked:
+        centre = np.full(len(rows), likelihood.average_eta)
+        return centre, likelihood.information(centre), likelihood.family.edge(rows.y, rows.trials)
+    seen = class_weights(rows)
+    shares = np.repeat(seen.sum(axis=1) / seen.sum(), seen.shape[1])
+    # Over its share, a label has the noise that the information implies, as in Fisher's rule.
+    return np.log(shares), rows.weights * shares, (2 * rows.y - 1) / shares
+
+
+def _cavity(
+    likelihood: Likelihood, columns: BackgroundColumns, sites: Sites
+) -> Normals | ClassNormals:
     columns = columns._replace(partialled=sites.design(likelihood, columns.partialled))
-    return sites.cavity(_posterior_eta(columns, columns.spectrum(), likelihood.rows.X))
+    posterior = _posterior_eta(columns, columns.spectrum(), likelihood)
+    return sites.cavity(posterior) if isinstance(posterior, Normals) else posterior.cavity(sites)
 
 
 def _step_in_scale(spectrum: Spectrum, working: PartialledDesign, log_scale: float) -> float:
@@ -135,9 +162,14 @@ def _step_in_scale(spectrum: Spectrum, working: PartialledDesign, log_scale: flo
     return float(_STEPS[np.argmin(deviance + (logs / _SCALE_SD) ** 2)])
 
 
-def _posterior_eta(columns: BackgroundColumns, spectrum: Spectrum, X: Matrix) -> Normals:
+def _posterior_eta(
+    columns: BackgroundColumns, spectrum: Spectrum, likelihood: Likelihood
+) -> Normals | ClassNormals:
+    X, is_stacked = likelihood.rows.X, likelihood.family.is_stacked
     working, design = columns.partialled, columns.partialled.columns
-    background = Background.of(columns, spectrum, working.base, np.zeros(len(working.base)))
+    background = Background.of(
+        columns, spectrum, working.base, np.zeros(len(working.base)), whole=is_stacked
+    )
     parts = [
         background.linear(with_intercept(X[rows], design.intercept))[1:]
         for rows in in_chunks(*X.shape)
@@ -145,7 +177,13 @@ def _posterior_eta(columns: BackgroundColumns, spectrum: Spectrum, X: Matrix) ->
     mean, variance = np.hstack(parts)
     base = np.linalg.solve(working.triangle.T, design.of_rows(X, working.base))
     mean += design.y_centre + design.y @ working.basis @ base
-    return Normals(mean, variance + (base**2).sum(axis=0) + 1e-300)
+    if not is_stacked:
+        return Normals(mean, variance + (base**2).sum(axis=0) + 1e-300)
+    size = len(class_weights(likelihood.rows))
+    means, base = mean.reshape(size, -1), base.reshape(len(base), size, -1)
+    base = base - base.mean(axis=1, keepdims=True)
+    covariance = background.among_classes(dense(X), size) + np.einsum("bki,bli->ikl", base, base)
+    return ClassNormals((means - means.mean(axis=0)).T, root_of(covariance))
 
 
 def _is_only_overdispersed(data: ModelData) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, root_of
 from bayesift.design.baselines import Baseline, Smearing
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding
@@ -107,9 +107,16 @@ class FitRecord(ABC):
         centred = centred if rows.levels is None else self.levels.added_to(centred)
         if (background := self.posterior.background) is None:
             return centred
-        x, shift, variance = background.linear(self._on_coefficients(rows))
-        offset, doubt = centred.offset + shift, centred.doubt + variance
-        return replace(centred, X=centred.X + x, offset=offset, doubt=doubt)
+        sums = self._on_coefficients(rows)
+        x, shift, variance = background.linear(sums)
+        centred = replace(centred, X=centred.X + x, offset=centred.offset + shift)
+        if classes is None:
+            return replace(centred, doubt=centred.doubt + variance)
+        covariance = background.among_classes(dense(sums), len(classes.labels))
+        if centred.class_blur is not None:
+            blur = centred.class_blur.reshape(len(classes.labels), len(covariance), -1)
+            covariance += np.einsum("kid,lid->ikl", blur, blur)
+        return replace(centred, class_blur=np.concatenate(root_of(covariance).swapaxes(0, 1)))
 
     def doubt_between(self, a: Rows, b: Rows) -> Floats:
         """The covariance of what `centred` counts as the doubt of two single rows."""

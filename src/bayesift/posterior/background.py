@@ -46,10 +46,11 @@ class Background:
         used: Ints,
         centre: Floats,
         noise: float = 0,
+        whole: bool = False,
     ) -> "Background":
         """For columns that are scaled by the background's sd, and their spectrum.
 
-        Without the `noise` variance, it is only for predictions.
+        Without the `noise` variance, it is only for predictions. If `whole`, it keeps all directions.
         """
         partialled, (values, vectors) = columns.partialled, spectrum
         chunks = in_chunks(len(used), len(values))
@@ -58,7 +59,7 @@ class Background:
         own_fit, fit = vectors.T @ own_fit, values * left
         share = fit @ (own_fit + fit) / max(((own_fit + fit) ** 2).sum(), 1e-300)
         missed = left @ left + noise * (values / (1 + values)).sum()
-        rank = max(_LEAST_DIRECTIONS, _MOST_ENTRIES // len(columns.among))
+        rank = len(values) if whole else max(_LEAST_DIRECTIONS, _MOST_ENTRIES // len(columns.among))
         leading = (vectors / np.sqrt(1 + values))[:, : min(rank, np.count_nonzero(values))]
         root = _with_base(columns)
         return cls(
@@ -114,6 +115,19 @@ class Background:
         weights = sums @ self.root
         along = weights @ self.directions
         return np.asarray(weights @ weights.T - along @ along.T)
+
+    def among_classes(self, sums: Floats, classes: int) -> Floats:
+        """For stacked rows, each observation's `covariance`, about the mean over its classes."""
+        by_class, parts = sums.reshape(classes, -1, sums.shape[1]), []
+        for some in in_chunks(by_class.shape[1], classes * len(self.mean)):
+            own = by_class[:, some] - by_class[:, some].mean(axis=0)
+            weights = np.concatenate(own.swapaxes(0, 1)) @ self.root
+            whole, along = (
+                part.reshape(len(some), classes, part.shape[1])
+                for part in (weights, weights @ self.directions)
+            )
+            parts.append(whole @ whole.swapaxes(1, 2) - along @ along.swapaxes(1, 2))
+        return np.concatenate(parts)
 
     def variances(self, w: Floats, noise: float) -> Floats:
         """Of its part of each coefficient, given draws of w and the noise variance."""

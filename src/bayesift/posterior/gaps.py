@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, root_of
 from bayesift.design.encoding import Encoding
 from bayesift.design.gaps.columns import Block, BlockValues
 from bayesift.design.gaps.conditional import JointCells, covariance_of
@@ -55,9 +55,7 @@ class NewGaps:
         rows = replace(rows, X=X, doubt=rows.doubt + doubt)
         if not covariance.any():
             return rows
-        variances, vectors = np.linalg.eigh(covariance)
-        root = vectors * np.sqrt(variances.clip(0))[:, None] @ vectors.transpose(0, 2, 1)
-        return replace(rows, class_blur=root)
+        return replace(rows, class_blur=root_of(covariance))
 
     def _draws_of(self, coefficients: Ints) -> Floats:
         coefficients = np.ravel(coefficients[:, None] * self.width + np.arange(self.width))

@@ -221,6 +221,12 @@ class _Average:
         self.shared_noise = np.repeat(normals, len(self.sample), axis=0) if etas > 1 else normals
         sd = np.reshape(np.sqrt(centred.doubt * posterior.noise / min(etas, 2)), (-1, 1))
         self.own_noise = sd * rng.standard_normal((len(sd), _DRAWS))
+        if centred.class_blur is not None:
+            blur = centred.class_blur.reshape(etas, -1, etas) * np.sqrt(posterior.noise)
+            normals = rng.standard_normal((len(self.sample), etas, _DRAWS))
+            self.own_noise = self.own_noise + np.concatenate(
+                np.einsum("kil,ild->kid", blur, normals)
+            )
 
     def _changed(self, rows: Rows, values: Floats, level: int | None) -> Rows:
         X, levels = rows.X.copy(), rows.levels

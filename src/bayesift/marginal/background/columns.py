@@ -37,8 +37,13 @@ class BackgroundColumns(NamedTuple):
     root: Matrix  # sparse, by column
 
     @classmethod
-    def standardised(cls, partialled: PartialledDesign, layout: TermLayout) -> "BackgroundColumns":
-        """Each term is orthonormal, and orthogonal to its parents, whatever its coding."""
+    def standardised(
+        cls, partialled: PartialledDesign, layout: TermLayout, coding: Floats | None = None
+    ) -> "BackgroundColumns":
+        """Each term is orthonormal, and orthogonal to its parents, whatever its coding.
+
+        Stacked columns are first given this `coding` of the classes, which only rotates each term.
+        """
         from scipy.sparse import coo_array
 
         lengths = np.sqrt(partialled.squares[layout.columns])
@@ -49,8 +54,13 @@ class BackgroundColumns(NamedTuple):
         for term in np.flatnonzero(~is_plain).tolist():
             terms = [*layout.parents.get(term, ()), term]
             places = np.concatenate([np.arange(*layout.edges[t : t + 2]) for t in terms])
-            block = partialled[layout.columns[places]] * unit[places]
-            root = _orthonormalising(block, layout.widths[term]) * unit[places, None]
+            block, recoding = partialled[layout.columns[places]], np.diag(unit[places])
+            if coding is not None:
+                recoding = np.kron(np.eye(len(places) // len(coding)), coding)
+                recoding *= (unit[places] > 0) / np.linalg.norm(block @ recoding, axis=0).clip(
+                    1e-300
+                )
+            root = recoding @ _orthonormalising(block @ recoding, layout.widths[term])
             rows, columns = np.meshgrid(places, places[-root.shape[1] :], indexing="ij")
             entries.append((root.ravel(), rows.ravel(), columns.ravel()))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))

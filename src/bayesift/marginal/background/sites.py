@@ -20,8 +20,8 @@ from bayesift.marginal.hyperparameter import Estimate
 _GRID = np.linspace(-6, 6, 61)[:, None]  # in posterior sds
 _DAMPING = 0.7
 _ANCHOR = 0.1  # rows
-_MOST_LEVERAGE = 1 - 1e-6
-_DOUBTS = np.geomspace(1, 0.03, 15)
+MOST_LEVERAGE = 1 - 1e-6
+DOUBTS = np.geomspace(1, 0.03, 15)
 
 
 class Normals(NamedTuple):
@@ -77,7 +77,7 @@ class Sites(NamedTuple):
         return Sites(precision, precision * (own + share * (others - own)))
 
     def leverage(self, posterior: Normals) -> Floats:
-        return np.minimum(self.precision * posterior.variance, _MOST_LEVERAGE)
+        return np.minimum(self.precision * posterior.variance, MOST_LEVERAGE)
 
     def cavity(self, posterior: Normals) -> Normals:
         """The posterior of each η without its own row."""
@@ -87,7 +87,7 @@ class Sites(NamedTuple):
 
     def updated(self, likelihood: Anchored, posterior: Normals) -> "Sites":
         if not likelihood.likelihood.is_sum_over_rows:  # No row has a likelihood to be matched to.
-            return self._damped(Sites.at(likelihood, posterior.mean))
+            return self.damped(Sites.at(likelihood, posterior.mean))
         cavity, eta = self.cavity(posterior), posterior.nodes
         logs, score, information = likelihood.derivatives(eta)
         weights = softmax(logs + cavity.log_density(eta), axis=0)
@@ -96,9 +96,9 @@ class Sites(NamedTuple):
         score, information = ((weights * own).sum(axis=0) for own in (score, information))
         # A likelihood that falls between the nodes, or beyond them, is left to Newton's step.
         precision = (1 / variance - 1 / cavity.variance).clip(information / 20, information)
-        return self._damped(Sites(precision, precision * mean + score))
+        return self.damped(Sites(precision, precision * mean + score))
 
-    def _damped(self, new: "Sites") -> "Sites":
+    def damped(self, new: "Sites") -> "Sites":
         return Sites._make(a + _DAMPING * (b - a) for a, b in zip(self, new, strict=True))
 
 
@@ -121,8 +121,11 @@ def left_out_dispersion(
     return Estimate.of(np.exp(fine), softmax(curve(fine)))
 
 
-def is_binary(likelihood: Likelihood) -> bool:
-    return likelihood.is_sum_over_rows and likelihood.can_be_perfect
+def has_classes(likelihood: Likelihood) -> bool:
+    """Two, or more that have no order."""
+    return likelihood.family.is_stacked or (
+        likelihood.is_sum_over_rows and likelihood.can_be_perfect
+    )
 
 
 def doubt_factor(likelihood: Likelihood, cavity: Normals) -> float:
@@ -132,8 +135,8 @@ def doubt_factor(likelihood: Likelihood, cavity: Normals) -> float:
     boundary.
     """
     rows, scores = likelihood.rows, []
-    for factor in _DOUBTS:
+    for factor in DOUBTS:
         eta = cavity._replace(variance=factor * cavity.variance).nodes
         logs = likelihood.derivatives(eta)[0] / rows.weights
         scores.append(logsumexp(logs - _GRID**2 / 2, axis=0) @ rows.weights)
-    return float(_DOUBTS[np.argmax(scores)])
+    return float(DOUBTS[np.argmax(scores)])

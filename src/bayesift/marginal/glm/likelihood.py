@@ -20,6 +20,7 @@ class Distribution(ABC):
     """That of an outcome whose log likelihood is smooth and concave in the rows' η."""
 
     name: ClassVar[str]
+    is_stacked: ClassVar[bool] = False  # Its rows are those of `design.stacking`.
 
     @abstractmethod
     def likelihood(self, rows: Rows, columns: CentredDesign) -> "Likelihood": ...
