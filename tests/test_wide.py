@@ -296,6 +296,12 @@ def test_several_classes_get_fair_chances_whichever_is_the_reference(size, gap, 
     assert_allclose(other.inclusion, first.inclusion, 0, 0.002)
 
 
+def test_copies_add_nothing_to_several_classes():
+    (X, y), rows = classes_apart(3, 0.7), np.r_[0:60, 0:30]
+    once, copied = (bs.select(X[own], y[own], **QUICK) for own in (slice(60), rows))
+    assert_allclose(copied.predict(X[60:]), once.predict(X[60:]), 0, 0.02)
+
+
 def test_a_background_of_classes_is_summed_up_by_columns():
     X, y = classes_apart(3, 0.9)
     X[:, :50] = np.random.default_rng(1).standard_normal((len(y), 50))

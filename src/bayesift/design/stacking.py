@@ -31,7 +31,7 @@ def stacked(data: ModelData) -> ModelData:
         data,
         encoding=data.encoding.stacked,
         layout=_stacked_layout(data.layout, width),
-        products=products_of(rows, "precision").counted_as(data.n_rows * width),
+        products=products_of(rows, "precision").counted_as(data.products.n * width),
         rows=rows,
         checksum=None,
     )

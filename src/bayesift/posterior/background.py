@@ -50,7 +50,7 @@ class Background:
     ) -> "Background":
         """For columns that are scaled by the background's sd, and their spectrum.
 
-        Without the `noise` variance, it is only for predictions. If `whole`, it keeps all directions.
+        Without the `noise` variance, it is only for predictions. `whole` keeps every direction.
         """
         partialled, (values, vectors) = columns.partialled, spectrum
         chunks = in_chunks(len(used), len(values))

@@ -38,7 +38,8 @@ class ClassNormals(NamedTuple):
 
     def nodes(self, factor: float = 1) -> Floats:
         """Of shape (observations, classes, draws), with a factor on the variance."""
-        return self.means[..., None] + np.sqrt(factor) * self.root @ _normals(self.means.shape[1])
+        spread = self.root @ _normals(self.means.shape[1])
+        return np.asarray(self.means[..., None] + np.sqrt(factor) * spread)
 
     def cavity(self, sites: Sites) -> "ClassNormals":
         precision, pull = map(self.by_observation, sites)
