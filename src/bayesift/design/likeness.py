@@ -41,6 +41,14 @@ def positions(X: Matrix, counts: Floats) -> Floats:
     return total
 
 
+def twins(X: Matrix, weights: Floats) -> Ints:
+    """A code for each row, which rows with the same predictors share."""
+    places = positions(X, weights)[:, 0]
+    order = np.argsort(places)
+    steps = np.diff(places[order], prepend=places.min()) > 1e-11 * np.ptp(places)
+    return np.asarray(np.cumsum(steps)[np.argsort(order)])
+
+
 def tameness(points: Floats, counts: Floats) -> Floats:
     """1, but for rows far beyond the others. It falls faster than their pull on a fit rises."""
     centre = np.quantile(points, 0.5, axis=0, weights=counts, method="inverted_cdf")
@@ -68,8 +76,8 @@ def rarity(X: Matrix, counts: Floats, outcomes_tie: float) -> Floats:
         is_high = block > counts @ block / total
         high = (counts @ is_high / total).clip(1 / total, 1 - 1 / total)
         logs += is_high @ np.log(high) + ~is_high @ np.log1p(-high)
-    twins = 1 + (logs / _ALIKE_COLUMNS + np.log(outcomes_tie + 1 / total)) / np.log(total)
-    return np.asarray(np.interp(twins, _TWINS[::-1], [1, 0]))
+    power = 1 + (logs / _ALIKE_COLUMNS + np.log(outcomes_tie + 1 / total)) / np.log(total)
+    return np.asarray(np.interp(power, _TWINS[::-1], [1, 0]))
 
 
 def near_pairs(points: Floats, counts: Floats, rare: Floats) -> Pairs:

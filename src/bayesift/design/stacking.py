@@ -31,7 +31,7 @@ def stacked(data: ModelData) -> ModelData:
         data,
         encoding=data.encoding.stacked,
         layout=_stacked_layout(data.layout, width),
-        products=products_of(rows, "precision").counted_as(data.products.n * width),
+        products=products_of(rows, "precision").counted_as(data.partialled.columns.n * width),
         rows=rows,
         checksum=None,
     )
@@ -69,7 +69,8 @@ def class_weights(long: Rows) -> Floats:
 def neutral_coding(long: Rows) -> Floats:
     """Its columns are a column's J coefficients in a coding that the data set, not the labels."""
     seen = class_weights(long)
-    squares = (dense(long.X[-seen.shape[1] :]) ** 2).sum(axis=1)
+    X = dense(long.X[-seen.shape[1] :])
+    squares = ((X - np.average(X, axis=0, weights=seen.sum(axis=0))) ** 2).sum(axis=1)  # for ties
     contrasts = np.eye(len(seen))[:, np.lexsort((seen @ squares, -seen.sum(axis=1)))[1:]]
     return np.asarray(contrasts[1:] - contrasts[0])
 

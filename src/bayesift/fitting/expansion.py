@@ -8,6 +8,7 @@ import numpy as np
 from bayesift.arrays import Floats, root_of
 from bayesift.design.adjustment import Overdispersion
 from bayesift.design.data import ModelData
+from bayesift.design.likeness import twins
 from bayesift.design.partialling import PartialledDesign
 from bayesift.design.source import dense
 from bayesift.design.stacking import class_weights
@@ -149,8 +150,13 @@ def _labels(likelihood: Likelihood) -> tuple[Floats, Floats, Floats]:
 def _cavity(
     likelihood: Likelihood, columns: BackgroundColumns, sites: Sites
 ) -> Normals | ClassNormals:
+    """A row is left out with its copies, which would give its label away."""
     columns = columns._replace(partialled=sites.design(likelihood, columns.partialled))
     posterior = _posterior_eta(columns, columns.spectrum(), likelihood)
+    rows = likelihood.rows
+    n = len(posterior.means) if isinstance(posterior, ClassNormals) else len(rows)
+    codes = np.ravel(n * np.arange(len(rows) // n)[:, None] + twins(rows.X[-n:], rows.weights[-n:]))
+    sites = Sites._make(np.bincount(codes, part)[codes] for part in sites)
     return sites.cavity(posterior) if isinstance(posterior, Normals) else posterior.cavity(sites)
 
 
