@@ -601,3 +601,72 @@ def test_tick_boxes_beside_few_numbers(tmp_path, suffix, last):
     table = read_table(path)
     assert table.frame[["ticked", "dose"]].to_dict("list") == frame.to_dict("list")
     assert "decimal" not in " ".join(table.notes)
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "|", " ", "  "])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '2,"big,3\n3,z,4\n4,"small,5\n',
+        '2,"big,3\n3,"z",4\n',
+        '2,3,"\n3,4,z\n4,5,"ab"\n',
+        '2,",3\n3,z,4\n\n4,",5\n',
+        '",x,3\n",z,4\n',
+        '",x,3\nx,5",4\n',
+        '2,"big,3\n3,z,4\n4,5",5\n',
+    ],
+)
+def test_lone_quotes_never_lose_rows(save, separator, rows):
+    text = f"id,s,y\n1,7,2\n{rows}5,q,6\n".replace(",", separator)
+    with pytest.raises(BayesiftError, match="quote opened on line 3 "):
+        read_table(save(text))
+
+
+@pytest.mark.parametrize("order", ["sn", "ns", "nsy", "nys"])
+@pytest.mark.parametrize(
+    "cell", ["\napples, pears,", ", and then, later\nmore", "12 Main St\nSalem, OR", 'a\n"b"']
+)
+def test_prose_with_line_breaks(save, order, cell):
+    frame = pd.DataFrame({"n": [1, 2, 3], "s": ["okay", cell, "okay"], "y": [0.5, 1, 2]})[[*order]]
+    read = read_table(save(plain(frame))).frame
+    assert read.to_dict("list") == frame.replace(cell, cell.strip()).to_dict("list")
+
+
+def test_prose_with_as_many_words_as_a_row_has_cells(save):
+    frame = read_table(save('n s\n1 "one\ntwo words"\n2 "okay"\n')).frame
+    assert frame.to_dict("list") == {"n": [1, 2], "s": ["one\ntwo words", "okay"]}
+
+
+def test_a_backslash_that_ends_a_cell_beside_inch_marks(save):
+    frame = read_table(save('p,s,y\n"C:\\data\\",5",2\n"C:\\temp",7",3\n')).frame
+    assert frame.to_dict("list") == {
+        "p": ["C:\\data\\", "C:\\temp"],
+        "s": ['5"', '7"'],
+        "y": [2, 3],
+    }
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+@pytest.mark.parametrize(
+    "cells", [(r'\"C:\data\\"', "x"), (r"5\"x", r"C:\temp"), (r"5\"x", "D:\\")]
+)
+def test_backslashes_that_escape_beside_others_that_do_not(save, separator, cells):
+    text = '"id","s","y"\n1,"{}",1.5\n2,"{}",2.5\n3,"z",3.5\n'.format(*cells)
+    with pytest.raises(BayesiftError, match="line 2 has a quote after a backslash"):
+        read_table(save(text.replace(",", separator)))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("last", ["0", "10", "99", "2,1"])
+def test_tick_boxes_with_codes_or_in_click_order(tmp_path, suffix, last):
+    frame = pd.DataFrame({"q": ["1,2", "1", "2,3", "2", "3", last], "y": range(6)})
+    getattr(frame, "to_" + suffix.replace("xlsx", "excel"))(path := tmp_path / f"a.{suffix}")
+    assert read_table(path).frame["q"].tolist() == frame["q"].tolist()
+    assert read_table(path, missing=[last]).frame["q"].dropna().tolist() == frame["q"].tolist()[:-1]
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_rising_decimals_are_not_tick_boxes(save, separator):
+    frame = pd.DataFrame({"dose": [1.2, 1.4, 1.6, 1.8, 2, 2.5], "y": range(6)})
+    text = plain(frame, sep=separator, decimal=",", float_format="%g")
+    assert_frame_equal(read_table(save(text)).frame, frame)

@@ -95,13 +95,16 @@ def decimal_mark(columns: Iterable[Collection[str]], point_is_usual: bool) -> st
 
 def are_tick_boxes(texts: Collection[str]) -> bool:
     """Whether the cells could list options, as 2 and 1,3 do, but not 0,7, 2,2 or halves."""
-    if not all(re.fullmatch(r"[1-9](, ?[1-9])*", text) for text in texts):
+    if not all(re.fullmatch(r"-?\d+|[1-9]\d?(, ?[1-9]\d?)+", text) for text in texts):
         return False
-    answers = [re.findall(r"\d", text) for text in texts]
-    later = {option for answer in answers for option in answer[1:]}
-    if later <= {"5"} or any(len(set(answer)) < len(answer) for answer in answers):
+    lists = [re.findall(r"\d+", text) for text in texts if "," in text]
+    alone = {text for text in texts if "," not in text}
+    if any(len(set(a)) < len(a) or not set(a) <= alone.union("123456789") for a in lists):
         return False
-    return later <= {answer[0] for answer in answers} or all(a == sorted(a) for a in answers)
+    # Options that follow a comma also come first or alone, which decimal digits need not.
+    later = {option for answer in lists for option in answer[1:]}
+    recur = later & alone.union(answer[0] for answer in lists)
+    return not later <= {"5"} and (2 * len(recur) >= len(later) or max(map(len, lists)) > 2)
 
 
 def _lead_of_point(column: Collection[str], point_is_usual: bool) -> int:

@@ -10,8 +10,8 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from itertools import islice
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import count, islice
 from math import isnan
 from pathlib import Path
 from typing import IO, Any, AnyStr
@@ -77,15 +77,18 @@ def read_delimited(path: Path, cleaner: Cleaner, rows: int | None) -> Iterator[p
         with _parsing(n_skipped):
             parsed: Any = pd.read_csv(source, chunksize=rows, **options)
         grids = iter([parsed]) if rows is None else parsed
+        is_checked = False
         while True:
             with _parsing(n_skipped):
                 grid = next(grids, None)
             if grid is None:
                 return
-            frame = layout.cut(grid)
-            if separator != " ":
-                _check_quotes(frame, separator)
-            yield frame
+            texts = (c.unique().tolist() for _, c in grid.select_dtypes(exclude="number").items())
+            if not is_checked and any("\n" in str(cell) for cells in texts for cell in cells):
+                with _open(path) as (again, _), io.TextIOWrapper(again, encoding) as lines:
+                    _check_quotes(lines, text, separator, quoting, grid.shape[1])
+                is_checked = True
+            yield layout.cut(grid)
 
 
 @contextmanager
@@ -127,9 +130,9 @@ def _find_encoding(path: Path, cleaner: Cleaner) -> str:
     return _ENCODINGS[name]
 
 
-def _records(lines: Iterable[str], separator: str, quoting: Quoting) -> Iterator[list[str]]:
+def _records(lines: Iterable[str], separator: str, quoting: Quoting) -> Any:
     if separator == " ":
-        lines = (line.replace("\t", " ").strip(" \n") for line in lines)
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, **quoting)
 
 
@@ -140,6 +143,9 @@ def _split(text: str, separator: str, n_rows: int, quoting: Quoting) -> Rows:
 
 def _find_separator(text: str) -> str:
     """The separator that gives most rows the same number of cells."""
+    # What a backslash means is settled once the separator is known.
+    text = re.sub(r'(?<![^\s,;|])"(?:[^"\n]*\\")+[^"\n]*"(?![^\s,;|])', '"x"', text)
+    text = text.replace('\\"', '"')
 
     def score(separator: str) -> tuple[int, int]:
         """The number of such rows, and of the cells in the last ones that are not numbers."""
@@ -155,7 +161,7 @@ def _find_separator(text: str) -> str:
         words = sum(not a or all(isnan(a.value(mark)) for mark in ".,") for a in amounts)
         return wide if wide > 1 or wide >= widths[1] else 0, words
 
-    unquoted = re.sub(r'"(?:\\"|[^"\n])*"', "", text)
+    unquoted = re.sub(r'"[^"\n]*"', "", text)
     scores = {separator: score(separator) for separator in _SEPARATORS if separator in unquoted}
     best = max(scores, key=lambda separator: scores[separator][0], default=",")
     (regular, words), (spaced, spaced_words) = scores.get(best, (0, 0)), score(" ")
@@ -167,15 +173,22 @@ def _find_separator(text: str) -> str:
 
 def _quoting(text: str, separator: str) -> Quoting:
     """Quotes within quotes are doubled, or follow a backslash, as R and Spark write them."""
-    edge = rf"[^{re.escape(separator)}\s]"
+    edge = rf"[^{re.escape(separator)}\t\n]"
 
-    def n_stray(content: str) -> int:
-        return re.sub(rf'(?<!{edge})"(?:{content})*+"(?!{edge})', "", text).count('"')
+    def outside(content: str, end: str = '"') -> str:
+        return re.sub(rf'(?<!{edge}) *"(?:{content})*+(?:{end}) *(?!{edge})', "", text)
 
-    # The parsers drop every escaping backslash, which would make a level of the missing \N.
-    may_escape = '\\"' in text and not re.search(r"\\N\b", text)
-    if may_escape and n_stray(r'\\.|[^"\\]') < n_stray('""|[^"]'):
-        return {"escapechar": "\\"}
+    if '\\"' in text and '"' in (rest := outside('""|[^"]')):
+        # The parsers would drop any other backslash. The text may end within a cell.
+        only_escapes = "\\" not in re.sub(r'\\[\\"]', "", text)
+        if only_escapes and '"' not in outside(r'\\.|[^"\\]', r'"|\Z'):
+            return {"escapechar": "\\"}
+        if found := re.search(rf'(?<!{edge}) *"[^"]*\\"', rest):
+            line = text.count("\n", 0, text.find(found[0])) + 1
+            raise BayesiftError(
+                f"line {line} has a quote after a backslash, but not every backslash is an escape. "
+                "Save the file with doubled quotes, as R's write.csv does."
+            )
     # Between tabs, a lone quote in a line that has all its cells is a ditto or inch mark.
     lines = text.split("\n") if separator == "\t" and '"' in text else []
     odd = [line for line in lines if line.count('"') % 2]
@@ -185,19 +198,33 @@ def _quoting(text: str, separator: str) -> Quoting:
     return {}
 
 
-def _check_quotes(frame: pd.DataFrame, separator: str) -> None:
-    """Refuse a cell that is really the rows between two lone quotes."""
-    for _, column in frame.select_dtypes(exclude="number").items():
-        for cell in column.unique().tolist():
-            if not (isinstance(cell, str) and "\n" in cell):
-                continue
-            # Prose has commas too, but does not start where a cell ends.
-            first, last = cell.lstrip(" \r")[0], cell.rstrip(" ")[-1]
-            is_cut = separator in ("\t", first) or (first, last) == ("\n", separator)
-            if is_cut and cell.count(separator) >= frame.shape[1] - 1:
+def _check_quotes(lines: IO[str], text: str, separator: str, quoting: Quoting, width: int) -> None:
+    """Refuse a record of several lines that is badly quoted, or whose lines look like rows."""
+    gap = re.compile(" +" if separator == " " else re.escape(separator))
+    is_padded = f"{separator} " in re.sub('"[^"]*"?', "x", text)
+
+    def is_row(line: str, row: list[str]) -> bool:
+        cells = gap.split(line)
+        # Prose has separators too, but with a space after them, or words where numbers belong.
+        numbers = [c.strip() for c, own in zip(cells, row, strict=False) if amount(own)]
+        words = sum(c[:1].isalpha() and c not in MISSING_NUMBER for c in numbers)
+        is_prose = 2 * words > len(numbers) or (f"{separator} " in line and not is_padded)
+        return max(len(row), 2) <= len(cells) <= width and (len(row) < len(cells) or not is_prose)
+
+    records = _records(lines, separator, {**quoting, "strict": True})
+    for number in count(1):
+        start, row = records.line_num, list[str]()
+        with suppress(csv.Error):
+            row = next(records, row)
+        if records.line_num == start:
+            return
+        if records.line_num > start + 1:
+            outline = separator.join(f'"{cell}"' if "\n" in cell else "0" for cell in row)
+            votes = [is_row(line, row) for line in outline.split("\n") if line]
+            if not row or 3 * sum(votes) > 2 * len(votes):
                 raise BayesiftError(
-                    f"the quote opened on line {column.index[column == cell][0]} takes in later "
-                    "lines. If it is a ditto mark, write out the value."
+                    f"the quote opened on line {number} takes in later lines. Close it, or if it "
+                    "is a ditto mark, write out the value."
                 )
 
 
