@@ -151,6 +151,8 @@ def operators_in(texts):
 
 def test_r_has_a_value_for_every_documented_function():
     stored = set(re.findall(r"[\w.]+", " ".join([*R["fits"], *R["values"]])))
+    outcomes = (Path(__file__).parent / "data" / "families.R").read_text()
+    stored |= {"Surv", "strata", "ordered"} & set(re.findall(r"(\w+)\(", outcomes))
     code = [code for row in documented("Functions") for code in row]
     functions = {re.match(r"[\w.]+", text)[0] for text in code}
     code += [code for row in documented("Operators") for code in row]

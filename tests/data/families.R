@@ -31,7 +31,7 @@ curves <- function(fit) {
     unclass(summary(own, times = c(5, 12, 30)))[c("surv", "lower", "upper")]
   })
 }
-ordinal <- MASS::polr(factor(grade) ~ a + b + g, d, Hess = TRUE, control = list(reltol = 1e-15))
+ordinal <- MASS::polr(ordered(grade) ~ a + b + g, d, Hess = TRUE, control = list(reltol = 1e-15))
 cuts_first <- c(5:8, 1:4)
 classes <- nnet::multinom(kind ~ a + b + g, d, trace = FALSE, reltol = 1e-15, maxit = 1000)
 by_term <- c(t(matrix(1:10, 5)))
