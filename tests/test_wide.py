@@ -267,6 +267,15 @@ def test_rows_that_are_alike_by_chance_are_no_copies(family, patterns):
         assert_allclose(fit.predict(X).mean(), y.mean(), 0.1)
 
 
+def test_a_continuous_outcome_makes_no_copies_of_mostly_empty_rows():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        X = 1.0 * (rng.random((100, 60)) < 0.01)
+        X[:, 0] = rng.random(100) < 0.35
+        fit = bs.select(X[:, X.any(axis=0)], X[:, 0] + rng.standard_normal(100), max_size=1)
+        assert not any("rows count as" in note for note in fit.notes)
+
+
 def test_a_note_counts_the_rows_that_it_names():
     X, eta, rng = a_few_strong(60, 150)
     y = eta + rng.standard_normal(60)

@@ -63,11 +63,10 @@ def chance_of_a_tie(values: Floats, counts: Floats) -> float:
     return float(sizes @ (sizes - 1).clip(0) / counts.sum() ** 2)
 
 
-def rarity(X: Matrix, counts: Floats, outcomes_tie: float) -> Floats:
+def rarity(X: Matrix, counts: Floats) -> Floats:
     """1 for a row that chance would give no twin, and 0 for a common one, as among sparse dummies.
 
-    A twin lies on the same side of every column's mean, and has the same outcome. The chance of
-    that is the same for all rows, lest their weights depend on their own outcomes.
+    A twin lies on the same side of every column's mean. No column could fit a common row's noise.
     """
     (n, p), total = X.shape, max(counts.sum(), 2)
     step, logs = max(_CELLS // n, 1), np.zeros(n)
@@ -76,7 +75,7 @@ def rarity(X: Matrix, counts: Floats, outcomes_tie: float) -> Floats:
         is_high = block > counts @ block / total
         high = (counts @ is_high / total).clip(1 / total, 1 - 1 / total)
         logs += is_high @ np.log(high) + ~is_high @ np.log1p(-high)
-    power = 1 + (logs / _ALIKE_COLUMNS + np.log(outcomes_tie + 1 / total)) / np.log(total)
+    power = 1 + logs / _ALIKE_COLUMNS / np.log(total)
     return np.asarray(np.interp(power, _TWINS[::-1], [1, 0]))
 
 

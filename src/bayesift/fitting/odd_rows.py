@@ -53,7 +53,7 @@ def weigh_odd_rows(data: ModelData, family: Family, prior: Prior) -> ModelData:
     # Neighbours in time have a correlation of their own, and a subject's spells are no copies.
     if not (data.outcome.has("time") or data.outcome.has("entry")):
         tie = chance_of_a_tie(rows.y, counts)
-        pairs = near_pairs(points, counts, rarity(rows.X, counts, tie))
+        pairs = near_pairs(points, counts, rarity(rows.X, counts))
         distinct = counts @ _shares(pairs, 1, len(rows)) / counts.sum()
         strength = few * ramp(wideness(p, room * distinct), _ONSET)
         if strength and len(pairs.copies):
