@@ -244,3 +244,81 @@ def test_the_command_line_gives_every_answer(birthwt, tmp_path, capsys):
     assert "Scores on the test file" in capsys.readouterr().out
     assert main([*command, "--save", second]) == 2
     assert "would overwrite the input" in capsys.readouterr().err
+
+
+def costs(seed, n=300):
+    """A trial whose treatment multiplies a very skewed outcome. The other columns are noise."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.standard_normal((n, 4))).add_prefix("x")
+    d = 1 * (rng.random(n) < 0.3)
+    return table.assign(d=d, y=rng.lognormal(0, 2, n) * (1 + d))
+
+
+def test_the_effect_on_a_skewed_outcome_is_that_of_least_squares():
+    for table in map(costs, range(6)):
+        X = np.column_stack([np.ones(len(table)), table.drop(columns="y")])
+        least = np.linalg.lstsq(X, table.y)[0][-1]
+        assert_allclose(bs.regress(table, "y", treatment="d").effect()["mean"], least, 1e-6)
+        fit = bs.select(table, "y", treatment="d")
+        kept = fit.confounders().query("kept").index
+        least = np.linalg.lstsq(table[[*kept, "d"]].assign(one=1), table.y)[0][-2]
+        assert_allclose(fit.model([]).effect("d")["mean"], least, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [[3], [3, 7, 9]])
+def test_a_code_does_not_move_a_treatments_effect(rows):
+    table = confounded(0, noise=1)
+    clean = bs.select(table.drop(index=rows), "y", treatment="d").effect().iloc[0]
+    table.loc[rows, "y"] = -999
+    found = bs.select(table, "y", treatment="d").effect().iloc[0]
+    assert abs(found["mean"] - clean["mean"]) < 0.2 * clean["sd"]
+    assert found["sd"] < 1.2 * clean["sd"]
+
+
+def panel(units=60, years=6):
+    rng = np.random.default_rng(0)
+    unit, year = np.divmod(np.arange(units * years), years)
+    table = pd.DataFrame({"unit": unit, "year": year, "x": rng.standard_normal(len(unit))})
+    table["age"] = rng.integers(20, 60, units)[unit] + year
+    return table.assign(y=0.1 * year + rng.normal(size=units)[unit] + rng.normal(size=len(unit)))
+
+
+@pytest.mark.parametrize("fit", [bs.select, bs.regress])
+@pytest.mark.parametrize("terms", ["age + year", "year + age", "age + C(year)"])
+def test_a_treatment_that_fixed_effects_and_a_term_determine_is_refused(fit, terms):
+    with pytest.raises(bs.BayesiftError, match=r"'age' is an exact function of .*year"):
+        fit(f"y ~ {terms} + x + C(unit)", panel(), treatment="age", cluster="unit")
+
+
+def test_an_imputed_row_does_not_tell_collinear_columns_apart():
+    table = panel().astype({"age": float, "year": float})
+    table.loc[4, "age"] = table.loc[9, ["age", "year"]] = np.nan
+    options = {"always": "C(unit)", "cluster": "unit"}
+    with pytest.raises(bs.BayesiftError, match="'age' is an exact function of 'year'"):
+        bs.select("y ~ age + year + x + C(unit)", table, treatment="age", **options)
+    fit = bs.select("y ~ age + year + x + C(unit)", table, always=["C(unit)", "age", "year"])
+    assert abs(fit.summary().loc["age", "mean"] - 0.1) < 0.1
+
+
+def test_a_treatment_needs_a_term_of_its_own_and_no_group(birthwt):
+    with pytest.raises(bs.BayesiftError, match="'smoke' is only in terms with other columns"):
+        bs.select("bwt ~ smoke:race + lwt", birthwt, treatment="smoke")
+    with pytest.raises(bs.BayesiftError, match="cannot be in the group 'both'"):
+        bs.select(
+            "bwt ~ smoke + lwt", birthwt, treatment="smoke", groups={"both": ["smoke", "lwt"]}
+        )
+
+
+def test_two_values_are_compared_whatever_their_coding():
+    table = costs(0)
+    plain = bs.regress(table, "y", treatment="d").effect()
+    for low, high in (-1, 1), (0, 10):
+        coded = table.assign(d=np.where(table.d, high, low))
+        found = bs.regress(coded, "y", treatment="d").effect()
+        assert_allclose(found, plain, 1e-6)
+        assert (found.index[0], found.attrs["reference"]) == (f"d = {high}", f"d = {low}")
+
+
+def test_a_bent_outcome_has_no_ratio():
+    with pytest.raises(bs.BayesiftError, match="says nothing of the outcome itself"):
+        bs.regress("log1p(y) ~ d", costs(0)).effect("d", ratio=True)

@@ -209,3 +209,52 @@ def test_sure_terms_make_no_room_for_an_unlikely_one():
     ranked = fit.inclusion.sort_values(ascending=False)
     assert 1 - ranked[: (ranked > 0.5).sum() + 1].mean() < 0.1
     assert fit.selected(fdr=0.1) == fit.selected("median")
+
+
+def test_folds_may_lack_the_treated_rows_or_a_class():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"t": np.arange(80), "x": rng.standard_normal(80)})
+    table = table.assign(law=1 * (table.t >= 70), y=table.x + 0.3 * rng.standard_normal(80))
+    scores = bs.select("y ~ law + x", table, treatment="law", time="t").cross_validate(2)
+    assert scores.loc["fit", "r2"] > 0.8
+    table["grade"] = np.r_[2, np.array([1, 3, 4])[np.digitize(table.y[1:], [-0.5, 0.5])]]
+    with pytest.warns(bs.BayesiftWarning, match="leave out 1 row whose class"):
+        scores = bs.regress("ordered(grade) ~ x", table).cross_validate(2)
+    assert scores.loc["fit", "accuracy"] > 0.7
+
+
+def test_arrays_are_scored_with_their_outcome():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 2))
+    y = X[:, 0] + rng.standard_normal(200)
+    fit = bs.select(X[:100], y[:100])
+    scores = fit.cross_validate(test=(X[100:], y[100:]))
+    assert_allclose(scores.loc["fit", "r2"], r2_score(y[100:], fit.predict(X[100:])))
+    with pytest.raises(bs.BayesiftError, match=r"test=\(X, y\)"):
+        fit.cross_validate(test=X)
+
+
+def test_influence_finds_the_rows_that_move_a_treatments_effect():
+    crime, options = bs.dataset("uscrime"), {"always": ["Ed", "Po1"], "errors": "normal"}
+
+    def effect(table):
+        return bs.select("y ~ So + Ed + Po1", table, treatment="So", **options)
+
+    without = pd.Series(
+        {k: effect(crime.drop(index=k)).effect()["mean"].item() for k in crime.index}
+    )
+    found = effect(crime).influence(3)
+    assert_allclose(found["effect_without"], without[found.index], 1e-6)
+    assert found.index[0] == (without - found["effect"].iloc[0]).abs().idxmax()
+    with pytest.raises(bs.BayesiftError, match="Every term is in every model"):
+        bs.select("y ~ Ed + Po1", crime, **options).influence()
+
+
+def test_influence_under_student_t_errors_misses_no_row():
+    crime = bs.dataset("uscrime")[:24]
+    crime.loc[5, "y"] = 20
+    fit = bs.select("y ~ Ed + Po1", crime)
+    assert fit.errors == "student-t"
+    refits = {k: bs.select("y ~ Ed + Po1", crime.drop(index=k)).inclusion for k in crime.index}
+    moves = (pd.DataFrame(refits).T - fit.inclusion).abs().max(axis=1)
+    assert list(fit.influence(3).index) == list(moves.nlargest(3).index)

@@ -24,6 +24,10 @@ class Noiseless(BayesiftError):
     columns: Sequence[str] = ()
 
 
+class Unidentified(BayesiftError):
+    """These rows cannot tell the effect of a term."""
+
+
 class NeedsRows(BayesiftError):
     """Nothing is wrong with the data, but this fit needs the table itself."""
 

@@ -41,7 +41,7 @@ def _fit(spec: ModelSpec, options: RegressOptions) -> RegressionRecord:
     prior = as_prior("reference" if options.prior is None else options.prior)
     adapts = options.prior is None or prior.adapts
     data, family = prepare(spec, options, prior.centring(False, True)._replace(shrinks=adapts))
-    recipe = Recipe.of(_with_treatment, spec, options, data, family)
+    recipe = Recipe.of(_fit, spec, options, data, family)
     if isinstance(prior, ZellnerPrior):
         layout, notes = without_aliased(data.layout, data.encoding.coefficients)
         data = replace(data, layout=layout, notes=(*data.notes, *notes))

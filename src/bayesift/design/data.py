@@ -47,6 +47,8 @@ class ModelData:
     smearing: Smearing | None = None
     spreads: Spreads | None = None
     rows: Rows | None = None  # never stored, and nor is any of the next
+    has_treatment: bool = False  # whose average effect the errors must leave unbiased
+    spares_base: bool = False  # from being moved, under robust errors, by the terms that are out
     original: "ModelData | None" = None  # before whitening
     pilot: Pilot | None = None  # if that rests on variances that were learned
     checksum: Floats | None = None  # of a large X, which is the caller's own array and may change

@@ -56,6 +56,12 @@ class Outcome:
             return None
         return LOG_BASES.get(trees[0].value.removeprefix("np."))
 
+    @property
+    def is_rescaled(self) -> bool:
+        """Is it written with a function that bends or shifts its scale?"""
+        calls = {name.removeprefix("np.") for e in self.sources.get("y", ()) for name in e.calls}
+        return bool(calls & {*LOG_BASES, "log1p", "sqrt", "asinh", "arcsinh", "scale", "center"})
+
     def summands(
         self, role: str, source: Source, evaluator: Evaluator, scope: Mapping[str, Any] = NO_SCOPE
     ) -> list[Floats | Factor]:

@@ -20,7 +20,7 @@ _SMALL_STEP = 0.01  # of the column's sd
 
 
 class Scenario(NamedTuple):
-    label: str  # empty for the lower of two numbers, unless they are 0 and 1
+    label: str  # empty for the lower of two numbers, unless there are no others
     X: Floats  # (rows, the columns that change)
     level: int | None = None  # of a factor that has no columns
 
@@ -78,12 +78,16 @@ class Change:
         own, factor = cells[self.name], self.factor
         if factor is None and isinstance(own, pd.Categorical):
             factor = Variable(Expression.column(self.name), tuple(Factor(own).levels))
+        if factor is None and len(values := np.unique(own)) == 2:
+            labels = [f"{self.name} = {value:.10g}" for value in values]
+            labels[1] = self.name if values.tolist() == [0, 1] else labels[1]
+            both = zip(labels, values, strict=True)
+            return (self._given(label, cells, np.full(len(own), v)) for label, v in both), 1.0
         if factor is None:
             step = _step(own)
             low = np.minimum(own, own.max() - step)
-            first = f"{self.name} = 0" if np.isin(own, (0, 1)).all() else ""
             return iter(
-                [self._given(first, cells, low), self._given(self.name, cells, low + step)]
+                [self._given("", cells, low), self._given(self.name, cells, low + step)]
             ), step
         value = self.encoding.evaluator(factor.expression, _source(cells))
         codes = level_codes(factor.expression.name, factor.levels or (), value)
@@ -188,5 +192,5 @@ def _source(cells: dict[str, Any]) -> Source:
 
 
 def _step(values: Floats) -> float:
-    """From one value to the next where they are few, as 0 and 1 are, and else a short way."""
+    """From one value to the next where they are few, as whole numbers are, and else a short way."""
     return float(max(np.diff(np.unique(values)).min(), _SMALL_STEP * values.std()))

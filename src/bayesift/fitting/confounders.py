@@ -3,7 +3,7 @@
 Selection on the outcome alone loses a confounder whose effect the treatment can take over.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayesift.design.scenarios import Change
 from bayesift.design.source import dense
 from bayesift.design.spec import ModelSpec, as_names
 from bayesift.design.terms import is_named
-from bayesift.errors import BayesiftError, Noiseless, listing, quietly
+from bayesift.errors import Noiseless, Unidentified, listing, quietly
 from bayesift.families import Gaussian
 from bayesift.fitting.options import SelectOptions
 from bayesift.fitting.recipe import REFIT_TOLERANCE
@@ -59,15 +59,46 @@ def treatment_inclusion(fit: FitRecord, name: str, search: Search) -> "pd.Series
             with quietly():
                 found = _inclusion(replace(spec, outcome=target), options, search)
         except Noiseless as error:
-            raise BayesiftError(
-                f"The treatment {name!r} is an exact function of {listing(error.columns)}, so its "
-                "effect cannot be told from theirs. Drop them, or if the treatment was given to "
-                "whole groups, name the groups with cluster=."
-            ) from error
+            raise _exact_function(name, error.columns) from error
         for group, terms in groups.items():
             found[group] = max((p for t, p in found.items() if is_named(str(t), terms)), default=0)
         inclusion = np.maximum(inclusion, found.reindex(names, fill_value=0))
     return pd.Series(inclusion, names)
+
+
+def check_identified(fit: FitRecord, name: str) -> None:
+    """A confounder that the treatment and the other terms already hold has been left out."""
+    data, change = fit.data, Change(fit.data.encoding, name)
+    found, terms = data.dependences, data.encoding.terms
+    owners = data.encoding.owners(found.columns)
+    is_own, is_other = np.isin(owners, _own(change)), ~np.isin(owners, change.terms)
+    if isinstance(fit, SelectionRecord):  # The model of the treatment has judged the candidates.
+        is_other &= ~np.isin(found.columns, data.layout.columns)
+    both, own, others = (found.among(is_in) for is_in in (is_own | is_other, is_own, is_other))
+    if both.shape[1] > own.shape[1] + others.shape[1]:
+        involved = owners[is_other & both[:, both[is_own].any(axis=0)].any(axis=1)]
+        absorbed = [
+            n for n, factor in data.encoding.by_level.items() if factor.coding == "absorbed"
+        ]
+        raise _exact_function(name, [*(terms[t].name for t in np.unique(involved)), *absorbed])
+
+
+def _exact_function(name: str, others: Sequence[str]) -> Unidentified:
+    return Unidentified(
+        f"The treatment {name!r} is an exact function of {listing(others)}, so its effect cannot "
+        "be told from theirs. Drop them, or if the treatment was given to whole groups, name the "
+        "groups with cluster=."
+    )
+
+
+def _own(change: Change) -> list[int]:
+    """The terms that are made from the treatment's column alone."""
+    terms, columns = change.encoding.terms, {*change.changed.columns}
+    return [
+        t
+        for t in change.terms
+        if all({*v.expression.columns} == columns for v in terms[t].variables)
+    ]
 
 
 def _inclusion(spec: ModelSpec, options: SelectOptions, search: Search) -> "pd.Series[float]":

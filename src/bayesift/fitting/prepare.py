@@ -27,7 +27,8 @@ from bayesift.errors import BayesiftError, NeedsRows, notes_on, warn
 from bayesift.families import Family, as_family
 from bayesift.fitting.gaps.classes import impute_for_classes
 from bayesift.fitting.gaps.impute import impute, impute_from_base
-from bayesift.fitting.options import ModelOptions
+from bayesift.fitting.gaps.relations import with_exact_relations
+from bayesift.fitting.options import FitOptions, ModelOptions, SelectOptions
 from bayesift.fitting.response import coded_for
 from bayesift.fitting.robust import check_errors
 from bayesift.fitting.stream_errors import MOST_CELLS
@@ -80,6 +81,7 @@ def prepare(
             else:
                 rows, blocks, gap_notes = impute(rows, encoding, family, weight_type)
                 notes += gap_notes
+            rows = with_exact_relations(rows, design.rows.X, encoding)
         products = products_of(rows, weight_type)
     if not np.isfinite(products.squares).all():
         raise BayesiftError("Some values are too large to square (beyond 1e150). Rescale them.")
@@ -123,6 +125,8 @@ def prepare(
         imputed=imputed,
         dependences=dependences,
         rows=rows,
+        has_treatment=isinstance(options, FitOptions) and options.treatment is not None,
+        spares_base=isinstance(options, SelectOptions) and options.treatment is not None,
         stream=spec.data.stream(encoding) if isinstance(spec.data, Moments) else None,
     )
     return data, family

@@ -26,7 +26,7 @@ class Recipe:
     fitter: Callable[[ModelSpec, Any], Any] | None  # None for one model out of a selection
     spec: ModelSpec  # whose formula is parsed, and whose data are a `Source` of the fitted rows
     options: ModelOptions
-    adjusted: ModelOptions  # the same, with a treatment and its confounders in `always`
+    adjusted: "Recipe | None" = None  # with a treatment's confounders as they were chosen
 
     @classmethod
     def of(
@@ -46,7 +46,7 @@ class Recipe:
         scope = prepared.encoding.evaluator.borrowed
         spec = replace(_on(spec, source), scope=scope, weight_type=weight_type, parsed=formula)
         options = for_refits(replace(options, family=family))
-        return cls(fitter, spec, options, options)
+        return cls(fitter, spec, options)
 
     @property
     def source(self) -> Source:

@@ -14,7 +14,7 @@ from bayesift.fitting.unnamed_dependence import find_dependence
 from bayesift.marginal.autoregression import NO_STARTS, Starts
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.choice import find_discount
-from bayesift.marginal.residuals.tally import Tally
+from bayesift.marginal.residuals.tally import Tally, may_be_coded
 from bayesift.priors import Prior, Reference
 
 ROBUST = "robust", "student-t"
@@ -58,7 +58,8 @@ def _choose_in_time(
     A first row that is far out is passed over, so that the next one gives the series its level.
     """
     y = data.observed.require_rows().y
-    coded = np.isin(y, Tally.of(y, np.ones(len(y))).codes)
+    ones = np.ones(len(y))
+    coded = may_be_coded(y, ones) if data.has_treatment else np.isin(y, Tally.of(y, ones).codes)
     kept, false_starts = ~coded, np.zeros(len(y), dtype=bool)
     for _ in range(_MOST_ROUNDS):
         whitening = Whitening.of(data, family, kept, coded | false_starts)

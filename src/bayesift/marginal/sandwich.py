@@ -201,7 +201,13 @@ class Sandwich(ABC):
         floor, scores = self.floor_and_scores()
         scores = scores @ inverse_of(floor)
         ratios, directions = np.linalg.eigh(scores.T @ scores)
-        vectors, roots, _ = np.linalg.svd(floor.T @ directions * np.sqrt(np.maximum(ratios, 1)))
+        root = floor.T @ directions * np.sqrt(np.maximum(ratios, 1))
+        if self.data.spares_base:
+            # A dropped term would move the base along their covariance, whose errors follow those
+            # of the estimate where the noise is skewed. Without it the base is least squares.
+            in_base = np.arange(len(root))[:, None] < len(self.data.layout.base)
+            root = np.hstack([root * in_base, root * ~in_base])
+        vectors, roots, _ = np.linalg.svd(root, full_matrices=False)
         return roots**2, vectors
 
     @cached_property

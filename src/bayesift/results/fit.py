@@ -169,7 +169,7 @@ class Fit(ReprMixin):
         """Held-out scores of the `fit`, and of the `base` model with only the terms always in.
 
         The whole fit is repeated in each fold. Clusters stay together, and time runs forwards.
-        Given a `test` table, the fit is scored on that instead.
+        Given a `test` table, or `(X, y)`, the fit is scored on that instead.
         """
         if test is not None:
             return score_on(self._record, test)

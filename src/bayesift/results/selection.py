@@ -129,7 +129,8 @@ class Selection(Fit):
 
         Each has that `term`, its `inclusion` and its `inclusion_without`. The leading ones are
         `refitted`, and the others estimated. Given a `term`, they are left out one after another,
-        and not singly, until its verdict flips.
+        and not singly, until its verdict flips. Otherwise a fit with a treatment lists those that
+        move its `effect` most, with the `effect_without` each.
         """
         return influence(self._record, n, term)
 

@@ -4,13 +4,16 @@ The likely models are weighed again by what a unit adds to their residual sums o
 least-squares problem that the family gives around the fit.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.levels.equations import sparse_rows
+from bayesift.design.levels.whitening import without_absorbed
 from bayesift.design.rows import Rows
+from bayesift.design.scenarios import Change
 from bayesift.design.source import Matrix, dense
 from bayesift.design.stacking import stacked_rows
 from bayesift.fitting.records import SelectionRecord
@@ -80,6 +83,34 @@ def log_odds_shifts(
     for t, shift, own in zip(terms, shifts, places_of, strict=True):
         found[:, t] = shift / inflation[:, own].mean(axis=1) + gain[:, own].sum(axis=1)
     return screened, found
+
+
+def effect_pulls(fit: SelectionRecord, units: Ints) -> Floats:
+    """How far each unit moves the treatment's columns, in the model of the likely terms."""
+    assert fit.treatment is not None
+    data, layout = fit.data.observed, fit.data.layout
+    rows, change = data.require_rows(), Change(data.encoding, fit.treatment.name)
+    residuals, weights = (np.reshape(a, (-1, len(rows))) for a in _working_residuals(fit, rows))
+    scores, weights = residuals * weights, weights.mean(axis=0)
+    if change.place is not None:  # A level's effect is the mean of its rows.
+        assert rows.levels is not None
+        codes = rows.levels[:, change.place]
+        moves = np.abs(scores).max(axis=0) / np.bincount(codes, weights)[codes]
+        return np.asarray(_summing(units) @ moves)
+    likely = layout.columns_of(np.flatnonzero(fit.result.inclusion > 0.5))
+    columns = np.r_[layout.base, likely][int(data.encoding.intercept) :] - data.encoding.intercept
+    rows = replace(rows, X=dense(rows.X[:, columns]), weights=weights.clip(1e-12 * weights.max()))
+    if data.absorbed:
+        rows = without_absorbed(rows, data.encoding)[0]
+    X = rows.X - data.encoding.intercept * np.average(rows.X, axis=0, weights=weights)
+    X /= np.maximum(np.sqrt(weights @ X**2), 1e-300)
+    inverse = np.linalg.inv((X.T * weights) @ X + _RIDGE * np.eye(len(columns)))
+    duals, sums = X @ inverse, _summing(units)
+    duals = duals[:, own := np.isin(columns, change.columns)] / np.sqrt(np.diag(inverse)[own])
+    left = (1 - sums @ (duals**2 * weights[:, None])).clip(0)  # of the information, without it
+    pulls = np.abs([sums @ (duals * score[:, None]) for score in scores]).max(axis=0)
+    # A unit that holds all the information has no residual to show it.
+    return np.asarray(np.where(left < 1e-3, np.inf, pulls / left.clip(1e-3)).max(axis=1))
 
 
 def _problem(fit: SelectionRecord, columns: Ints) -> _Problem:

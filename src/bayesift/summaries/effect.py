@@ -10,7 +10,7 @@ from bayesift.design.rows import Rows
 from bayesift.design.scenarios import Change, Scenario
 from bayesift.design.source import Source, dense
 from bayesift.design.stacking import stacked_rows
-from bayesift.errors import BayesiftError, quietly
+from bayesift.errors import BayesiftError, Unidentified, quietly
 from bayesift.fitting.records import FitRecord
 from bayesift.io import Table
 from bayesift.posterior.comparison import Comparison
@@ -66,6 +66,11 @@ def _of_means(fit: FitRecord, comparison: Comparison, ratio: bool, ends: Floats)
         raise BayesiftError(_NEEDS_ROWS)
     if not ratio:
         return comparison.of_differences(ends)
+    if fit.family.adds_noise and fit.data.outcome.is_rescaled:
+        raise BayesiftError(
+            f"A ratio of the averages of {fit.data.outcome.name!r} says nothing of the outcome "
+            "itself, and changes with its units. Fit the outcome as it is, or its log."
+        )
     if (comparison.means <= 0).any():
         raise BayesiftError(
             f"The average of {fit.data.outcome.name!r} may be 0 or less, so it has no ratio."
@@ -93,7 +98,7 @@ def change_of(fit: FitRecord, term: str) -> Change:
     encoding = fit.data.encoding
     change = Change(encoding, term)
     if change.place is None and not np.isin(change.columns + encoding.intercept, fit.columns).any():
-        raise BayesiftError(
+        raise Unidentified(
             f"{change.name!r} is in no model of this fit, so it has no effect to give. If it is "
             "constant, or follows from terms that are always in, the data cannot tell its effect."
         )
@@ -152,7 +157,7 @@ def row_shares(fit: FitRecord, rows: Rows) -> Floats:
 
 
 def _median_time(rows: Rows, shares: Floats) -> float | None:
-    """Half of the rows were followed for so long."""
+    """By which half of the rows had an event or were censored."""
     if rows.exit is None:
         return None
     order = np.argsort(rows.exit)

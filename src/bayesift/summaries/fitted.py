@@ -46,7 +46,7 @@ def calibration(predicted: Floats, seen: Floats, weights: Floats, counts: Floats
 
 
 def survival_calibration(fit: FitRecord) -> tuple[pd.DataFrame, float]:
-    """The same for the chance of an event by the median follow-up, which is also returned."""
+    """The same for the chance of an event by the median observed time, which is also returned."""
     rows = some_rows(fit)
     if rows.entry is not None:
         raise BayesiftError("Rows that have a start are not whole lives, so they have no survival.")

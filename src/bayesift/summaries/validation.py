@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Floats
+from bayesift.arrays import Bools, Floats
 from bayesift.design.new_rows import encode_new
 from bayesift.design.spec import SURVIVAL, as_names
 from bayesift.design.terms import is_named
-from bayesift.errors import BayesiftError, check_count, quietly, warn
+from bayesift.errors import BayesiftError, Unidentified, check_count, count, quietly, warn
 from bayesift.fitting.options import FitOptions, SelectOptions
 from bayesift.fitting.recipe import Recipe
 from bayesift.fitting.records import FitRecord, SelectionRecord
@@ -31,28 +31,68 @@ def cross_validate(fit: FitRecord, folds: int, seed: int) -> pd.DataFrame:
     rows, is_counted = fit.data.observed.require_rows(), recipe.spec.weight_type == "frequency"
     recipes = {"fit": recipe, "base": _base(fit, recipe)}
     held: dict[str, list[HeldOut]] = {name: [] for name in recipes}
+    unscored = 0.0
     for number, (train, test) in enumerate(split(rows, is_counted, folds, rng), start=1):
+        if fit.predictive.has_classes:
+            is_new = ~np.isin(rows.y, rows.y[train > 0])
+            test, unscored = test * ~is_new, unscored + float(test[is_new].sum())
         new = recipe.source.take(test > 0)
         weights = (test if is_counted else rows.given_weights)[test > 0]
         for name, own in recipes.items() if test.any() else ():
             try:
-                refit = own.refit(train > 0, train if is_counted else None)
+                refit = _refit(own, train > 0, train if is_counted else None)
                 with quietly():
-                    held[name].append(_held_out(refit, new, new.arrays, weights))
+                    scored = _held_out(refit, new, new.arrays, weights)
+                held[name].append(_with_all_classes(scored, refit, fit))
             except BayesiftError as error:
                 raise BayesiftError(f"In fold {number} of {folds}: {error}") from error
             if isinstance(refit, SelectionRecord) and not refit.result.converged:
                 warn(f"In fold {number} of {folds}: {refit.result.notes[0]}")
+    if not held["fit"]:
+        raise BayesiftError("No held-out row has a class that the other folds have too.")
+    if unscored:
+        warn(f"The scores leave out {count(round(unscored), 'row')} whose class no other fold has.")
     return score_table(fit, held)
+
+
+def _refit(recipe: Recipe, kept: Bools, counts: Floats | None) -> Any:
+    """Rows that cannot tell a treatment's effect, as when none is treated, can still predict."""
+    try:
+        return recipe.refit(kept, counts)
+    except Unidentified:
+        assert recipe.adjusted is not None
+        return replace(recipe.adjusted, options=recipe.options).refit(kept, counts)
+
+
+def _with_all_classes(scored: HeldOut, refit: FitRecord, fit: FitRecord) -> HeldOut:
+    """A class that a fold has not seen has no chance there."""
+    own, every = refit.data.outcome.levels, fit.data.outcome.levels
+    if not fit.predictive.has_classes or own is None or every is None:
+        return scored
+    places = np.array([every.index(level) for level in own])
+    means = np.zeros((len(scored.means), len(every)))
+    means[:, places] = scored.means
+    y = places[scored.rows.y.astype(int)].astype(float)
+    return scored._replace(rows=replace(scored.rows, y=y), means=means)
 
 
 def score_on(fit: FitRecord, test: Any) -> pd.DataFrame:
     """A fit that does not hold its table cannot fit its base model, and goes without."""
-    held = {"fit": [_held_out(fit, test, {})]}
+    arrays, needed = {}, [role for role in fit.data.outcome.arrays if role in _ROLES]
+    if others := [role for role in needed if role != "y"]:
+        raise BayesiftError(
+            f"The fit was given {others[0]} as an array, which test rows cannot have. Fit a table, "
+            "and name that column."
+        )
+    if isinstance(test, tuple) and len(test) == 2:
+        test, arrays["y"] = test
+    elif needed:
+        raise BayesiftError("The fit was given y as an array, so give the rows as test=(X, y).")
+    held = {"fit": [_held_out(fit, test, arrays)]}
     if fit.recipe is not None and fit.recipe.fitter is not None:
         every = np.ones(len(fit.data.observed.require_rows()), dtype=bool)
         with quietly():
-            held["base"] = [_held_out(_base(fit, fit.recipe).refit(every), test, {})]
+            held["base"] = [_held_out(_base(fit, fit.recipe).refit(every), test, arrays)]
     return score_table(fit, held)
 
 
@@ -81,10 +121,11 @@ def _base(fit: FitRecord, recipe: Recipe) -> Recipe:
     terms = recipe.formula.products
     terms = {name: term for name, term in terms.items() if names and is_named(name, names)}
     formula = replace(recipe.formula, terms=list(terms.values()))
-    options = replace(options, always=list(terms), treatment=None)
+    options = replace(options, always=list(terms))
     if isinstance(options, SelectOptions):
         options = replace(options, groups=None, model_prior=Tapered(), method="auto")
-    return replace(recipe, spec=replace(recipe.spec, parsed=formula), options=options)
+    spec = replace(recipe.spec, parsed=formula)
+    return replace(recipe.adjusted or recipe, spec=spec, options=options)
 
 
 def _held_out(

@@ -15,6 +15,7 @@ _TITLES = {
     "cross_validation": "Scores on held-out folds",
     "test": "Scores on the test file",
     "influence": "What moves an inclusion probability most",
+    "effect_influence": "What moves the treatment's effect most",
     "sensitivity": "Inclusion under other priors",
     "confounders": "How likely each term is to predict the treatment, and the outcome",
 }
@@ -24,6 +25,7 @@ _SORTED = "importance", "sensitivity", "confounders"  # Their last rows can be s
 
 def answer_table(key: str, table: pd.DataFrame) -> TextTable:
     shown, footnotes = table, []
+    key = "effect_influence" if "effect_without" in table else key
     if key in _SORTED and len(table) > MOST_ROWS:
         shown, footnotes = table[:MOST_ROWS], [f"Not shown: {len(table) - MOST_ROWS:,} more."]
     show: Callable[[float], str] = percent if key in _OF_PROBABILITIES else _score

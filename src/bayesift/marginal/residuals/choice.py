@@ -81,7 +81,8 @@ class _Candidate:
         plain = fits.plain
         gain = plain.variance(plain.z) / (plain.variance(plain.z * fits.tame) + 1e-300)
         wild = 1 if fits.is_aside.any() else ramp(gain, WILD_GAIN)
-        if not (untied := ramp(fits.tally.ties, TIES)) or not fits.has_noise:
+        untied = ramp(fits.tally.ties, TIES)
+        if fits.data.has_treatment or not untied or not fits.has_noise:
             return Shares(wild, 0, 0)
         if heavy := ramp(self.student.gain, _GAIN) * self.symmetry:
             heavy *= self._agreement(self.student, self.power)
@@ -128,7 +129,7 @@ def find_discount(
 ) -> Discount | None:
     """In full if it is `asked` for, and otherwise as far as the rows call for it."""
     candidate = _Candidate(StudentFits(Residuals(sandwich, sandwich.reference), starts))
-    if not asked and not candidate.promise:
+    if not asked and not (candidate.fits.may_be_wild.any() and candidate.promise):
         return None
     # Wild rows hide effects from a forward selection, so that is done again without them.
     for _ in range(0 if sandwich.has_full_model else 3):

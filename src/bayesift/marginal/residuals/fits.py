@@ -11,7 +11,7 @@ from bayesift.marginal.residuals.checks import LEAST_ROOM
 from bayesift.marginal.residuals.gaps import tame_by_gaps
 from bayesift.marginal.residuals.spread import Residuals
 from bayesift.marginal.residuals.student import StudentFit, left_by, tameness
-from bayesift.marginal.residuals.tally import NO_WEIGHT, TIES, Tally, plainly_coded
+from bayesift.marginal.residuals.tally import NO_WEIGHT, TIES, Tally, may_be_coded, plainly_coded
 
 _SPARED = 2  # the furthest rows, which have no say in the spread
 
@@ -55,11 +55,18 @@ class StudentFits:
         return np.isin(self.observed_y, self.observed_tally.codes)
 
     @cached_property
+    def may_be_wild(self) -> Bools:
+        """Real outcomes, however large, are part of a treatment's average effect."""
+        if not self.data.has_treatment:
+            return np.ones(len(self.rows), dtype=bool)
+        return may_be_coded(self.observed_y, self.residuals.sandwich.frequencies)
+
+    @cached_property
     def tame(self) -> Floats:
         counts, noise = self.frequencies, self.plain.spread * self.plain.scale
         sizes = self.observed_tally.distances(self.observed_y, self.plain.z * noise) / noise
         tame = tame_by_gaps(sizes, counts, self.tally.tied, counts * self.is_coded)
-        return np.where(self.is_aside, NO_WEIGHT, tame)
+        return np.where(self.is_aside, NO_WEIGHT, np.where(self.may_be_wild, tame, 1))
 
     @cached_property
     def even(self) -> StudentFit:

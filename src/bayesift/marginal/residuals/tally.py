@@ -1,6 +1,7 @@
 """Values that an outcome repeats: its commonest one, and those that look like codes."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,7 @@ _KEPT = 8  # values at each end, and of the commonest
 _APART = 3  # a code over the next value
 _DIGITS = 6  # of a code
 _USUAL_STARTS = "7.7", "8.8", "9.0", "9.7", "9.8", "9.9"  # as in 77, -9 and 999
+_WRITTEN = r"-9|-?(9+[789]|77+|88+)(\.9+)?"  # It passes for a code even in one row.
 _USUAL, _SURE = 2, 16  # how much further out such a code counts, and one that is also negative
 _PLAIN = 24  # ranges of the other outcomes, from which such a code needs no residual to show it
 NO_WEIGHT = 1e-30  # of a row that is set aside
@@ -92,6 +94,14 @@ def plainly_coded(y: Floats, counts: Floats) -> Bools:
     may_have = _is_usual(y.min()) or _is_usual(y.max())  # This spares most tables a sort.
     coded = np.isin(y, Tally.of(y, counts).plain_codes if may_have else [])
     return np.asarray(coded & (counts @ coded <= counts.sum() / 2))
+
+
+def may_be_coded(y: Floats, counts: Floats) -> Bools:
+    """The rows that repeat a possible code, or hold an extreme that is written as -999 is."""
+    tally = Tally.of(y, counts)
+    ends = [*tally.values[:_MOST_CODES], *tally.values[-_MOST_CODES:]]
+    written = [value for value in ends if re.fullmatch(_WRITTEN, f"{value:.15g}")]
+    return np.isin(y, [*tally.codes, *written])
 
 
 def _codes_at_start(values: Floats, counts: Floats, sign: int) -> int:
