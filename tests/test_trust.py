@@ -258,3 +258,13 @@ def test_influence_under_student_t_errors_misses_no_row():
     refits = {k: bs.select("y ~ Ed + Po1", crime.drop(index=k)).inclusion for k in crime.index}
     moves = (pd.DataFrame(refits).T - fit.inclusion).abs().max(axis=1)
     assert list(fit.influence(3).index) == list(moves.nlargest(3).index)
+
+
+def test_in_time_the_rows_beside_a_treatments_start_move_its_effect_most():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(4):
+        table = pd.DataFrame({"t": np.arange(40), "law": 1 * (np.arange(40) >= 25)})
+        table["y"] = table["law"] + rng.standard_normal(40).cumsum()
+        fit = bs.select("y ~ law", table, treatment="law", time="t")
+        found += fit.influence(2).index[0] == fit.influence(40).index[0]
+    assert found >= 3

@@ -17,6 +17,7 @@ from bayesift.design.scenarios import Change
 from bayesift.design.source import Matrix, dense
 from bayesift.design.stacking import stacked_rows
 from bayesift.fitting.records import SelectionRecord
+from bayesift.marginal.autoregression import Timeline
 from bayesift.marginal.base import Models, as_models, stack_models
 from bayesift.posterior.mixture import thin
 from bayesift.summaries.prediction import in_blocks
@@ -102,15 +103,28 @@ def effect_pulls(fit: SelectionRecord, units: Ints) -> Floats:
     rows = replace(rows, X=dense(rows.X[:, columns]), weights=weights.clip(1e-12 * weights.max()))
     if data.absorbed:
         rows = without_absorbed(rows, data.encoding)[0]
-    X = rows.X - data.encoding.intercept * np.average(rows.X, axis=0, weights=weights)
-    X /= np.maximum(np.sqrt(weights @ X**2), 1e-300)
-    inverse = np.linalg.inv((X.T * weights) @ X + _RIDGE * np.eye(len(columns)))
-    duals, sums = X @ inverse, _summing(units)
+    roots, serial = np.sqrt(rows.weights), _serial_precision(fit, rows, residuals[0])
+    ones = roots * (serial @ roots)
+    X = (rows.X - data.encoding.intercept * (ones @ rows.X) / ones.sum()) * roots[:, None]
+    X /= np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+    inverse = np.linalg.inv(X.T @ (serial @ X) + _RIDGE * np.eye(len(columns)))
+    duals, sums, diagonal = serial @ X @ inverse, _summing(units), serial.diagonal()[:, None]
     duals = duals[:, own := np.isin(columns, change.columns)] / np.sqrt(np.diag(inverse)[own])
-    left = (1 - sums @ (duals**2 * weights[:, None])).clip(0)  # of the information, without it
-    pulls = np.abs([sums @ (duals * score[:, None]) for score in scores]).max(axis=0)
+    left = (1 - sums @ (duals**2 / diagonal)).clip(0)  # of the information, without it
+    surprises = (serial @ (scores / roots).T / diagonal).T
+    pulls = np.abs([sums @ (duals * surprise[:, None]) for surprise in surprises]).max(axis=0)
     # A unit that holds all the information has no residual to show it.
     return np.asarray(np.where(left < 1e-3, np.inf, pulls / left.clip(1e-3)).max(axis=1))
+
+
+def _serial_precision(fit: SelectionRecord, rows: Rows, residuals: Floats) -> Matrix:
+    """The inverse of the errors' correlations. In time, rows beside a change tell most of it."""
+    n = len(rows)
+    if not fit.data.outcome.has("time"):
+        return sparse_rows(np.ones(n), np.arange(n), np.arange(n + 1), n)
+    timeline = Timeline.of(rows)
+    lagged = residuals[timeline.later] @ residuals[timeline.earlier]
+    return timeline.precision(max(float(lagged / (residuals @ residuals)), 0), n)
 
 
 def _problem(fit: SelectionRecord, columns: Ints) -> _Problem:

@@ -90,8 +90,10 @@ class Findings:
         if not self.layout.names:
             return []
         matter = "stand out" if has_background(self.fit) else "matter"
-        other = "other " * bool(self.layout.always)
-        sentences = [f"No {other}term is more likely to {matter} than not."]
+        start = "No other term" if self.layout.always else "No term"
+        if self.fit.treatment and any(name in self.confounders for name in self.layout.always):
+            start = "Beside those adjusted for, no term"
+        sentences = [f"{start} is more likely to {matter} than not."]
         if (some := 1 - self.fit.result.size[0]) > 0.9:
             likeliest = self.inclusion[list(self.layout.names)].nlargest(3).index
             sentences.append(

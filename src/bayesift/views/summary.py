@@ -55,9 +55,10 @@ def level_table(fit: FitRecord, unlikely: Collection[str] = ()) -> TextTable:
 
 def model_table(fit: SelectionRecord, most: int = 5) -> TextTable:
     rows, top = [], top_models(fit, most)
+    empty = "(only those in every model)" if fit.data.layout.always else "(no terms)"
     for terms, probability, r2 in zip(top["terms"], top["probability"], top["r2"], strict=True):
         listed = [*terms[:12], f"... ({len(terms)} in all)"] if len(terms) > 15 else terms
-        rows.append([percent(probability), f"{r2:.3f}", ", ".join(listed) or "(no terms)"])
+        rows.append([percent(probability), f"{r2:.3f}", ", ".join(listed) or empty])
     limits = {
         "is a share of the deviance, often low even for a good fit": not fit.family.adds_noise,
         "counts only what these terms add to those in every model": fit.data.layout.always,
