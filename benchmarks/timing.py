@@ -1,5 +1,8 @@
 """What the benchmarks share."""
 
+import os
+import platform
+import re
 import shutil
 import subprocess
 import tempfile
@@ -17,6 +20,17 @@ def timed(function, repeats=1):
         result = function()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
+
+
+def processor():
+    """Its name, its cores, and the instructions for which the kernels are compiled."""
+    from llvmlite.binding import get_host_cpu_name
+
+    info = Path("/proc/cpuinfo")
+    found = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
+    name = found[1] if found else platform.processor() or platform.machine()
+    target = os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name()
+    return f"{name}, {os.cpu_count()} cores, compiled for {target}"
 
 
 def print_table(header, rows):
