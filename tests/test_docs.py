@@ -1,10 +1,14 @@
-"""The manual's samples run, and its links lead somewhere."""
+"""The manual's samples run, its links lead somewhere, and its limits are those of the code."""
 
 import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+
+import bayesift as bs
+from bayesift.search import dispatch
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,3 +46,44 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_methods_cite_just_what_they_list():
+    text, references = (ROOT / "docs" / "methods.md").read_text("utf-8").split("## References\n")
+    listed = set(re.findall(r"^- (?:\w+ )?(\w+),.*?\((\d{4})\)", references, re.M))
+    name = r"[A-Z]\w+"
+    others = rf"(?:,? (?:and )?(?:{name} )?{name})*(?: et al\.)?"
+    citations = re.findall(rf"({name}{others}) \(?(\d{{4}})[);]", " ".join(text.split()))
+    cited = [{(author, year) for author in re.findall(name, names)} for names, year in citations]
+    assert len(listed) > 30
+    assert all(citation & listed for citation in cited)
+    assert listed <= set().union(*cited)
+
+
+GUIDE = (ROOT / "docs" / "guide.md").read_text("utf-8")
+LIMITS = re.findall(r"^\| `(\S+)` \| `(\S+)` \| (\d+) \| (\d+) \|", GUIDE, re.M)
+
+
+class Planned(Exception):
+    """Holds the seconds that the exact search would take."""
+
+
+def test_the_guide_says_how_many_terms_are_enumerated(monkeypatch):
+    best_exact, rng = dispatch._best_exact, np.random.default_rng(0)
+
+    def plan(*arguments):
+        raise Planned(best_exact(*arguments).seconds)
+
+    def is_exact(family, prior, n, p):
+        y = rng.integers(2 if family == "binomial" else 3, size=n)
+        y = np.c_[rng.random(n), y > 0] if family == "cox" else y
+        with pytest.raises(Planned) as planned:
+            bs.select(rng.normal(size=(n, p)), y, family=family, prior=prior, errors="normal")
+        return planned.value.args[0] <= dispatch._WORTH_WAITING
+
+    monkeypatch.setattr(dispatch, "_best_exact", plan)
+    assert len(LIMITS) > 5
+    for family, prior, *limits in LIMITS:
+        for n, most in zip([200, 20_000], map(int, limits), strict=True):
+            assert is_exact(family, prior, n, most - 1), (family, prior, n)
+            assert not is_exact(family, prior, n, most + 2), (family, prior, n)
