@@ -91,6 +91,55 @@ def test_reversing_the_scale_only_turns_the_signs():
     np.testing.assert_allclose(up.summary()["mean"][4:], -down.summary()["mean"][4:], atol=1e-5)
 
 
+def in_groups(seed, n=600, groups=25, sd=0.45):
+    """x1 is noise that is constant within the groups. Also returns the effects and the chances."""
+    rng, group = np.random.default_rng(seed), np.arange(n) * groups // n
+    x, effects = rng.normal(size=n), rng.normal(0, sd, (groups, 3))
+    truth = softmax(np.outer(x, [0, 0.5, -0.4]) + [0.6, 0, -0.4] + effects[group], axis=1)
+    y = np.array(["a", "b", "c"])[(truth.cumsum(axis=1) < rng.random((n, 1))).sum(axis=1)]
+    columns = {"x0": x, "x1": rng.normal(size=groups)[group], "g": pd.Categorical(group), "y": y}
+    return pd.DataFrame(columns), effects, truth
+
+
+def test_a_large_factor_with_small_effects_on_the_classes_is_found_and_covered():
+    found, covered = [], []
+    for seed in range(5):
+        table, effects, truth = in_groups(seed)
+        fit = bs.select("y ~ .", table)
+        found.append(fit.inclusion)
+        for ends, real in (
+            (fit.group_effects("g"), effects[:, 1:] - effects[:, :1]),
+            (fit.predict_interval(table[::24]), truth[::24]),
+        ):
+            covered.append(np.mean((ends["lower"] < real.ravel()) & (real.ravel() < ends["upper"])))
+    assert pd.DataFrame(found)["g"].mean() > 0.9
+    assert pd.DataFrame(found)["x1"].mean() < 0.2
+    np.testing.assert_allclose(np.reshape(covered, (-1, 2)).mean(axis=0), 0.95, atol=0.04)
+
+
+def test_crossed_effects_on_the_classes_are_those_of_dense_algebra():
+    table = in_groups(0, 400, 12, 0.8)[0].assign(h=np.arange(400) % 5)
+    fit = bs.regress("y ~ x0 + (1 | g) + (1 | h)", table)
+    variances = np.repeat(fit._record.data.levels.variances, [36, 15])
+    short = np.column_stack([np.ones(400), table["x0"]])
+    Z = np.hstack([np.eye(12)[table["g"]], np.eye(5)[table["h"]]])
+    design = np.concatenate(
+        [np.kron(short[:, None], np.eye(3)[:, 1:]), np.kron(Z[:, None], np.eye(3))], axis=2
+    )
+    prior, theta = np.diag(np.r_[np.zeros(4), 1 / variances]), np.zeros(55)
+    for _ in range(10):
+        p = softmax(design @ theta, axis=1)
+        centred = design - p[:, None] @ design
+        precision = np.einsum("ik,ika,ikb->ab", p, centred, centred) + prior
+        score = np.einsum("ik,ika->a", pd.get_dummies(table["y"]) - p, design)
+        theta += np.linalg.solve(precision, score - prior @ theta)
+    odds = np.eye(55)[2:4], np.kron(np.eye(12), np.eye(3)[1:] - np.eye(3)[0]) @ np.eye(55)[4:40]
+    for ours, sums in zip((fit.summary()[2:], fit.group_effects("g")), odds, strict=True):
+        sd = np.sqrt(np.diag(sums @ np.linalg.solve(precision, sums.T)))
+        np.testing.assert_allclose(ours["mean"], sums @ theta, atol=0.02)
+        np.testing.assert_allclose(ours["sd"], sd, rtol=0.06)
+
+
 def test_two_classes_are_a_logistic_regression():
     fits = [bs.select("b ~ a + grade + g", TABLE, family=f) for f in ("binomial", "multinomial")]
     np.testing.assert_allclose(*(fit.inclusion for fit in fits), atol=1e-4)
@@ -172,7 +221,6 @@ def test_the_command_line_gives_a_column_for_each_class(tmp_path, monkeypatch):
         ("kind ~ a", {"family": "gaussian"}, "Use family='multinomial' or 'ordinal'"),
         ("b ~ a", {"family": "ordinal"}, "two values"),
         ("cost ~ a", {"family": "ordinal"}, "at most 50 classes"),
-        ("kind ~ a + (1 | family)", {}, "cannot take \\(1 \\| g\\)"),
         ("kind ~ a + offset(o)", {}, "cannot take an offset"),
         ("kind ~ a", {"errors": "student-t"}, "cannot take errors='student-t'"),
         ("kind ~ a", {"prior": bs.Normal(intercept_sd=1)}, "prior on the intercept"),

@@ -65,6 +65,13 @@ def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return table.reset_index().to_dict("records")
 
 
+def _by_level(table: pd.DataFrame) -> dict[Any, Any]:
+    """And within a level by class, if there are classes."""
+    if table.index.nlevels == 1:
+        return table.to_dict("index")
+    return {level: _by_level(own.droplevel(0)) for level, own in table.groupby(level=0, sort=False)}
+
+
 def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
     if isinstance(fit, pd.DataFrame):
         terms = fit.to_dict("index")
@@ -94,7 +101,7 @@ def _content(fit: Selection | Regression | pd.DataFrame) -> dict[str, Any]:
         "n_rows": fit.n_rows,
         **own,
         "coefficients": fit.summary()[["mean", "sd", "lower", "upper"]].to_dict("index"),
-        "group_effects": {name: fit.group_effects(name).to_dict("index") for name in factors},
+        "group_effects": {name: _by_level(fit.group_effects(name)) for name in factors},
         "notes": fit.notes,
     }
 

@@ -50,6 +50,7 @@ class ModelData:
     has_treatment: bool = False  # whose average effect the errors must leave unbiased
     spares_base: bool = False  # from being moved, under robust errors, by the terms that are out
     original: "ModelData | None" = None  # before whitening
+    long_rows: Rows | None = None  # after it, if the outcome has an η for each class
     pilot: Pilot | None = None  # if that rests on variances that were learned
     checksum: Floats | None = None  # of a large X, which is the caller's own array and may change
     real_rows: Rows | None = None  # if `rows` are stand-ins
@@ -131,7 +132,7 @@ class ModelData:
         products = self.products if isinstance(self.products, QRCrossProducts) else None
         adjustment = None if self.adjustment is None else self.adjustment.without_rows()
         bare = replace(self._with_blocks(), rows=None, original=None, pilot=None, checksum=None)
-        return replace(bare, products=products, adjustment=adjustment)
+        return replace(bare, products=products, adjustment=adjustment, long_rows=None)
 
     def base_alone(self) -> "ModelData":
         none, edges = self.layout.columns[:0], self.layout.edges[:1]

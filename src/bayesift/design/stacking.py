@@ -2,14 +2,15 @@
 
 The long table has all rows once for each class, class by class. With J classes beside the
 reference, coefficient c of the short table has the J coefficients c J to c J + J − 1 in it. The
-first J are the classes' intercepts, at the average row.
+first J are the classes' intercepts, at the average row. Level l of a factor without columns has
+the J + 1 levels from l (J + 1) on.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, root_of
 from bayesift.design.data import ModelData, products_of
 from bayesift.design.encoding import Classes
 from bayesift.design.layout import TermLayout
@@ -26,7 +27,8 @@ def stacked(data: ModelData) -> ModelData:
     """What the models are fitted to. That is the data themselves, for one linear predictor."""
     if (classes := data.encoding.classes) is None:
         return data
-    rows, width = stacked_rows(data.require_rows(), classes), data.encoding.predictors
+    rows = data.long_rows or stacked_rows(data.require_rows(), classes)
+    width = data.encoding.predictors
     return replace(
         data,
         encoding=data.encoding.stacked,
@@ -57,8 +59,28 @@ def stacked_rows(rows: Rows, classes: Classes) -> Rows:
         y=np.asarray(long.y == np.repeat(np.arange(size), n), dtype=float),
         offset=long.offset if rows.class_offsets is None else _by_class(rows.class_offsets),
         stratum=origin,
+        levels=None if rows.levels is None else stacked_levels(rows.levels, size),
         class_blur=None if rows.class_blur is None else _by_class(rows.class_blur),
     )
+
+
+def stacked_levels(codes: Ints, classes: int) -> Ints:
+    """A level that is new or unsaid stays so."""
+    return np.vstack([np.where(codes < 0, codes, codes * classes + k) for k in range(classes)])
+
+
+def widened(columns: Ints, width: int) -> Ints:
+    """The long table's columns, along the last axis."""
+    long = columns[..., None] * width + np.arange(width)
+    return np.asarray(long.reshape(*columns.shape[:-1], columns.shape[-1] * width))
+
+
+def with_blur(long: Rows, covariance: Floats) -> Rows:
+    """With more doubt about η, of shape (observations, classes, classes)."""
+    if long.class_blur is not None:
+        blur = long.class_blur.reshape(-1, *covariance.shape[:2])
+        covariance = covariance + np.einsum("kid,lid->ikl", blur, blur)
+    return replace(long, class_blur=_by_class(root_of(covariance)))
 
 
 def class_weights(long: Rows) -> Floats:
@@ -80,14 +102,11 @@ def _by_class(values: Floats) -> Floats:
 
 
 def _stacked_layout(layout: TermLayout, width: int) -> TermLayout:
-    def widened(columns: Ints) -> Ints:
-        return np.ravel(columns[:, None] * width + np.arange(width))
-
     vectors = np.asarray(np.kron(layout.overlap.vectors, np.eye(width)), dtype=float)
     return replace(
         layout,
-        base=widened(layout.base),
+        base=widened(layout.base, width),
         edges=layout.edges * width,
-        columns=widened(layout.columns),
-        overlap=Overlap(widened(layout.overlap.columns), vectors),
+        columns=widened(layout.columns, width),
+        overlap=Overlap(widened(layout.overlap.columns, width), vectors),
     )

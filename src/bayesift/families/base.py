@@ -40,7 +40,7 @@ class Family(ABC):
     has_nuisance: ClassVar[bool] = False  # parameters that take the place of an intercept
     has_baseline: ClassVar[bool] = False  # its predictions need them
     has_level: ClassVar[bool] = True  # or else adding a constant to η changes nothing
-    takes_levels: ClassVar[bool] = True  # factors without columns, such as (1 | g)
+    absorbs: ClassVar[bool] = True  # a large factor in `always`, which then has no columns
     assumes: ClassVar[Mapping[str, str]] = {}  # beyond what all do; by the name of its check
     default_weight_type: ClassVar[str] = "sampling"
 

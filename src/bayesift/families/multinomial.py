@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit, logsumexp, softmax
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.baselines import Baseline
@@ -33,6 +33,8 @@ from bayesift.kernels.profile import (
     Structure,
     side_by_side,
 )
+from bayesift.marginal.levels.classes import ClassLevels
+from bayesift.marginal.levels.likelihood import LevelLikelihood
 from bayesift.marginal.profile.sandwich import ClusteredStackedSandwich, StackedSandwich
 from bayesift.posterior.drawn import ClassPredictive
 from bayesift.posterior.mixture import Mixture
@@ -96,7 +98,7 @@ class Multinomial(ProfileFamily):
     name = "multinomial"
     ratio = "odds ratio"
     is_stacked = True
-    takes_levels = False
+    absorbs = False
     has_baseline = False
     sandwiches = StackedSandwich, ClusteredStackedSandwich
 
@@ -150,11 +152,20 @@ class Multinomial(ProfileFamily):
 
     def working_response(self, rows: Rows, eta: Floats | None) -> tuple[Floats, Floats]:
         """For the checks that read one number in a row: is it of the commonest class?"""
-        is_common = rows.y == np.bincount(rows.y.astype(int), rows.weights).argmax()
+        totals = np.bincount(rows.y.astype(int), rows.weights)
+        is_common, offset = rows.y == (common := totals.argmax()), np.zeros(len(rows))
+        if rows.class_offsets is not None:
+            totals[common], offsets = 0, rows.class_offsets[:, : len(totals)]
+            offset = offsets[:, common] - logsumexp(offsets, axis=1, b=totals / totals.sum())
         if eta is None:
             eta = np.full(len(rows), logit(np.average(is_common, weights=rows.weights)))
-        variance = np.maximum(expit(eta) * expit(-eta), 1e-8)
-        return eta + (is_common - expit(eta)) / variance, rows.weights * variance
+        variance = np.maximum(expit(eta + offset) * expit(-eta - offset), 1e-8)
+        return eta + (is_common - expit(eta + offset)) / variance, rows.weights * variance
+
+    def level_likelihood(
+        self, data: ModelData, rows: Rows, columns: Ints, reference: Ints
+    ) -> LevelLikelihood:
+        return ClassLevels(data, rows, columns, reference, self)
 
     def check_models(self, data: ModelData, prior: Prior, columns: Ints) -> list[str]:
         y, coefficients = data.require_rows().y, np.r_[data.layout.base, columns]

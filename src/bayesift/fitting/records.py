@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Floats, Ints, root_of
+from bayesift.arrays import Floats, Ints
 from bayesift.design.baselines import Baseline, Smearing
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding
 from bayesift.design.rows import Rows
 from bayesift.design.source import Matrix, columns_with_gaps, dense
 from bayesift.design.spreads import Spreads, spreads_of
-from bayesift.design.stacking import stacked_rows
+from bayesift.design.stacking import stacked_rows, with_blur
 from bayesift.errors import BayesiftError, check_count
 from bayesift.families import Family
 from bayesift.fitting.averaging import Averages, LazyAverages
@@ -71,7 +71,7 @@ class FitRecord(ABC):
     @cached_property
     def levels(self) -> LevelPosterior:
         assert self.data.levels is not None
-        return LevelPosterior(self.data.levels, self.posterior, self.data.encoding.intercept)
+        return LevelPosterior(self.data.levels, self.posterior, self.data.encoding)
 
     def filled(self, rows: Rows) -> Rows:
         """New rows, averaged over their gaps."""
@@ -112,11 +112,7 @@ class FitRecord(ABC):
         centred = replace(centred, X=centred.X + x, offset=centred.offset + shift)
         if classes is None:
             return replace(centred, doubt=centred.doubt + variance)
-        covariance = background.among_classes(dense(sums), len(classes.labels))
-        if centred.class_blur is not None:
-            blur = centred.class_blur.reshape(len(classes.labels), len(covariance), -1)
-            covariance += np.einsum("kid,lid->ikl", blur, blur)
-        return replace(centred, class_blur=np.concatenate(root_of(covariance).swapaxes(0, 1)))
+        return with_blur(centred, background.among_classes(dense(sums), len(classes.labels)))
 
     def doubt_between(self, a: Rows, b: Rows) -> Floats:
         """The covariance of what `centred` counts as the doubt of two single rows."""

@@ -45,7 +45,7 @@ def fit_selection(
     warnings = list(marginal.warnings)
     if not result.converged:
         warnings.append(result.notes[0])
-    short = marginal.layout if long.encoding is data.encoding else data.layout
+    short = marginal.layout if long.encoding is data.encoding else data.layout.searched()
     notes += collinearity_notes(data.partialled, short, data.encoding.coefficients)
     observed = unadjusted(plain, searched, family)
     estimates = suited.estimates or observed.estimates(result.sample, result.weights)

@@ -55,12 +55,15 @@ def level_table(fit: FitRecord, name: str, level: float) -> pd.DataFrame:
     if (found := find_term(name, terms | places)) not in places:
         raise BayesiftError(f"{found!r} has coefficients of its own, which summary gives.")
     factor = list(factors.values())[places[found]]
-    x, shift, noise = fit.levels.linear(fit.levels.effects.of_factor(places[found]))
+    x, shift, noise = fit.levels.linear(fit.levels.of_factor(places[found]))
     ends, parts = tails(level), []
     for some in np.array_split(np.arange(len(x)), 1 + len(x) // _LEVELS_AT_ONCE):
         parts.append(describe_effects(fit.posterior, x[some], shift[some], ends, noise=noise[some]))
     table = pd.concat(parts)[["mean", "sd", "lower", "upper"]]
-    return table.set_axis(pd.Index(factor.levels or (), name=factor.expression.name))
+    index = pd.Index(factor.levels or (), name=factor.expression.name)
+    if (classes := fit.data.encoding.classes) is not None:
+        index = pd.MultiIndex.from_product([index, pd.Index(classes.labels[1:], name="outcome")])
+    return table.set_axis(index)
 
 
 def check_ratios(fit: FitRecord) -> None:

@@ -134,11 +134,12 @@ def compare(fit: FitRecord, term: str) -> Comparison:
 def _doubt_of_difference(fit: FitRecord, after: Rows, before: Rows) -> float:
     """What levels and a background add. Of classes, it is that between two of them."""
     classes, background = fit.data.encoding.classes, fit.posterior.background
+    doubt = fit.doubt_between(after, before)
+    variance = float(max(doubt.trace() - 2 * doubt[0, 1], 0))
     if classes is not None and background is not None:
         a, b = (stacked_rows(row, classes).X for row in (after, before))
-        return float(background.linear(a - b)[2][1:].mean())
-    doubt = fit.doubt_between(after, before)
-    return float(max(doubt.trace() - 2 * doubt[0, 1], 0))
+        variance += float(background.linear(a - b)[2][1:].mean())
+    return variance
 
 
 def _undetermined(fit: FitRecord, after: Rows, before: Rows) -> float:

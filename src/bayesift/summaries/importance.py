@@ -62,11 +62,20 @@ def slopes_of(fit: FitRecord) -> Floats:
     means = posterior.mean + posterior.origin
     if posterior.background is not None:
         means = means + posterior.background.coefficients
-    slopes = means.reshape(-1, encoding.predictors)[int(encoding.intercept) :]
-    if encoding.classes is None:
-        return np.asarray(slopes)
-    slopes = np.pad(slopes, [(0, 0), (1, 0)])
-    return np.asarray(slopes - slopes.mean(axis=1, keepdims=True))
+    return _by_predictor(fit, means)[int(encoding.intercept) :]
+
+
+def level_means(fit: FitRecord, factor: int) -> Floats:
+    """As `slopes_of`, by level."""
+    return _by_predictor(fit, fit.levels.means(factor))
+
+
+def _by_predictor(fit: FitRecord, means: Floats) -> Floats:
+    means = means.reshape(-1, fit.data.encoding.predictors)
+    if fit.data.encoding.classes is None:
+        return means
+    means = np.pad(means, [(0, 0), (1, 0)])
+    return np.asarray(means - means.mean(axis=1, keepdims=True))
 
 
 def _credit_parents(
@@ -119,7 +128,7 @@ def _vectors(fit: FitRecord) -> tuple[Vectors, dict[str, Floats], Floats]:
         return np.asarray((values - weights @ values / weights.sum()) * np.sqrt(weights)[:, None])
 
     by_level = {
-        name: centred(fit.levels.means(j)[rows.levels[:, j], None])
+        name: centred(level_means(fit, j)[rows.levels[:, j]])
         for j, name in enumerate(data.encoding.by_level)
     }
     return lambda columns: centred(dense(rows.X[:, columns])), by_level, data.products.squares[:-1]

@@ -6,7 +6,7 @@ import pandas as pd
 from bayesift.arrays import Floats
 from bayesift.design.encoding import Encoding
 from bayesift.fitting.records import FitRecord
-from bayesift.summaries.importance import slopes_of
+from bayesift.summaries.importance import level_means, slopes_of
 
 
 def term_sizes(fit: FitRecord) -> "pd.Series[float]":
@@ -23,7 +23,7 @@ def term_sizes(fit: FitRecord) -> "pd.Series[float]":
             means = slopes[span := encoding.span(t)] * mean[span, None]
             sizes[t] += (means**2).sum() - (means.sum(axis=0) ** 2).sum()
     for j, name in enumerate(encoding.by_level):
-        sizes[places[name]] = fit.levels.means(j).var()
+        sizes[places[name]] = level_means(fit, j).var(axis=0).sum()
     return pd.Series(sizes, list(places))
 
 

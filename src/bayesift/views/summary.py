@@ -46,6 +46,8 @@ def level_table(fit: FitRecord, unlikely: Collection[str] = ()) -> TextTable:
             continue
         means, labels = fit.levels.means(j), factor.levels or ()
         row = [name, f"{len(labels):,}"]
+        if (classes := fit.data.encoding.classes) is not None:
+            labels = tuple(f"{level} ({own})" for level in labels for own in classes.labels[1:])
         for end in means.argmin(), means.argmax():
             row += [sizes.one(means[end]), labels[end]]
         rows.append(row)

@@ -30,15 +30,17 @@ class LevelCovariance(NamedTuple):
     def of(cls, equations: Equations) -> "LevelCovariance":
         from scipy.sparse import coo_array
 
-        first, rest, coupling, _ = equations.blocks
+        first, rest, coupling = equations.blocks[:3]
         diagonal = np.full(len(equations.precision), np.inf)
-        diagonal[first] = equations.diagonal
+        diagonal[first] = equations.own_precisions
         if equations.lower is None:  # Too many to invert, so each level counts as if alone.
             diagonal[rest] = equations.design.totals[rest]
             none = np.zeros(len(diagonal) + 1, dtype=np.int64)
             return cls(diagonal, np.empty(0), none[:0], none, np.empty((0, 0)))
         links = coo_array(coupling)
-        values = np.r_[-links.data / equations.diagonal[links.row], np.ones(len(rest))]
+        links.data = -links.data / equations.diagonal[links.row]
+        links = coo_array(equations.blocks.turned_back(links))
+        values = np.r_[links.data, np.ones(len(rest))]
         places = np.r_[first[links.row], rest], np.r_[links.col, np.arange(len(rest))]
         T = coo_array((values, places), shape=(len(diagonal), len(rest))).tocsr()
         columns, starts = T.indices.astype(np.int64), T.indptr.astype(np.int64)

@@ -2,7 +2,8 @@
 
 Λ holds each factor's variance, in units of the noise. At 0 the factor is out, and at infinity its
 levels have a flat prior. The block of the largest factor is diagonal, so it is eliminated first,
-and only the levels of the other factors ever meet in a dense matrix.
+and only the levels of the other factors ever meet in a dense matrix. Where a level has an effect on
+each class, that block is diagonal once each level's effects have been rotated.
 """
 
 from functools import cached_property
@@ -31,17 +32,28 @@ class Blocks(NamedTuple):
     rest: Ints
     coupling: Matrix  # (first, rest)
     within_rest: Matrix
+    totals: Floats  # the diagonal of the first block
+    rotation: Matrix = None  # which makes it diagonal; the totals and the coupling are after it
+
+    def turned(self, values: Floats) -> Floats:
+        return values if self.rotation is None else np.asarray(self.rotation.T @ values)
+
+    def turned_back(self, values: Matrix) -> Matrix:
+        return values if self.rotation is None else self.rotation @ values
 
 
 class LevelDesign:
     """Z and W. Levels are numbered through all the factors."""
 
-    def __init__(self, codes: Ints, weights: Floats, serial: Matrix = None) -> None:
+    def __init__(
+        self, codes: Ints, weights: Floats, serial: Matrix = None, classes: int = 1
+    ) -> None:
         """`codes` is of shape (rows, factors), and every level occurs in it.
 
         Given `serial`, the inverse of the errors' correlations, W is √weights serial √weights.
+        With `classes`, the codes are those of `design.stacking`.
         """
-        self.codes, self.weights = codes, weights
+        self.codes, self.weights, self.classes = codes, weights, classes
         self.sizes = sizes = codes.max(axis=0) + 1
         self.edges = np.cumsum([0, *sizes])
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
@@ -57,7 +69,8 @@ class LevelDesign:
     def _correlate(self, serial: Matrix) -> None:
         """A factor's block stays diagonal only if no two of its levels are neighbours in time."""
         roots, (one, other) = np.sqrt(self.weights), serial.nonzero()
-        is_diagonal = (self.codes[one] == self.codes[other]).all(axis=0)
+        own = self.codes // self.classes
+        is_diagonal = (own[one] == own[other]).all(axis=0)
         if self.sizes.sum() - (self.sizes * is_diagonal).max() > MOST_CROSSED_LEVELS:
             return  # The levels' means then ignore the correlation, which costs only precision.
         self._precision = serial.multiply(roots).multiply(roots[:, None]).tocsr()
@@ -124,12 +137,28 @@ class LevelDesign:
         return self._blocks[key]
 
     def _split(self, first: Ints, rest: Ints) -> Blocks:
+        totals, rotation = self.totals[first], None
+        if self.classes > 1 and len(first):
+            totals, rotation = self._rotation(first)
         if not len(rest):
-            return Blocks(first, rest, np.empty((len(first), 0)), np.empty((0, 0)))
+            return Blocks(
+                first, rest, np.empty((len(first), 0)), np.empty((0, 0)), totals, rotation
+            )
         coupling, within_rest = self.gram[first][:, rest], self.gram[rest][:, rest]
+        if rotation is not None:
+            coupling = (rotation.T @ coupling).tocsr()
         if len(first) * len(rest) <= _DENSE_CELLS:
             coupling = dense(coupling)
-        return Blocks(first, rest, coupling, within_rest)
+        return Blocks(first, rest, coupling, within_rest, totals, rotation)
+
+    def _rotation(self, levels: Ints) -> tuple[Floats, Matrix]:
+        """The eigenvalues and eigenvectors of each level's information about its classes."""
+        size, count = self.classes, len(levels)
+        places = np.arange(count).reshape(-1, size).repeat(size, axis=0).ravel()
+        cells = np.asarray(self.gram[levels.repeat(size), levels[places]])
+        values, vectors = np.linalg.eigh(cells.reshape(-1, size, size))
+        rotation = sparse_rows(vectors.ravel(), places, size * np.arange(count + 1), count)
+        return np.maximum(values, 1e-9 * values[:, -1:]).ravel(), rotation
 
     def _redundant(self, first: Ints, flat: Ints) -> Ints:
         """Of these flat levels, some that the others and those in `first` determine."""
@@ -163,9 +192,9 @@ def _schur(blocks: Blocks, diagonal: Floats) -> Floats:
 class Equations:
     def __init__(self, design: LevelDesign, variances: Floats) -> None:
         self.design, self.variances, self.blocks = design, variances, design.blocks(variances)
-        first, rest, _, _ = self.blocks
+        first, rest = self.blocks[:2]
         self.precision = (1 / np.where(variances > 0, variances, np.inf))[design.owner]
-        self.diagonal = design.totals[first] + self.precision[first]
+        self.diagonal = self.blocks.totals + self.precision[first]
         self.lower: Floats | None = None  # the Cholesky factor for the rest, if it is not too large
         if len(rest) <= MOST_CROSSED_LEVELS:
             schur = _schur(self.blocks, self.diagonal) + np.diag(self.precision[rest])
@@ -185,18 +214,35 @@ class Equations:
         pivots = np.log(self.diagonal).sum() + 2 * np.log(np.diag(self.lower)).sum()
         return float(pivots - np.log(precision).sum())
 
+    @property
+    def own_precisions(self) -> Floats:
+        """Of the first factor's effects, given the others.
+
+        Classes get the independent variances that come nearest to those of their differences.
+        """
+        if (rotation := self.blocks.rotation) is None:
+            return self.diagonal
+        size = self.design.classes
+        roots = rotation.data.reshape(-1, size, size) / np.sqrt(self.diagonal).reshape(-1, 1, size)
+        spread = ((roots - roots.mean(axis=1, keepdims=True)) ** 2).sum(axis=2)
+        mean = spread.mean(axis=1, keepdims=True)
+        variances = size * (mean / (size - 1) + (spread - mean) / max(size - 2, 1))
+        return np.ravel(1 / np.maximum(variances, 1e-3 * mean))
+
     def solve(self, sums: Floats) -> Floats:
         """The levels' effects, for `sums` of shape (levels, columns)."""
-        first, rest, coupling, _ = self.blocks
+        first, rest, coupling = self.blocks[:3]
         effects = np.zeros(sums.shape)
         effects[rest] = self._solve_rest(self.reduced(sums))
-        effects[first] = (sums[first] - coupling @ effects[rest]) / self.diagonal[:, None]
+        left = self.blocks.turned(sums[first]) - coupling @ effects[rest]
+        effects[first] = self.blocks.turned_back(left / self.diagonal[:, None])
         return effects
 
     def reduced(self, sums: Floats) -> Floats:
         """The sums of the rest, once the first factor is eliminated."""
-        first, rest, coupling, _ = self.blocks
-        return np.asarray(sums[rest] - coupling.T @ (sums[first] / self.diagonal[:, None]))
+        first, rest, coupling = self.blocks[:3]
+        alone = self.blocks.turned(sums[first]) / self.diagonal[:, None]
+        return np.asarray(sums[rest] - coupling.T @ alone)
 
     def _solve_rest(self, sums: Floats) -> Floats:
         from scipy.linalg import cho_solve
@@ -210,7 +256,7 @@ class Equations:
     def _conjugate_gradients(self, sums: Floats) -> Floats:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        _, rest, coupling, within_rest = self.blocks
+        rest, coupling, within_rest = self.blocks[1:4]
         shape, totals = (len(rest), len(rest)), self.design.totals[rest]
         schur = LinearOperator(
             shape, lambda v: within_rest @ v - coupling.T @ (coupling @ v / self.diagonal)

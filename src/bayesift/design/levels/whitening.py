@@ -69,7 +69,7 @@ def without_absorbed(rows: Rows, encoding: Encoding) -> tuple[Rows, int]:
 
 def _shifts(equations: Equations, sums: Floats) -> Floats:
     """Two symmetric roots in turn: that for the first factor, and that for the rest given it."""
-    first, rest, coupling, _ = equations.blocks
+    first, rest, coupling = (blocks := equations.blocks)[:3]
     assert equations.lower is not None
     inverse = inverse_of(equations.lower)
     left_over, vectors = np.linalg.eigh((inverse * equations.precision[rest]) @ inverse.T)
@@ -77,8 +77,8 @@ def _shifts(equations: Equations, sums: Floats) -> Floats:
     vectors = inverse.T @ vectors
     shifts = np.zeros(sums.shape)
     shifts[rest] = (vectors / (1 + np.sqrt(left_over))) @ (vectors.T @ equations.reduced(sums))
-    means = (sums[first] - coupling @ shifts[rest]) / equations.design.totals[first, None]
-    shifts[first] = (1 - _kept_shares(equations))[:, None] * means
+    means = (blocks.turned(sums[first]) - coupling @ shifts[rest]) / blocks.totals[:, None]
+    shifts[first] = blocks.turned_back((1 - _kept_shares(equations))[:, None] * means)
     return shifts
 
 

@@ -20,7 +20,7 @@ from bayesift.design.rows import Rows
 from bayesift.design.source import dense
 from bayesift.design.stacking import stacked_rows
 from bayesift.families import Family
-from bayesift.fitting.gaps.impute import Imputation
+from bayesift.fitting.gaps.impute import Imputation, with_labels
 from bayesift.marginal.blurred import LOGISTIC_BLUR
 from bayesift.marginal.glm.likelihood import Distribution
 from bayesift.marginal.glm.pilot import TIGHT, BaseFit, single_g
@@ -68,7 +68,7 @@ def impute_for_classes(
         stand_ins = replace(filled.times(certainty), certainty=certainty, class_offsets=offsets)
         if np.abs(offsets - before).max() < 10 * _SETTLED:
             break
-    return Imputation(stand_ins, tuple(blocks), [])
+    return Imputation(with_labels(stand_ins), tuple(blocks), [])
 
 
 def _fitted(columns: Ints, values: Floats, indicators: Floats, shares: Floats, n: float) -> Block:

@@ -63,7 +63,7 @@ def impute(rows: Rows, encoding: Encoding, family: Family, weight_type: str) -> 
     if rows.time is not None:
         stand_ins = replace(rows, offset=rows.offset + outcome.makeup)
     notes = _informative_gaps(outcome, missing, core, encoding)
-    return Imputation(_with_levels(replace(stand_ins, X=X)), blocks, notes)
+    return Imputation(with_labels(replace(stand_ins, X=X)), blocks, notes)
 
 
 def impute_from_base(rows: Rows, base: Ints, weight_type: str) -> Rows:
@@ -75,7 +75,7 @@ def impute_from_base(rows: Rows, base: Ints, weight_type: str) -> Rows:
     own = np.column_stack([np.ones(len(rows)), own]) if len(base) else own
     X = _filled_singly(rows.X, np.setdiff1d(lacking, base), baseline, shares, own)
     X = _filled_singly(X, np.intersect1d(lacking, base), baseline, shares, own[:, :0])
-    return _with_levels(replace(rows, X=X))
+    return with_labels(replace(rows, X=X))
 
 
 def _with_columns(X: Matrix, columns: Ints, values: Floats) -> Matrix:
@@ -86,7 +86,7 @@ def _with_columns(X: Matrix, columns: Ints, values: Floats) -> Matrix:
     return changed.tocsc() if is_sparse(X) else changed
 
 
-def _with_levels(rows: Rows) -> Rows:
+def with_labels(rows: Rows) -> Rows:
     if rows.levels is None or (rows.levels >= 0).all():
         return rows
     order = np.lexsort((np.ravel(rows.X.sum(axis=1)), rows.y / rows.trials))

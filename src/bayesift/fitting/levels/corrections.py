@@ -83,10 +83,11 @@ def factor_alone(
     variances, misfits = alone.pilot.centres[0].copy(), []
     for variances[factor] in 0, likelihood.most_variance * likelihood.unit:
         misfits.append(likelihood.evaluate(likelihood.reduce(variances), none).misfit[0])
-    k, (without, within) = likelihood.sizes[factor] - 1, misfits
-    f = max(without - within, 0) / k / likelihood.noise_variance(within, k)
+    levels = len(data.encoding.by_level[data.layout.names[term]].levels or ())
+    k, (without, within) = (levels - 1) * data.encoding.predictors, misfits
+    f = float(max(without - within, 0) / k / likelihood.noise_variance(within, k))
     log_bayes_factor = corrections(alone, family, prior, none)[0].log_bayes_factor[0, 0]
-    return [1 - within / without, f, fdtrc(k, likelihood.noise_df - k, f), log_bayes_factor]
+    return [1 - within / without, f, float(fdtrc(k, likelihood.noise_df - k, f)), log_bayes_factor]
 
 
 def corrected_r2(r2: Floats, log_unexplained: Floats) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesift.arrays import Floats, Ints
-from bayesift.design.collinearity import forward_path
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.design.levels.equations import MOST_CROSSED_LEVELS
@@ -141,13 +140,9 @@ def pilot_models(
     """
     if terms is not None:
         return data.layout.bases_of(terms[None]), np.zeros(1)
-    layout, df, p = data.layout, data.partialled.df, len(data.layout.columns)
+    df, p = data.partialled.df, len(data.layout.columns)
     whitened = stand_ins(data, family, likelihood, variances)
-    working = likelihood.working_design(whitened)
-    among = layout.columns[working.squares[layout.columns] > 0]
-    path = among[:0]
-    if working.rss:
-        path, _ = forward_path(working, among, min(df // 3, _MOST_PILOT_COLUMNS))
+    path = likelihood.forward_path(whitened, min(df // 3, _MOST_PILOT_COLUMNS))
     sizes = np.unique(np.geomspace(1, len(path) + 1, 30).round().astype(int)) - 1
     models = np.where(np.arange(len(path)) < sizes[:, None], path, -1)
     likelihood = family.level_likelihood(data, likelihood.rows, path, path)

@@ -16,7 +16,7 @@ from bayesift.marginal.levels.likelihood import LevelLikelihood
 def stand_ins(
     data: ModelData, family: Family, likelihood: LevelLikelihood, variances: Floats
 ) -> ModelData:
-    rows, intercept = data.require_rows(), data.encoding.intercept
+    rows, intercept = likelihood.data.require_rows(), likelihood.data.encoding.intercept
     equations, response, covariance, skew = working = likelihood.working(variances)
     result = whiten(equations, np.column_stack([dense(rows.X), response]), intercept)
     offset = rows.offset + (response - result.columns[:, -1])
@@ -45,4 +45,4 @@ def stand_ins(
         0.0 if is_absorbed.any() else result.intercept_variance,
         log_factor + (widening - equations.log_determinant) / 2,
     )
-    return replace(data.with_rows(stand_in), levels=levels)
+    return replace(likelihood.whitened(stand_in), levels=levels)

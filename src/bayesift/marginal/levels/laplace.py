@@ -47,7 +47,7 @@ class LaplaceLevels(LevelLikelihood):
         self.beta, self.effects = np.zeros(len(self.columns)), np.zeros(self.sizes.sum())
         if data.encoding.intercept:
             self.ridge[0], self.beta[0] = 1e-8, self.likelihood.average_eta
-        self._design = LevelDesign(self.codes, self._derivatives(self.X @ self.beta)[2])
+        self._design = self._design_at(self._derivatives(self.X @ self.beta)[2])
 
     @property
     def design(self) -> LevelDesign:
@@ -92,7 +92,7 @@ class LaplaceLevels(LevelLikelihood):
         residuals = Residuals.of(self.likelihood, self._eta, leverage, repeats)
         return np.asarray(residuals.overdispersion().ratio(residuals.size) ** -residuals.strength)
 
-    def working_design(self, whitened: ModelData) -> PartialledDesign:
+    def _working_design(self, whitened: ModelData) -> PartialledDesign:
         rows = replace(whitened.require_rows(), weights=self.rows.weights)
         likelihood = self.likelihood.family.likelihood(rows, whitened.partialled.columns)
         base = BaseFit(likelihood, whitened.layout.base)
@@ -108,13 +108,20 @@ class LaplaceLevels(LevelLikelihood):
         X, beta, _ = self._mode(stand_in, target)
         weights = working.equations.design.weights
         share = weights / weights.sum() * centred.intercept
-        wanted, found = (eta - share @ eta for eta in (X @ target, X @ beta))
+        wanted, found = (self._varying(X @ slopes, weights) for slopes in (target, beta))
         ratio = (weights @ (wanted * found) + _WEAK) / (weights @ wanted**2 + _WEAK)
         mean = share @ stand_in.X
         stand_in = replace(stand_in, X=mean + np.clip(ratio, 0.5, 2) * (stand_in.X - mean))
         X, beta, value = self._mode(stand_in, target)
         best = self._log_posterior(np.r_[self.beta, self.effects], working.equations.variances)
         return replace(stand_in, offset=stand_in.offset + X @ (beta - target)), best - value
+
+    def _design_at(self, information: Floats) -> LevelDesign:
+        return LevelDesign(self.codes, information)
+
+    def _varying(self, eta: Floats, weights: Floats) -> Floats:
+        """Less what an intercept could give."""
+        return np.asarray(eta - np.average(eta, weights=weights) * self.data.encoding.intercept)
 
     def _mode(self, stand_in: Rows, beta: Floats) -> tuple[Floats, Floats, float]:
         """The reference's columns in the whitened rows, its mode there, and the log posterior."""
@@ -128,7 +135,8 @@ class LaplaceLevels(LevelLikelihood):
         for _ in range(_MOST_STEPS):
             _, score, information = likelihood.derivatives(X @ beta)
             gradient = X.T @ score - ridge * beta
-            step = np.linalg.solve((X.T * information) @ X + np.diag(ridge), gradient)
+            seen = likelihood.within(X.T, information + 1e-300)
+            step = np.linalg.solve((seen * information) @ seen.T + np.diag(ridge), gradient)
             beta = _ascend(log_posterior, beta, step)
             if gradient @ step < _CONVERGED:
                 break
@@ -156,7 +164,7 @@ class LaplaceLevels(LevelLikelihood):
         block = np.column_stack([self.X, response])
         effects = equations.solve(design.sums(block))
         block -= design.indicators @ effects  # A difference of Gram matrices loses huge counts.
-        gram = (block.T * design.weights) @ block + (effects.T * equations.precision) @ effects
+        gram = block.T @ design.weigh(block) + (effects.T * equations.precision) @ effects
         gram += np.diag(np.r_[self.ridge, 0] + 1e-13 * np.diag(gram))
         beta = np.zeros(len(self.beta))
         beta[own] = np.linalg.solve(gram[np.ix_(own, own)], gram[own, -1])
@@ -167,7 +175,7 @@ class LaplaceLevels(LevelLikelihood):
         self.effects[variances[self._design.owner] == 0] = 0
         for _ in range(_MOST_STEPS):
             value, score, information = self._derivatives(eta := self._eta)
-            equations = Equations(LevelDesign(self.codes, information), variances)
+            equations = Equations(self._design_at(information), variances)
             beta, effects, gram = self._solve(equations, working := eta + score / information)
             old, new = np.r_[self.beta, self.effects], np.r_[beta, effects]
             new = _ascend(lambda both: self._log_posterior(both, variances), old, new - old)

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from bayesift.arrays import Floats, Ints
+from bayesift.design.collinearity import forward_path
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import LevelCovariance
 from bayesift.design.levels.equations import Equations, LevelDesign
@@ -83,7 +84,16 @@ class LevelLikelihood(ABC):
         """A factor for each row's weight, which allows for more noise than the family has."""
         return 1.0
 
-    def working_design(self, whitened: ModelData) -> PartialledDesign:
+    def whitened(self, stand_in: Rows) -> ModelData:
+        return self.data.with_rows(stand_in)
+
+    def forward_path(self, whitened: ModelData, most: int) -> Ints:
+        """The columns that forward selection takes, in their order."""
+        working, columns = self._working_design(whitened), whitened.layout.columns
+        among = columns[working.squares[columns] > 0]
+        return forward_path(working, among, most)[0] if working.rss else among[:0]
+
+    def _working_design(self, whitened: ModelData) -> PartialledDesign:
         """A least-squares problem that ranks the columns as the whitened rows do."""
         rows = replace(whitened.require_rows(), weights=self.rows.weights)
         return whitened.with_rows(rows).partialled

@@ -21,7 +21,7 @@ _PINNED = 1e8
 
 
 class ProfileDistribution(Distribution):
-    has_level: ClassVar[bool] = True  # or else adding a constant to η changes nothing
+    has_level: ClassVar[bool]  # as its `Family` says
 
     @abstractmethod
     def structure(self, rows: Rows) -> Structure: ...
