@@ -6,7 +6,7 @@ import pytest
 from conftest import reference
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import bayesift as bs
 from bayesift.cli import main
@@ -54,6 +54,30 @@ def test_pairs_give_the_paired_t_test():
     y = 10 * rng.normal(size=100)[pair] + 0.5 * x + rng.normal(size=200)
     ends = bs.regress(x[:, None], y, cluster=pair).summary().loc["x0", ["lower", "upper"]]
     assert_allclose(ends, stats.ttest_rel(y[1::2], y[::2]).confidence_interval(), 0, 0.015)
+
+
+def test_rows_that_repeat_their_cluster_give_the_evidence_of_one_row_each():
+    odds = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, g = rng.normal(size=(80, 3)), np.repeat(np.arange(80), 30)
+        y = 0.3 * X[:, 0] + rng.normal(size=80)
+        repeated = bs.select(X[g], y[g] + rng.normal(0, 0.1, len(g)), cluster=g)
+        odds.append([logit(fit.inclusion) for fit in (repeated, bs.select(X, y))])
+    # A prior that counted the rows would cost each column log(30) / 2 = 1.7 more.
+    assert abs(np.mean([clustered[1:] - plain[1:] for clustered, plain in odds])) < 0.5
+
+
+def test_clusters_that_start_alike_are_not_given_a_random_intercept():
+    g, t = np.repeat(np.arange(60), 10), np.tile(np.arange(10.0), 60)
+    fits = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(size=60)[g] * t + rng.normal(size=600)
+        fits.append(bs.regress(t[:, None], y, cluster=g).summary()["sd"])
+    # The truth is 0.076 and 0.13. A random intercept would give the first 0.6.
+    assert (np.mean(fits, axis=0) > [0.076, 0.125]).all()
+    assert (np.mean(fits, axis=0) < [0.3, 0.17]).all()
 
 
 def few(rng):
@@ -161,9 +185,7 @@ def test_the_call_stored_fits_and_the_command_line(tmp_path):
     assert main(["select", str(csv), *flags, "--stream"]) == 2
     stored, new = bs.load(tmp_path / "fit"), TABLE[["a", "b"]]
     assert_allclose(stored.predict_interval(new), fit.predict_interval(new))
-    assert_allclose(
-        stored.sensitivity(["zellner-siow"]).squeeze()[fit.inclusion.index], fit.inclusion
-    )
+    assert_allclose(stored.sensitivity(["adaptive"]).squeeze()[fit.inclusion.index], fit.inclusion)
 
 
 def test_only_models_with_the_same_errors_are_compared():

@@ -54,7 +54,13 @@ def suit_to_width(
     """The `data` are stacked, if each column has several linear `predictors`."""
     prior, layout, df = marginal.prior, marginal.layout, data.partialled.df
     p, effective_n = len(layout.columns), min(marginal.effective_n, df + 1)
-    if not isinstance(prior, Adaptive) or df < 4 or not (width := wideness(p, effective_n)):
+    if not isinstance(prior, Adaptive):
+        return Suited(data, marginal, marginal, space, [])
+    # The prior is worth one row. Clusters make a row worth less, but effects no larger.
+    widest = 1.0 if data.adjustment is None else data.adjustment.design_effect**-0.5
+    if df < 4 or not (width := wideness(p, effective_n)):
+        if widest < 1:
+            marginal = family.marginal(data, _scaled(prior, widest))
         return Suited(data, marginal, marginal, space, [])
     problem, linear = marginal.approximation(), marginal.linearisation()
     if not can_learn(len(problem.partialled.y), p):
@@ -62,8 +68,7 @@ def suit_to_width(
     starts = _starts(problem, space)
     mode = np.flatnonzero(np.isin(layout.owner, list(starts[0])))
     columns, spectrum, sizes = _pilot(marginal, problem.partialled, linear, mode, width)
-    scale = float(f"{min(1, np.sqrt(sizes.g / marginal.dimensions.n)):.2g}")
-    prior = replace(prior, scale=max(scale * prior.scale, 1e-6))
+    prior = _scaled(prior, min(widest, np.sqrt(sizes.g / marginal.dimensions.n)))
     if space.prior == Tapered():
         space = replace(space, prior=LearnedSize(round(sizes.size * len(layout) / p, 1)))
     notes = [_note(p // predictors, data.n_rows, sizes.ratio)]
@@ -85,6 +90,10 @@ def suit_to_width(
         notes = [f"{notes[0]} {_LESS_DISPERSED}"]
     estimates = {} if dispersion is None else {"dispersion": dispersion}
     return Suited(left, plain, marginal, space, notes, (columns, spectrum), starts, estimates)
+
+
+def _scaled(prior: Adaptive, scale: float) -> Adaptive:
+    return replace(prior, scale=max(float(f"{scale:.2g}") * prior.scale, 1e-6))
 
 
 def _pilot(

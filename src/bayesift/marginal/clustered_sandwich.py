@@ -61,8 +61,23 @@ class ClusteredSandwich(Sandwich):
 
     def adjustment(self, strength: float) -> Adjustment:
         if self.has_full_model:
-            return self.with_covariance(strength)
+            return replace(self.with_covariance(strength), design_effect=self._design_effect)
         return self.decorrelated(self.scores, 1 / self._common_effect(self.scores))
+
+    @property
+    def _design_effect(self) -> float:
+        """The candidates' mean (Rao and Scott). A cluster is worth one row at the least."""
+        fit, own = self.reference, slice(len(self.data.layout.base), None)
+        if not (basis := fit.basis[:, own]).size:
+            return 1.0
+        independent = (basis.T * self.floor(fit)) @ basis
+        effects = np.linalg.solve(independent, self.covariance(1)[own, own])
+        most = self.data.n_rows / (self.clusters.codes.max() + 1)
+        return float(np.clip(effects.trace() / len(effects), 1, max(most, 1)))
+
+    def least_ratios(self, directions: Floats) -> Floats:
+        """Enough clusters overrule the random intercept, as where they only part over time."""
+        return np.minimum(self.scores.upper_bounds(self.reference.basis @ directions), 1)
 
     def design_effects(self, layout: TermLayout) -> Floats:
         measures = self.by_term(layout, self.reference, lambda X: _measures(self.scores, X, X))

@@ -9,13 +9,15 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import chdtri, ndtri, stdtrit
 
-from bayesift.arrays import Floats, Ints, triangular_factor
+from bayesift.arrays import Floats, Ints, inverse_of, triangular_factor
 from bayesift.marginal.covariance_parameter import merged, posterior_grid, restricted_likelihood
+from bayesift.marginal.sandwich import root_of
 
 _PRIOR_DF = 2
 _QUANTILE = 0.985
+_CONFIDENCE = 0.95
 _SLIGHT_LEVERAGE = 0.01
 _MOST_LEVERAGE = 0.999
 _MOST_LOG_EFFECT = 20
@@ -160,9 +162,7 @@ class ClusteredScores:
         values, vectors = np.linalg.eigh(self.floors(X))
         values = np.where(values > 1e-12 * values[:, -1:], values, np.inf)
         X = ((vectors / np.sqrt(values)[:, None]).transpose(0, 2, 1) @ X).T
-        sums, squares = self.clusters.sums, (X**2).sum(axis=1)
-        shares = sums(squares, self.within)
-        shares += self.between * (sums(X, self.information) ** 2).sum(axis=1)
+        sums, squares, shares = self.clusters.sums, (X**2).sum(axis=1), self._shares(X)
         rank = shares.sum(axis=0) + 1e-150
         effective = rank**2 / ((shares**2).sum(axis=0) + 1e-300)
         # An effect that the fit lacks adds to every total, in proportion to the information.
@@ -170,6 +170,29 @@ class ClusteredScores:
         totals -= (information / (information.sum(axis=0) + 1e-300))[:, None] * totals.sum(axis=0)
         squared = effective * (totals**2).sum(axis=(0, 1)) / rank
         return np.column_stack([squared, np.maximum(effective - 1, 0)])
+
+    def upper_bounds(self, X: Floats) -> Floats:
+        """On the variance of each column's score, for the eigenvectors of a meat as the columns.
+
+        The least eigenvalues fall short by chance, the more so the more leverage the clusters have
+        among the totals or in the fit. That is taken from their degrees of freedom.
+        """
+        totals, information = self.totals(X), self.information
+        among_totals = (np.linalg.qr(totals)[0] ** 2).sum(axis=1)
+        sums = self.clusters.sums(X, information) @ inverse_of(root_of(X, information))
+        in_fit = (sums**2).sum(axis=1) / self.clusters.sums(information)
+        shares = self._shares(X[:, None])
+        shares /= shares.sum(axis=0)
+        effective = 1 / (shares**2).sum(axis=0)
+        df = (effective - 1) * (1 - np.maximum(among_totals, in_fit) @ shares) ** 2
+        bounds = (totals**2).sum(axis=0) * effective / chdtri(np.maximum(df, 0.1), _CONFIDENCE)
+        return np.where(df > 0.1, np.maximum(bounds, self.within @ X**2), np.inf)
+
+    def _shares(self, X: Floats) -> Floats:
+        """Of the floor, by cluster and term, for X of shape (rows, width, terms)."""
+        own = self.clusters.sums((X**2).sum(axis=1), self.within)
+        shared = (self.clusters.sums(X, self.information) ** 2).sum(axis=1)
+        return np.asarray(own + self.between * shared)
 
 
 def excess(spreads: Floats) -> Floats:

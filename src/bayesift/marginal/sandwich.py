@@ -182,7 +182,7 @@ class Sandwich(ABC):
         return hc3(fit.score, leverage, used) / self.frequencies
 
     def covariance(self, power: float) -> Floats:
-        """In the reference's basis. It is at least the floor's in every direction."""
+        """In the reference's basis. It is the meat's, held up by the floor in every direction."""
         values, vectors = self._spectrum
         return np.asarray((vectors * values**power) @ vectors.T)
 
@@ -196,12 +196,17 @@ class Sandwich(ABC):
         fit = self.reference
         return root_of(fit.basis, self.floor(fit)), fit.basis * np.sqrt(self.meat(fit))[:, None]
 
+    def least_ratios(self, directions: Floats) -> Floats | float:
+        """Of the variance to the floor's. The directions make that 1, and the meat diagonal."""
+        return 1.0
+
     @cached_property
     def _spectrum(self) -> tuple[Floats, Floats]:
         floor, scores = self.floor_and_scores()
         scores = scores @ inverse_of(floor)
         ratios, directions = np.linalg.eigh(scores.T @ scores)
-        root = floor.T @ directions * np.sqrt(np.maximum(ratios, 1))
+        least = self.least_ratios(inverse_of(floor) @ directions)
+        root = floor.T @ directions * np.sqrt(np.maximum(ratios, least))
         if self.data.spares_base:
             # A dropped term would move the base along their covariance, whose errors follow those
             # of the estimate where the noise is skewed. Without it the base is least squares.

@@ -108,7 +108,7 @@ _ADJUSTMENT = record(
     Adjustment,
     plain("strength", "fingerprint")
     | {"overdispersion": _OVERDISPERSION, "products": optional(_PRODUCTS)}
-    | {"discount": PLAIN, "noise": optional(_NOISE)},
+    | {"discount": PLAIN, "noise": optional(_NOISE), "design_effect": PLAIN},
 )
 _COVARIANCE = record(LevelCovariance, plain("diagonal", "values", "columns", "starts", "root"))
 _LEVELS = record(
