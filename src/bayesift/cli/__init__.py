@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command is named."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -14,6 +16,7 @@ from cyclopts import App, CycloptsError
 from bayesift import __version__
 from bayesift.errors import BayesiftError
 
+_YOUNG_COLLECTIONS = 1000  # of garbage, for each full one
 _COMMANDS = {
     "select": "Find which terms matter, and average over the models.",
     "regress": "Fit the one model that holds all the terms.",
@@ -38,8 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, _interrupt)
+    if arguments is None:
+        _own_the_process()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
@@ -61,6 +64,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say("error", error)
         return 1
     return 0
+
+
+def _own_the_process() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+    # Imports and Numba make many objects that last. To search them for garbage again and again,
+    # and once more at the exit, would take a quarter of a short run.
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def _interrupt(*_: object) -> NoReturn:
