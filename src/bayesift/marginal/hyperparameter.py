@@ -66,11 +66,10 @@ class JointDensity(NamedTuple):
         t, logs = self.grid()
         return float(t[0, logs.argmax()])
 
-    def draw(self, step: float, rng: np.random.Generator) -> int:
-        """For a single model, draw t among the multiples of `step`, and say which it is."""
+    def on_lattice(self, step: float) -> tuple[Floats, Floats]:
+        """For a single model: which multiples of `step` t may be, and the log density at each."""
         nodes = np.arange(np.floor(self.low[0] / step), self.high[0] / step + 1)
-        logs = self.log_density(nodes[None] * step)[0]
-        return int(nodes[np.argmax(logs + rng.gumbel(size=len(nodes)))])
+        return nodes, self.log_density(nodes[None] * step)[0]
 
 
 class Estimate(NamedTuple):

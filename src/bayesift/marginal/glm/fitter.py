@@ -59,7 +59,7 @@ class Fitter:
         """`models` is (models, K): the base columns, each model's own, and then -1s."""
         kept, size = len(models) if keep_modes else 0, models.shape[1]
         log_mass = np.full((kept, nodes.log_g.shape[1]), -np.inf)
-        modes = Modes(log_mass, np.zeros((kept, size)), np.tile(np.eye(size), (kept, 1, 1)))
+        modes = Modes(log_mass, np.zeros((kept, size)), np.eye(size)[None].repeat(kept, 0))
         results, work = np.full((len(models), 6), -np.inf), workspace(size)
         fixed = np.empty(0, dtype=np.int64) if fixed_nodes is None else fixed_nodes
         for rows, columns, places in self.batches(models, 0, len(models)):
@@ -86,7 +86,7 @@ class Fitter:
             mean,
             reach,
             np.where(span > 0, span, reach),
-            np.pad(self.base_beta, (0, len(X) - len(self.base))),
+            np.concatenate([self.base_beta, np.zeros(len(X) - len(self.base))]),
             value,
             X @ score,
             gram(X),
@@ -95,8 +95,10 @@ class Fitter:
     def batches(self, models: Ints, low: int, high: int) -> Iterator[tuple[slice, ColumnSet, Ints]]:
         """Runs of models, the columns that they use, and their places among those."""
         own = models[low:high]
-        if len(models) == 1 or self._whole is None:
-            used = np.r_[self.base, np.setdiff1d(own[own >= 0], self.base)]
+        # One model is not worth all the columns, unless they are borrowed and others will follow.
+        if (len(models) == 1 and not self.like) or self._whole is None:
+            used = np.concatenate([self.base, np.unique(own[:, len(self.base) :])])
+            used = used[used >= 0]
             if len(used) > max(_COLUMNS_AT_ONCE, 3 * own.shape[1]):
                 middle = (low + high) // 2
                 yield from self.batches(models, low, middle)

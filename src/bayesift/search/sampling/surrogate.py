@@ -51,13 +51,13 @@ class SurrogateSampler(Generic[Plan]):
 
     def __init__(
         self,
-        marginal: MarginalLikelihood,
+        exact: ScoreCache,
         surrogate: MarginalLikelihood,
         gibbs: TemperedGibbsSampler,
         local: Sampler[Plan],
     ) -> None:
-        self.marginal, self.surrogate, self.gibbs, self.local = marginal, surrogate, gibbs, local
-        self.space, self.exact = gibbs.space, ScoreCache(marginal, gibbs.space)
+        self.exact, self.surrogate, self.gibbs, self.local = exact, surrogate, gibbs, local
+        self.marginal, self.space = exact.marginal, gibbs.space
 
     def plan(self, tuning: Tuning) -> tuple[Paths | None, Plan]:
         rng, size = np.random.default_rng(0), tuning.inclusion.sum()
