@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -94,5 +93,7 @@ class DispersionMixture(Dispersed):
         return np.asarray(sum(w * own.cdf(y, mean, trials) for w, own in self.members))
 
     def log_density(self, y: Floats, eta: Floats, trials: Floats) -> Floats:
-        logs = (np.log(w) + own.log_density(y, eta, trials) for w, own in self.members)
-        return np.asarray(reduce(np.logaddexp, logs))
+        logs = np.array([np.log(w) + own.log_density(y, eta, trials) for w, own in self.members])
+        peak = logs.max(axis=0)
+        logs -= np.maximum(peak, -1e300)
+        return np.asarray(peak + np.log(np.exp(logs.clip(-600, out=logs), out=logs).sum(axis=0)))

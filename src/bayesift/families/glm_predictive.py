@@ -11,6 +11,8 @@ from bayesift.posterior.predictive import COMPONENTS, Predictive
 from bayesift.posterior.quadrature import Nodes, NormalRules, Rules, SplitPosterior
 
 _AROUND_PEAK = np.arange(-12, 12.1, 0.6)  # in widths of the likelihood
+_GENTLE = 0.5  # A log likelihood that changes less over one sd of η gives its tails no weight.
+_ROWS_AT_ONCE = 16  # The nodes of more would not stay in the cache.
 
 
 class GLMPredictive(Predictive):
@@ -72,10 +74,13 @@ class GLMPredictive(Predictive):
         family, y, trials, scores = self.family, rows.y, rows.trials, np.empty(len(rows))
         # The chance of one of two outcomes is a mean, but a count may be far out in a tail.
         binary = family.inside(np.full(len(rows), 2.0), trials, 0) == 1
-        for is_binary in np.unique(binary):
-            some = np.flatnonzero(binary == is_binary)
-            nodes = rules.usual(some) if is_binary else rules.far_reaching(some)
-            scores[some] = self._log_average(rows[some], nodes)
+        _, slope, bend = family.derivatives(y, trials, rules.summary.mean, family.log_dispersion)
+        is_gentle = binary | ((slope**2 + bend) * rules.summary.variance < _GENTLE**2)
+        for rule, own in (rules.usual, is_gentle), (rules.far_reaching, ~is_gentle):
+            places = np.flatnonzero(own)
+            for start in range(0, len(places), _ROWS_AT_ONCE):
+                some = places[start : start + _ROWS_AT_ONCE]
+                scores[some] = self._log_average(rows[some], rule(some))
         # Where the likelihood is the narrower factor, the nodes must sit on its peak instead.
         some = np.flatnonzero((y >= 2 * family.has_edge) & (family.inside(y, trials, 2) == y))
         peak = family.best_eta(y[some], trials[some], 0)

@@ -80,5 +80,9 @@ class ClassPredictive(DrawnPredictive):
 
 def described(draws: Floats, tails: Floats) -> Floats:
     """The last axis becomes their mean, sd and quantiles."""
-    quantiles = np.quantile(draws, tails, axis=-1) if len(tails) else ()
+    quantiles = []
+    if len(tails):  # A vectorised sort is several times quicker than NumPy's own quantiles.
+        ordered, places = np.sort(draws), np.asarray(tails) * (draws.shape[-1] - 1)
+        low, high = (ordered[..., near(places).astype(int)] for near in (np.floor, np.ceil))
+        quantiles = list(np.moveaxis(low + (high - low) * (places % 1), -1, 0))
     return np.stack([draws.mean(axis=-1), draws.std(axis=-1), *quantiles], axis=-1)

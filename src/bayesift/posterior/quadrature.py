@@ -4,7 +4,7 @@ A posterior's normal components and its draws each have their own rules.
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import COMPONENTS, Eta
 
 _DRAWS = 4096
+_hermite_rule = cache(np.polynomial.hermite_e.hermegauss)
 
 
 class Nodes(NamedTuple):
@@ -67,7 +68,7 @@ class NormalRules(Rules):
 
     def _hermite(self, some: Ints, components: int, budget: int) -> Nodes:
         coarse, rows = self.eta.thinned[components], self.rows[some]
-        z, hermite = np.polynomial.hermite_e.hermegauss(min(32, budget // len(coarse.weights)))
+        z, hermite = _hermite_rule(min(32, budget // len(coarse.weights)))
         parts = coarse.linear(rows.X, rows.doubt, components=True)
         nodes = (parts.locations[:, :, None] + parts.scales[:, :, None] * z).reshape(len(some), -1)
         weights = np.outer(coarse.weights, hermite / hermite.sum()).ravel()

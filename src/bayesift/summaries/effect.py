@@ -22,6 +22,7 @@ from bayesift.summaries.undetermined import doubt_of_pair
 
 _DRAWS = 4000
 _ROWS = 32, 2048  # the least and the most on which the outcome's mean is drawn
+_ROWS_AT_ONCE = 32  # The draws of more would not stay in the cache.
 _CELLS = 2**23  # of those rows' columns
 _MEANS = 2**26  # over all rows, draws and scenarios
 _LONG = 100  # steps
@@ -193,13 +194,20 @@ class _Average:
         fit, X = self.fit, scenario.X
         if len(X) > 1:  # The sample gets the means that all the rows have.
             X = X[self.places] + self.shares @ X - self.weights @ X[self.places]
-        rows = fit.centred(self._changed(self.sample, X, scenario.level))
-        noises = self.own_noise + np.sqrt(noise * fit.posterior.noise) * self.shared_noise
+        changed = self._changed(self.sample, X, scenario.level)
+        shared = np.sqrt(noise * fit.posterior.noise) * self.shared_noise
+        step = max(_ROWS_AT_ONCE // len(shared), 1)
+        parts = (slice(start, start + step) for start in range(0, len(changed), step))
+        return np.asarray(sum(self._sum_over(changed, some, shared) for some in parts))
+
+    def _sum_over(self, changed: Rows, some: slice, shared: Floats) -> Floats:
+        predictive, rows = self.fit.predictive, self.fit.centred(changed[some])
+        noises = (self.own_noise[:, some] + shared).reshape(-1, _DRAWS)
         if self.time is None:
-            means = fit.predictive.means_under(rows, self.w, noises)
+            means = predictive.means_under(rows, self.w, noises)
         else:
-            means = fit.predictive.survival_under(rows, self.w, noises, self.time)
-        return np.tensordot(self.weights, means, 1)
+            means = predictive.survival_under(rows, self.w, noises, self.time)
+        return np.asarray(np.einsum("i,i...->...", self.weights[some], means))
 
     def _prepare_draws(self, rows: Rows) -> None:
         """Of many rows, a sample that is spread evenly over their η stands for all."""
@@ -224,15 +232,14 @@ class _Average:
         # A row may have an η for each class, and its doubts are those of a difference of two.
         etas = len(centred) // len(self.sample)
         normals = rng.standard_normal((etas, _DRAWS)) / np.sqrt(min(etas, 2))
-        self.shared_noise = np.repeat(normals, len(self.sample), axis=0) if etas > 1 else normals
+        self.shared_noise = normals[:, None]
         sd = np.reshape(np.sqrt(centred.doubt * posterior.noise / min(etas, 2)), (-1, 1))
-        self.own_noise = sd * rng.standard_normal((len(sd), _DRAWS))
+        own = sd * rng.standard_normal((len(sd), _DRAWS))
         if centred.class_blur is not None:
             blur = centred.class_blur.reshape(etas, -1, etas) * np.sqrt(posterior.noise)
             normals = rng.standard_normal((len(self.sample), etas, _DRAWS))
-            self.own_noise = self.own_noise + np.concatenate(
-                np.einsum("kil,ild->kid", blur, normals)
-            )
+            own = own + np.concatenate(np.einsum("kil,ild->kid", blur, normals))
+        self.own_noise = np.broadcast_to(own, (len(centred), _DRAWS)).reshape(etas, -1, _DRAWS)
 
     def _changed(self, rows: Rows, values: Floats, level: int | None) -> Rows:
         X, levels = rows.X.copy(), rows.levels
