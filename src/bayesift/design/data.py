@@ -150,7 +150,7 @@ def products_of(rows: Rows, weight_type: str) -> CrossProducts:
 
 def _checksum(X: Matrix) -> Floats:
     """A random combination of the rows, which any change to a cell or to their order moves."""
-    probe = np.random.default_rng(0).standard_normal(X.shape[0])
+    probe = np.random.default_rng(0).uniform(-1, 1, X.shape[0])
     if is_sparse(X) or X.dtype == np.float64:
         return np.asarray(probe @ X)
     return np.asarray(np.einsum("i,ij->j", probe, X))  # A product would copy X to convert it.

@@ -33,7 +33,7 @@ class Fingerprint(NamedTuple):
             np.array([products.n, rows.gaps], float),
             weights,
             np.array([mean / spread, np.log(spread), counts @ rows.trials]),
-            np.array([counts @ np.abs(z), counts @ z**3]),
+            np.array([counts @ np.abs(z), counts @ (z * z * z)]),
             float(counts * z @ np.random.default_rng(0).random(len(z))),
         )
 

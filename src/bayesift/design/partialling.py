@@ -30,8 +30,8 @@ class CentredDesign:
     def of_rows(self, X: Matrix, indices: Ints) -> Floats:
         """Those columns of the rows themselves, centred alike, of shape (columns, rows)."""
         own = indices - self.intercept
-        block = np.ones((len(indices), X.shape[0]))
-        block[own >= 0] = dense(X[:, own[own >= 0]]).T
+        block = np.empty((len(indices), X.shape[0]))
+        block[own < 0], block[own >= 0] = 1, dense(X[:, own[own >= 0]]).T
         block -= self.centre[indices, None]
         return block
 

@@ -55,7 +55,8 @@ class CurveBuilder:
             offset = sum(table.shape[1] for table in self.tables) + below * PANELS
             self.tables.append(np.stack([tabulate(values) for values in self.curve(k, x)]))
             self.rows.append((origin, slope, offset, self.noise(k)))
-        self.tables = [np.concatenate(self.tables, axis=1)]
+        if len(self.tables) > 1:
+            self.tables = [np.concatenate(self.tables, axis=1)]
         by_size = np.array([*self.rows[: columns + 1], (1.0, 0.0, 1.0, 0.0)])
         log_bayes_factor, kappa, s_kappa = self.tables[0]
         r, fixed, known = map(float, (self.least_r, self.fixed_kappa, self.known_noise))

@@ -127,13 +127,6 @@ def _fit(factor: Floats) -> Floats:
 
 
 def _curve(prior: ZellnerPrior, dimensions: Dimensions, k: int, x: Floats) -> Curve:
-    """A large model pins g down, so fits that are alike need only a short stretch of its grid."""
-    pieces = np.array_split(x, min(1 + k // 8, 8, len(x)))
-    curves = (_piece_of_curve(prior, dimensions, k, piece) for piece in pieces)
-    return Curve._make(map(np.concatenate, zip(*curves, strict=True)))
-
-
-def _piece_of_curve(prior: ZellnerPrior, dimensions: Dimensions, k: int, x: Floats) -> Curve:
     posterior = prior.shrinkage(dimensions, k, x)
     shrunk = posterior.mean(posterior.shrunk)
     spread = shrunk - posterior.mean(posterior.shrunk**2)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from bayesift.arrays import Floats, Ints
@@ -20,6 +21,7 @@ from bayesift.errors import BayesiftError, check_number, choose
 from bayesift.priors.base import ByCoefficient, Dimensions, Prior, freeze
 
 _NEGLIGIBLE = 32.0  # in log units below the peak of an integrand
+_STRIDE = 4  # nodes, which is some two sds of an integrand
 
 
 class Shrinkage(NamedTuple):
@@ -111,16 +113,37 @@ class MixtureOfG(ZellnerPrior):
     def shrinkage(self, dimensions: Dimensions, k: int, x: Floats) -> Shrinkage:
         step = 0.8 / np.sqrt(k / 2 + 10)
         log1p_g, log_density = self.density(dimensions, k, np.arange(-50, 160, step))
-        # A better fit moves the mass to the right, so the two extremes bracket all of it.
-        ends = penalty_given_g(dimensions, k, np.array([x.min(), x.max()]), log1p_g) + log_density
-        matters = np.flatnonzero((ends > ends.max(axis=1, keepdims=True) - _NEGLIGIBLE).any(axis=0))
-        grid = slice(matters[0], matters[-1] + 1)
-        logs = penalty_given_g(dimensions, k, x, log1p_g[grid]) + log_density[grid]
-        peak = logs.max(axis=1, keepdims=True)
-        weights = np.exp(np.maximum(logs - peak, -600))
+        first, width = _stretches(dimensions, k, x, log1p_g, log_density)
+        shrunk, logs = (
+            sliding_window_view(values, width)[first]
+            for values in (np.exp(-log1p_g), log_density - k / 2 * log1p_g)
+        )
+        logs -= dimensions.df / 2 * np.log1p(x[:, None] * shrunk)
+        logs -= (peak := logs.max(axis=1, keepdims=True))
+        weights = np.exp(np.maximum(logs, -600, out=logs), out=logs)
         total = weights.sum(axis=1, keepdims=True)
-        shrunk = np.broadcast_to(np.exp(-log1p_g[grid]), logs.shape)
-        return Shrinkage((peak + np.log(total * step))[:, 0], shrunk, weights / total)
+        weights *= 1 / total
+        return Shrinkage((peak + np.log(total * step))[:, 0], shrunk, weights)
+
+
+def _stretches(
+    dimensions: Dimensions, k: int, x: Floats, log1p_g: Floats, log_density: Floats
+) -> tuple[Ints, int]:
+    """Where on the grid each fit's mass starts, and a width that holds it for all of them.
+
+    A better fit moves the mass to the right, so a worse and a better one bracket all of it. A large
+    model pins g down, and gains from closer brackets.
+    """
+    brackets = min(1 + k // 4, 1 + len(x) // 64)
+    ends = np.sort(x)[np.arange(brackets + 1) * (len(x) - 1) // brackets]
+    coarse = slice(None, None, _STRIDE)
+    logs = penalty_given_g(dimensions, k, ends, log1p_g[coarse]) + log_density[coarse]
+    matters = logs > logs.max(axis=1, keepdims=True) - _NEGLIGIBLE
+    low = np.maximum(matters.argmax(axis=1) - 1, 0) * _STRIDE
+    high = (matters.shape[1] - matters[:, ::-1].argmax(axis=1)) * _STRIDE
+    low, high = np.minimum(low[:-1], low[1:]), np.maximum(high[:-1], high[1:])
+    width = min(int((high - low).max()), len(log1p_g))
+    return np.minimum(low, len(log1p_g) - width)[np.searchsorted(ends[1:-1], x)], width
 
 
 @dataclass(frozen=True)

@@ -59,19 +59,21 @@ class _Curve:
 
     @classmethod
     def of(cls, column: int, x: Floats, counts: Floats) -> "_Curve | None":
-        values, places = np.unique(x[counts > 0], return_inverse=True)
+        every, places = np.unique(x, return_inverse=True)
+        masses = np.bincount(places, counts)
+        values, own = every[masses > 0], masses[masses > 0]
         if len(values) < 2:
             return None
-        masses = np.bincount(places, counts[counts > 0])
-        scores = ndtri((np.cumsum(masses) - masses / 2) / masses.sum())
+        scores = ndtri((np.cumsum(own) - own / 2) / own.sum())
         knots = np.unique(np.interp(_SCORES, scores, values))
         scores = np.interp(knots, values, scores)
-        at_knots = np.column_stack([scores, np.abs(scores)][: len(values) - 1])
-        at_rows = np.column_stack([np.interp(x, knots, part) for part in at_knots.T])
-        mean = counts @ at_rows / counts.sum()
-        sizes, directions = np.linalg.eigh(((at_rows - mean).T * counts) @ (at_rows - mean))
+        at_knots = np.array([scores, np.abs(scores)][: len(values) - 1])
+        at_every = np.array([np.interp(every, knots, part) for part in at_knots])
+        mean = (at_every @ masses / own.sum())[:, None]
+        at_every -= mean
+        sizes, directions = np.linalg.eigh((at_every * masses) @ at_every.T)
         unit = directions[:, sizes > 1e-6] / np.sqrt(sizes[sizes > 1e-6])
-        return cls(column, knots, (at_knots - mean) @ unit, (at_rows - mean) @ unit)
+        return cls(column, knots, (at_knots - mean).T @ unit, (unit.T @ at_every).take(places, 1).T)
 
     def p_value(self, score: Floats) -> float:
         return float(chdtrc(self.at_rows.shape[1], ((score @ self.at_rows) ** 2).sum()))

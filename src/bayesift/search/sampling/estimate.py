@@ -46,7 +46,9 @@ class Estimate:
         whole = [segment.thinned(min(len(other.draws) for other in whole)) for segment in whole]
         listed = stack_models([*(segment.draws for segment in whole), as_models(modes)])
         logs = np.concatenate([*(segment.log_weights for segment in whole), list(modes.values())])
-        sample, first, row = np.unique(listed, axis=0, return_index=True, return_inverse=True)
+        # As bytes, rows sort in the same order, and many times quicker.
+        keys = (listed + 1).astype(">u4", order="C").view(f"V{4 * listed.shape[1]}").ravel()
+        _, first, row = np.unique(keys, return_index=True, return_inverse=True)
         chains, logs = row[: -len(modes)].reshape(len(whole), -1), logs[first]
         # The models that half of the chains found have a known weight, and the other half says
         # what share of the posterior that is.
@@ -55,7 +57,7 @@ class Estimate:
         size = np.sum([segment.size for segment in whole], axis=0)
         floor = 1e-200 * self.masses.sum(axis=0)
         log_in, log_out = np.log(np.maximum(self.masses, floor))
-        visits = np.bincount(chains.ravel(), minlength=len(sample)) / chains.size
+        visits = np.bincount(chains.ravel(), minlength=len(first)) / chains.size
         log_total = max(float(logsumexp(logs[found]) - np.log(share)), float(logsumexp(logs)))
         notes: tuple[str, ...] = () if converged else (self._warning(options),)
         known = row[-len(modes) :]
@@ -68,7 +70,7 @@ class Estimate:
             self.masses.min(axis=0) < floor,
             self.error,
             size / np.sum(size),
-            sample,
+            listed[first],
             visits,
             np.argsort(-logs, kind="stable"),
             log_total,

@@ -94,6 +94,10 @@ class ModeFinder:
         self, gram: ActiveSetGram, model: Model, banned: Collection[int] = ()
     ) -> tuple[Model, float]:
         offsets = np.where(np.isin(gram.terms, list(banned)), BLOCKED, 0)
+        # A large start will be pruned, so tables that only just hold it are enough.
+        needed = int(self.layout.widths[list(model)].sum() + 2 * self.layout.widths.max())
+        if min(needed, self.largest) > len(self.curves.by_size) - 2:
+            self.curves = self.problem.curves(min(needed, self.largest))
         while True:
             target, state = gram.start(self.curves, model, offsets)
             log_weight = chain.climb(target, state)
