@@ -1,140 +1,266 @@
-"""Every feature through every interface, for each family and kind of prior, small and large.
+"""Time every feature through every interface, for each family and kind of table, small and large.
 
-python benchmarks/features.py [--seed 0]
+python benchmarks/features.py                  everything
+python benchmarks/features.py release          default fits and start-up, beside the last release
+python benchmarks/features.py features --only "cox|ordinal"
+python benchmarks/features.py others           screening, `infer`, and many new rows
 """
 
 import argparse
+import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import lru_cache, partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
-from scipy.special import expit
-from timing import print_table, timed
+from feature_cases import CASES, Case
+from released import REPOSITORY, released_source
+from timing import print_table, processor
 
 import bayesift as bs
-from bayesift.sklearn import BMAClassifier, BMARegressor
+from bayesift.sklearn import BayesianSelector, BMAClassifier, BMARegressor
 
-COMMAND = Path(sys.executable).with_name("bayesift")
-CASES = {
-    "200 × 10": (200, 10, {}),
-    "200 × 10, `normal`": (200, 10, {"prior": "normal"}),
-    "200 × 10, `bic`": (200, 10, {"prior": "bic"}),
-    "200 × 10, `eb-global`": (200, 10, {"prior": "eb-global"}),
-    "200 × 10, binomial": (200, 10, {"family": "binomial"}),
-    "200 × 10, poisson": (200, 10, {"family": "poisson"}),
-    "200 × 10, negative binomial": (200, 10, {"family": "negative-binomial"}),
-    "500 × 6, 2 factors, all pairs": (500, 6, {"pairs": True}),
-    "200,000 × 25": (200_000, 25, {}),
-    "20,000 × 20, binomial": (20_000, 20, {"family": "binomial"}),
-    "300 × 80": (300, 80, {}),
-    "300 × 80, `normal`": (300, 80, {"prior": "normal"}),
-    "500 × 5,000": (500, 5000, {}),
-}
+COMMAND = "-m", "bayesift"
+DEMO = *COMMAND, "select", REPOSITORY / "src/bayesift/datasets/uscrime.csv", "--target", "y"
+EXAMPLE = "-c", re.search(r"(?s)```python\n(.*?)```", (REPOSITORY / "README.md").read_text())[1]
+IMPORTS = "-c", "import pandas, numba"
+NEW_ROWS = 1000
 
 
-def simulate(rng, n, p, family="gaussian", pairs=False):
-    X = rng.standard_normal((n, p)) + 0.5 * rng.standard_normal((n, 1))
-    eta, table = X[:, :4] @ [0.5, -0.4, 0.3, 0.1], pd.DataFrame(X).add_prefix("x")
-    if pairs:
-        table[["x4", "x5"]] = rng.choice(["low", "mid", "top"], (n, 2))
-    y = {
-        "gaussian": lambda: rng.normal(eta),
-        "binomial": lambda: rng.binomial(1, expit(eta)),
-        "poisson": lambda: rng.poisson(np.exp(eta)),
-        "negative-binomial": lambda: rng.poisson(rng.gamma(2, np.exp(eta) / 2)),
-    }[family]()
-    return table.assign(y=y)
+def clock():
+    """With OMP_NUM_THREADS=1, processor time: other programs disturb it less."""
+    if os.environ.get("OMP_NUM_THREADS") != "1":
+        return time.perf_counter()
+    return time.process_time() + os.times().children_user + os.times().children_system
 
 
-def run(*words, **environment):
-    subprocess.run(
-        list(map(str, words)), check=True, capture_output=True, env=os.environ | environment
-    )
+def seconds(step):
+    start = clock()
+    step()
+    return clock() - start
 
 
-def row(name, n, p, settings, rng, folder):
-    options = {key: value for key, value in settings.items() if key != "pairs"}
-    family, pairs = settings.get("family", "gaussian"), "pairs" in settings
-    table, formula = simulate(rng, n, p, family, pairs), "y ~ .^2" if pairs else "y ~ ."
-    X, y = table.drop(columns="y"), table["y"]
-    new = X.sample(1000, replace=True, random_state=0)
+def python(*words, source=REPOSITORY / "src", **more):
+    environment = os.environ | {"PYTHONPATH": str(source), "MPLBACKEND": "agg"} | more
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+    command = [sys.executable, *map(str, words)]
+    subprocess.run(command, check=True, capture_output=True, env=environment)
+
+
+def milliseconds(value):
+    return f"{1000 * value:,.{int(value < 0.01)}f}"
+
+
+table_of = lru_cache(maxsize=1)(Case.table)
+
+
+# Beside the last release
+
+
+def worker(source):
+    """A process that imports bayesift from this folder."""
+    sys.path.insert(0, str(source))
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    assert pool.submit(imported_from).result() == source
+    sys.path.pop(0)
+    return pool
+
+
+def imported_from():
+    warnings.simplefilter("ignore")
+    return Path(bs.__file__).parents[1]
+
+
+def fit_seconds(function, case, seed):
+    table = table_of(case, seed)
+    return seconds(lambda: getattr(bs, function)(case.formula, table, **case.options))
+
+
+def alternately(steps, budget=2):
+    """The least time of each. Taking turns spreads the machine's moods evenly."""
+    rounds = [[step() for step in steps]]  # This one may compile.
+    while len(rounds) < 3 or (len(rounds) < 30 and np.sum(rounds[1:]) < budget):
+        rounds.append([step() for step in steps])
+    return np.min(rounds, axis=0)
+
+
+def default_fits(cases, seed):
+    jobs = [("select", case) for case in cases if case.was_released]
+    jobs += [
+        (name, case) for name in ("regress", "screen") for case in cases if compared(name, case)
+    ]
+    with worker(released_source()) as old, worker(REPOSITORY / "src") as new:
+        for function, case in jobs:
+            job = fit_seconds, function, case, seed
+            before, now = alternately([partial(ask, pool, *job) for pool in (old, new)], 1)
+            holds = now <= max(2 * before, before + 0.005)
+            times = milliseconds(before), milliseconds(now), f"{now / before:.2f}"
+            yield [f"`{function}`, {case.name}", *times, "yes" if holds else "NO"]
+
+
+def compared(function, case):
+    plain = case.was_released and case.family in ("gaussian", "binomial") and not case.trait
+    return plain and (case.p < case.n) == (function == "regress")
+
+
+def ask(pool, *job):
+    return pool.submit(*job).result()
+
+
+def start_up():
+    def first(words, source):
+        with tempfile.TemporaryDirectory() as cache:
+            return seconds(lambda: python(*words, source=source, NUMBA_CACHE_DIR=cache))
+
+    sources = released_source(), REPOSITORY / "src"
+    warm = [partial(python, *IMPORTS), *(partial(python, *DEMO, source=s) for s in sources)]
+    bare, before, now = alternately([partial(seconds, step) for step in warm], 10)
+    yield ["`import pandas, numba`", "", f"{bare:.2f}", "", ""]
+    verdict = f"{now / bare:.2f} × the imports", "yes" if now <= 3 * bare else "NO"
+    yield ["The command of `make demo`", f"{before:.2f}", f"{now:.2f}", *verdict]
+    for name, words in ("The same", DEMO), ("The README's example", EXAMPLE):
+        before, now = (first(words, source) for source in sources)
+        verdict = f"{now / before:.2f}", "yes" if now <= before else "NO"
+        yield [f"{name}, the first time ever", f"{before:.2f}", f"{now:.2f}", *verdict]
+
+
+# Every feature
+
+
+def interfaces(case, table, folder):
+    """Other ways to fit the table. None where there is no such way."""
+    options, is_cox = case.options, case.family == "cox"
     table.to_csv(path := folder / "table.csv", index=False)
     flags = [word for key, value in options.items() for word in (f"--{key}", value)]
-    estimator = {"gaussian": BMARegressor, "binomial": BMAClassifier}.get(family)
-    seconds, fit = timed(lambda: bs.select(formula, table, **options), 3 if n * p < 5000 else 1)
-    steps = [
-        not pairs and (lambda: bs.select(X.to_numpy(), y.to_numpy(), **options)),
-        estimator
-        and not pairs
-        and (lambda: estimator(prior=options.get("prior", "zellner-siow")).fit(X, y)),
-        lambda: run(COMMAND, "select", path, "--formula", formula, *flags),
-        fit.summary,
-        lambda: fit.predict(new),
-        lambda: fit.predict_interval(new),
-        lambda: fit.draws(1000),
-        lambda: fit.plot.coefficients().figure.savefig(folder / "plot.png"),
-        lambda: fit.report(folder / "report.html"),
-        lambda: fit.save(folder / "fit"),
-        lambda: bs.load(folder / "fit"),
-    ]
-    times = [f"{1000 * timed(step)[0]:,.0f}" if step else "" for step in steps]
-    plt.close("all")
-    return [name, fit.method, f"{1000 * seconds:,.0f}", *times]
-
-
-def goals(rng, folder):
-    small = simulate(rng, 200, 10)
-    small.to_csv(path := folder / "small.csv", index=False)
-    fit, growth = bs.select(small, "y"), bs.select("y ~ .", bs.dataset("growth"))
-    many, X, y = (
-        simulate(rng, 100_000, 10),
-        rng.standard_normal((1000, 100_000)),
-        rng.standard_normal(1000),
-    )
-    wide = pd.DataFrame(X[:200, :10_001]).add_prefix("x")
-    select = COMMAND, "select", path, "--target", "y"
-    steps = {
-        "A 10-column fit": (lambda: bs.select("y ~ .", small), 5),
-        "`bayesift --help`": (lambda: run(COMMAND, "--help"), 5),
-        '`python -c "import pandas, numba"`': (
-            lambda: run(sys.executable, "-c", "import pandas, numba"),
-            5,
-        ),
-        "`bayesift select` on that table": (lambda: run(*select), 5),
-        "The same, the first time ever": (
-            lambda: run(*select, NUMBA_CACHE_DIR=str(folder / "cache")),
-            1,
-        ),
-        "`predict_interval` on 100,000 rows": (lambda: fit.predict_interval(many), 1),
-        "A report on growth": (lambda: growth.report(folder / "report.html"), 1),
-        "`screen` on 1,000 × 100,000": (lambda: bs.screen(X, y), 2),
-        "`screen` on 200 × 10,000, as arrays": (
-            lambda: bs.screen(X[:200, 1:10_001], X[:200, 0]),
-            2,
-        ),
-        "The same, through `y ~ .`": (lambda: bs.screen("x0 ~ .", wide), 2),
+    X, y = table.filter(regex="^x"), table[["y", "event"]] if is_cox else table["y"]
+    columns = {key: table[options[key]].to_numpy() for key in options.keys() & {"cluster", "time"}}
+    prior = options.get("prior", "adaptive")
+    if case.family in ("binomial", "multinomial"):
+        estimator = BMAClassifier(prior=prior)
+    else:
+        kind = BayesianSelector if case.family in ("cox", "ordinal") else BMARegressor
+        estimator = kind(prior=prior, family=case.family)
+    is_plain = case.formula.endswith("~ .")
+    arrays = X.to_numpy(), y.to_numpy()
+    return {
+        "arrays": is_plain and not is_cox and partial(bs.select, *arrays, **options | columns),
+        "scikit-learn": is_plain
+        and "treatment" not in options
+        and partial(estimator.fit, X, y, **columns),
+        "command": partial(python, *COMMAND, "select", path, "--formula", case.formula, *flags),
+        "regress": case.p < case.n and partial(bs.regress, case.formula, table, **options),
+        "screen": is_plain
+        and "treatment" not in options
+        and partial(bs.screen, case.formula, table, **options),
     }
-    return ([name, f"{timed(*step)[0]:.3f} s"] for name, step in steps.items())
+
+
+def answers(fit, table, folder):
+    """In a user's order, for the first to need the posterior of the coefficients pays for it."""
+    new = table.sample(NEW_ROWS, replace=True, random_state=0)
+    return {
+        "summary": fit.summary,
+        "print": fit.__str__,
+        "predict": lambda: fit.predict(new),
+        "interval": lambda: fit.predict_interval(new),
+        "log_score": lambda: fit.log_score(new),
+        "draws": lambda: fit.draws(1000),
+        "effect": lambda: fit.effect("x0"),
+        "importance": fit.importance,
+        "cross_validate": fit.cross_validate,
+        "influence": fit.influence,
+        "plot": lambda: fit.plot.coefficients().figure.savefig(folder / "plot.png"),
+        "report": lambda: fit.report(folder / "report.html"),
+        "save": lambda: fit.save(folder / "fit"),
+        "load": lambda: bs.load(folder / "fit"),
+    }
+
+
+def cell(step):
+    try:
+        return milliseconds(seconds(step)) if step else ""
+    except bs.BayesiftError:
+        return "refused"
+
+
+def features(case, seed, folder, steps):
+    table, fits = table_of(case, seed), []
+    row = {"formula": cell(lambda: fits.append(bs.select(case.formula, table, **case.options)))}
+    for name, step in (interfaces(case, table, folder) | answers(fits[0], table, folder)).items():
+        if re.search(steps, name):
+            row[name] = cell(step)
+    plt.close("all")
+    return {"Milliseconds": case.name, "method": fits[0].method} | row
+
+
+def print_features(cases, seed, folder, steps):
+    """A fit's first run loads its kernels and libraries, so each family has a small one before."""
+    for family in dict.fromkeys(case.family for case in cases):
+        features(Case(60, 4, family), seed, folder, "summary|interval|log_score|report")
+        bs.select(
+            (case := Case(60, 4, family)).formula, case.table(seed), **case.options, method="mcmc"
+        )
+    rows = (features(case, seed, folder, steps) for case in cases)
+    first = next(rows)
+    print_table(first, (row.values() for part in ([first], rows) for row in part))
+
+
+def others(seed, folder):
+    from infer import linear_problem  # The release could not import it.
+
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((1000, 100_000)), rng.standard_normal(1000)
+    fit, many = bs.select("y ~ .", Case(200, 10).table(seed)), Case(100_000, 10).table(seed)
+    cox = bs.select("Surv(y, event) ~ .", Case(200, 10, "cox").table(seed))
+    growth = bs.select("y ~ .", bs.dataset("growth"))
+    steps = {
+        "`bayesift --help`": lambda: python(*COMMAND, "--help"),
+        "`predict_interval` on 100,000 rows": lambda: fit.predict_interval(many),
+        "`predict_survival`, 1,000 rows × 20 times": lambda: cox.predict_survival(
+            many[:NEW_ROWS], np.linspace(0.1, 2, 20)
+        ),
+        "`sensitivity`, 200 × 10": fit.sensitivity,
+        "A report on growth": lambda: growth.report(folder / "report.html"),
+        "`screen` on 1,000 × 100,000": lambda: bs.screen(X, y),
+    }
+    for p in 10, 20, 30:
+        steps[f"`infer`, {p} terms"] = partial(bs.infer, *linear_problem(200, p, 0.3)[:2])
+    return ([name, f"{seconds(step):.3f}"] for name, step in steps.items())
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parts = ["release", "fits", "start-up", "features", "others"]
+    parser.add_argument("part", nargs="?", choices=parts, help="release is fits and start-up")
+    parser.add_argument("--only", default="", help="a pattern for the names of the tables")
+    parser.add_argument("--steps", default="", help="a pattern for the names of the features")
     parser.add_argument("--seed", type=int, default=0)
-    rng = np.random.default_rng(parser.parse_args().seed)
+    given = parser.parse_args()
+    if not (cases := [case for case in CASES if re.search(given.only, case.name)]):
+        parser.error(f"No table's name matches {given.only!r}.")
     plt.switch_backend("agg")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        row("", 100, 40, {"family": "binomial"}, rng, folder)  # Load every kernel and library.
-        bs.select("y ~ .", bs.dataset("cement"), method="mcmc")
-        print_table(["Step", "Time"], goals(rng, folder))
-        header = "formula arrays scikit-learn command summary predict interval draws plot report"
-        rows = (row(name, *case, rng, folder) for name, case in CASES.items())
-        print_table(["Milliseconds", "method", *header.split(), "save", "load"], rows)
+    warnings.simplefilter("ignore", bs.BayesiftWarning)
+    print(processor())
+    header = ["released", "now", "ratio", "within the goal"]
+    if given.part in (None, "release", "fits"):
+        print_table(["Milliseconds", *header], default_fits(cases, given.seed))
+    if given.part in (None, "release", "start-up"):
+        print_table(["Seconds", *header], start_up())
+    with tempfile.TemporaryDirectory() as folder:
+        if given.part in (None, "features"):
+            print_features(cases, given.seed, Path(folder), given.steps)
+        if given.part in (None, "others"):
+            print_table(["Step", "Seconds"], others(given.seed, Path(folder)))
 
 
 if __name__ == "__main__":
