@@ -265,6 +265,16 @@ def test_the_effect_on_a_skewed_outcome_is_that_of_least_squares():
         assert_allclose(fit.model([]).effect("d")["mean"], least, 1e-6)
 
 
+def test_that_holds_in_a_table_that_is_too_wide_for_its_full_model():
+    for seed in range(3):
+        noise = pd.DataFrame(np.random.default_rng([seed, 1]).standard_normal((60, 36)))
+        table = costs(seed, 60).join(noise.add_prefix("z"))
+        fit = bs.select(table, "y", always=["x0", "d"], errors="robust", max_size=1)
+        assert "too wide" in " ".join(fit.notes)
+        least = np.linalg.lstsq(table[["d", "x0"]].assign(one=1), table.y)[0][0]
+        assert_allclose(fit.model([]).effect("d")["mean"], least, 1e-6)
+
+
 @pytest.mark.parametrize("rows", [[3], [3, 7, 9]])
 def test_a_code_does_not_move_a_treatments_effect(rows):
     table = confounded(0, noise=1)

@@ -21,6 +21,7 @@ from bayesift.marginal.residuals.checks import (
     far_out,
     residual_df,
 )
+from bayesift.marginal.residuals.student import left_by
 from bayesift.marginal.residuals.tally import plainly_coded
 from bayesift.marginal.sandwich import Misfit, ReferenceFit, Sandwich, root_of
 
@@ -113,8 +114,14 @@ class GaussianSandwich(Sandwich):
         return np.asarray(shape * (self.sampling_weights @ self._squares(fit)) / expected)
 
     def tempered(self, factors: Floats, strength: float) -> Adjustment:
-        """The noise is estimated from the sums, so they must also claim fewer rows."""
+        """The noise is estimated from the sums, so they must also claim fewer rows.
+
+        Large outcomes get small factors, which would draw the effects on a skewed one towards 0.
+        So the outcome is moved along the reference's columns, until that has its estimate again.
+        """
         fit, (X, y, _) = self.reference, self.rows.regression
+        residuals = fit.score / fit.information
+        y = y - residuals + left_by(fit.basis, fit.information * factors, residuals)
         df = residual_df(self.data, len(fit.columns))
         n = self.columns.n - df + min(max(float(factors @ self._squares(fit)), 3), df)
         products = cross_products(X, y, self.rows.weights * factors)
