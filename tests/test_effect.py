@@ -214,7 +214,7 @@ def test_a_model_prior_may_speak_of_the_confounders(model_prior):
         (lambda t: bs.select(t, "y", treatment="dose"), "no term 'dose'"),
         (lambda t: bs.select(t, "y", treatment=["d", "x0"]), "name of one term"),
         (lambda t: bs.select("y ~ d * x0", t, treatment="d:x0"), "several columns"),
-        (lambda t: bs.select(t.assign(d=1.0), "y", treatment="d"), "in no model"),
+        (lambda t: bs.select(t.assign(d=1.0), "y", treatment="d"), "one value in all"),
         (lambda t: bs.select(t.assign(d=t.x0 - t.x1), "y", treatment="d"), "function of 'x0' and"),
         (lambda t: bs.select(bs.Moments.from_table(t, "y"), treatment="d"), "needs the rows"),
         (lambda t: bs.regress(t, "y").effect(), "Name the term"),
@@ -283,6 +283,30 @@ def test_a_code_does_not_move_a_treatments_effect(rows):
     found = bs.select(table, "y", treatment="d").effect().iloc[0]
     assert abs(found["mean"] - clean["mean"]) < 0.2 * clean["sd"]
     assert found["sd"] < 1.2 * clean["sd"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ one + x", "'one' has one value in all the fitted rows"),
+        ("y ~ born + x + C(unit)", r"'born' follows from the terms that are always in \('C\(unit"),
+        ("y ~ age + year + C(unit)", r"'age' is an exact function of 'year' and 'C\(unit\)'"),
+    ],
+)
+def test_a_treatment_that_has_no_effect_of_its_own_is_told_why(formula, message):
+    table = panel().assign(one=1, born=lambda t: t.year - t.age)
+    always = ["C(unit)"] * ("unit" in formula)
+    with pytest.raises(bs.BayesiftError, match=message):
+        bs.select(formula, table, treatment=formula.split()[2], always=always)
+
+
+def test_a_candidate_has_one_probability_of_predicting_the_outcome():
+    table = confounded(0, n=1000, noise=14)
+    table["y"] += 0.1 * table.iloc[:, 6:12].sum(axis=1)
+    fit = bs.select(table, "y", treatment="d")
+    candidates = fit.confounders().query("not kept")["outcome"]
+    assert (candidates < 0.99).any()
+    assert_allclose(candidates, fit.inclusion[candidates.index], 1e-12)
 
 
 def panel(units=60, years=6):

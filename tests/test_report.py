@@ -133,7 +133,7 @@ def test_a_failure_leaves_the_old_file(fit, tmp_path, monkeypatch):
     [
         ("cement", "y ~ .", {}, "no row is wild. Checked"),
         ("cement", "y ~ .", {"errors": "normal"}, "no row is wild. Not checked"),
-        ("birthwt", "bwt ~ age", {}, "Relaxed The noise in 'bwt' is unequal"),
+        ("birthwt", "bwt ~ age", {}, "Not assumed The noise in 'bwt' is unequal"),
         ("quine", "Days ~ Eth", {"family": "poisson", "prior": "unit"}, "In doubt Over-dispersion"),
         ("birthwt", "low ~ lwt", {}, "What the fit assumes The rows are independent"),
         ("birthwt", "low ~ lwt", {}, "follow neither the order of the rows"),

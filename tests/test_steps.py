@@ -112,6 +112,28 @@ def test_what_is_kept_is_never_unclear_and_what_is_not_is_never_ruled_out(uscrim
     assert {*verdicts[fit.inclusion < 0.25]} == {"no evidence"}
 
 
+def test_terms_that_compete_for_a_signal_are_said_to():
+    """They are too little alike to count as stand-ins."""
+    told = 0
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        signal, own = rng.normal(size=40), rng.normal(size=(40, 3))
+        table = pd.DataFrame(signal[:, None] + 0.75 * own).add_prefix("x")
+        table = table.assign(z=rng.normal(size=40), y=signal + 1.3 * rng.normal(size=40))
+        sentences = [s for s in words(bs.select("y ~ .", table)).split(". ") if "compete" in s]
+        assert not any(" z " in sentence for sentence in sentences)
+        told += bool(sentences)
+    assert told >= 4
+
+
+def test_the_twin_of_a_term_that_is_kept_could_stand_in():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=50)
+    table = pd.DataFrame(dict.fromkeys("abcdef", x)).assign(y=x + rng.normal(size=50))
+    verdicts = [row[2] for row in bs.select("y ~ .", table)._summary().tables[0].rows]
+    assert verdicts == ["or a stand-in", *["could stand in"] * 5]
+
+
 @pytest.mark.parametrize(
     ("show", "value", "sd", "shown"),
     [

@@ -112,3 +112,17 @@ def test_a_stream_earns_the_same_notes():
     streamed = bs.Moments.from_table(iter([table[:100], table[100:]]), "y")
     assert bs.regress(streamed, errors="normal").notes == notes(table)
     assert len(notes(table)) == 3
+
+
+@pytest.mark.parametrize("outcome", ["died", "Surv(days, died)"])
+def test_a_column_that_is_filled_only_after_the_event_is_left_out(outcome):
+    rng = np.random.default_rng(0)
+    died, (x, noise) = rng.random(200) < 0.3, rng.normal(size=(2, 200))
+    table = pd.DataFrame({"rownames": range(200), "died": 1 * died, "x": x})
+    table["days"] = rng.exponential(size=200)
+    table["cause"] = pd.Series(rng.choice(["heart", "lung"], 200)).where(died)
+    table["gappy"] = pd.Series(noise).where(died | (rng.random(200) < 0.2))
+    fit = bs.select(f"{outcome} ~ .", table)
+    assert {*fit.inclusion.index} - {"days"} == {"x", "gappy"}
+    assert any("gives away the outcome of every row: 'cause'" in note for note in fit.notes)
+    assert "cause" in bs.select(f"{outcome} ~ x + cause", table).inclusion

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from bayesift.design.scenarios import changed_by
 from bayesift.design.source import Source
@@ -82,6 +83,10 @@ def _fitted(
     record = fit(spec, adjusted)
     check_identified(record, name)
 
+    if isinstance(record, SelectionRecord):  # One that is still a candidate has one probability.
+        final = pd.Series(record.result.inclusion, record.data.layout.names)
+        final = final.reindex(inclusion.index)
+        outcome = np.where(final.isna(), outcome, final)
     is_kept, values = inclusion.index.isin(kept), inclusion.to_numpy()
     lost = notes_on(_NO_ROOM, inclusion.index[(values > 0.5) & ~is_kept])
     for warning in lost:

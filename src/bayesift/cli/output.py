@@ -58,7 +58,8 @@ def show(
     else:
         print(result)
         for key, table in (answers or {}).items():
-            print(f"\n{text.table(answer_table(key, table))}")
+            of_effect = key == "influence" and result._record.treatment is not None
+            print(f"\n{text.table(answer_table('effect_influence' if of_effect else key, table))}")
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -75,7 +75,10 @@ class SelectQuestions(Questions):
     def answers(self, fit: Any) -> Iterator[tuple[str, pd.DataFrame]]:
         yield from super().answers(fit)
         if self.influence is not None:
-            yield "influence", fit.influence(self.influence)
+            yield (
+                "influence",
+                fit.influence(self.influence),
+            )
         if self.sensitivity:
             table = fit.sensitivity()
             yield (

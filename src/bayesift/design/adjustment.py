@@ -36,6 +36,7 @@ class Adjustment:
     average_row: Floats | None = None  # its columns, and then the reference model's η there
     parameters: Mapping[str, float] = field(default_factory=dict)  # of the family, now held fixed
     intercept_variance: float = 0.0  # that `rows` leave out
+    correlation: float = 0.0  # of errors one step apart in time
 
     @property
     def errors(self) -> str:

@@ -10,6 +10,7 @@ from bayesift.arrays import Bools, Floats
 from bayesift.design.encoding import BLANK, Encoding, Evaluator, Variable
 from bayesift.design.formula import Expression, Factor, Formula, label
 from bayesift.design.gaps.labels import is_an_answer, with_blank_level
+from bayesift.design.leaks import blank_by_outcome
 from bayesift.design.outcome import Outcome
 from bayesift.design.profile import ColumnProfile
 from bayesift.design.row_counts import RowCounts
@@ -25,6 +26,10 @@ NO_ROLES = Roles()
 _BLANK_LEVEL = (
     f"A missing label is taken as an answer, with the level {BLANK}, in {{}}. Such a factor may "
     "matter by its blanks alone."
+)
+_BLANK_BY_OUTCOME = (
+    "Left out, since whether it is blank gives away the outcome of every row: {}. To keep it, name "
+    "it in the formula."
 )
 _UNUSED_CLASSES = "No fitted row has the outcome {}, so that is left out, and is never predicted."
 
@@ -44,10 +49,16 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
     formula = spec.formula_for(source)
     profile = ColumnProfile.of(source, formula.columns)
     asked = formula.columns
-    formula, notes = profile.without_identifiers(formula, [*roles.always, *roles.grouped])
+    keep = [*roles.always, *roles.grouped]
+    formula, notes = profile.without_identifiers(formula, keep)
     design = encode(spec, formula, source, centring, profile.empty, roles)
     y = np.full(len(design.kept), np.nan)
     y[design.kept] = design.rows.y
+    named = {*formula.named, *keep}
+    factors = [name for name in formula.columns if name in profile.levels and name not in named]
+    if leaks := blank_by_outcome(source, factors, y):
+        formula, notes = formula.without(leaks), notes + notes_on(_BLANK_BY_OUTCOME, leaks)
+        design = encode(spec, formula, source, centring, profile.empty, roles)
     profile = replace(profile, suspects=find_suspects([source], formula, design.outcome, y))
     notes += (
         profile.notes(formula.columns, design.outcome.columns("y"))

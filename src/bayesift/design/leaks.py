@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesift.arrays import Ints
+from bayesift.arrays import Floats, Ints
 from bayesift.design.collinearity import EXACT_FIT, forward_path, least_squares, unit_columns
 from bayesift.design.data import ModelData
 from bayesift.design.partialling import PartialledDesign
+from bayesift.design.source import Source
 from bayesift.errors import BayesiftError, Noiseless, listing
 
 _LONGEST_LEAK = 30  # columns, where the full model cannot be fitted
+_LEAST_EVENTS = 10
 
 
 def check_varies(data: ModelData) -> None:
@@ -43,7 +45,8 @@ def check_varies_within_levels(data: ModelData) -> None:
 def check_leaks(data: ModelData, among: Ints) -> list[str]:
     """Refuse an outcome that some of these columns give away, and note one that nearly does."""
     if len(leak := _find_leak(data.partialled, among)):
-        raise _leaked(data, leak)
+        factors = data.encoding.by_level.items()
+        raise _leaked(data, leak, [name for name, f in factors if f.coding == "absorbed"])
     return near_leak_notes(data, among)
 
 
@@ -60,6 +63,18 @@ def near_leak_notes(data: ModelData, among: Ints) -> list[str]:
         f"{listing(data.encoding.coefficients[c] for c in close)} alone explains over "
         f"{100 * bar:g}% of {data.outcome.name!r}. If it is the outcome in disguise, drop it."
     ]
+
+
+def blank_by_outcome(source: Source, factors: Sequence[str], y: Floats) -> list[str]:
+    """Those that are filled for just one value of a 0/1 outcome, as a cause of death is.
+
+    Their blank would become a level. `y` is NaN in the rows that are not fitted.
+    """
+    y = y[fitted := ~np.isnan(y)]
+    if min((y == 0).sum(), (y == 1).sum()) < _LEAST_EVENTS:
+        return []
+    blanks = {name: source.frame[name].isna().to_numpy()[fitted] for name in factors}
+    return [name for name, blank in blanks.items() if (blank == y).all() or (~blank == y).all()]
 
 
 def _leaked(data: ModelData, leak: Ints, factors: Sequence[str] = ()) -> Noiseless:

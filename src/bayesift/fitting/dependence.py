@@ -113,7 +113,8 @@ class Whitening:
         gaps = np.log(self.timeline.gaps)
         own = [self.correlation.estimate, len(gaps), gaps.sum()]
         # New rows have the errors themselves, whose shape is not that of the innovations.
-        return replace(adjustment, fingerprint=np.r_[adjustment.fingerprint, own])
+        fingerprint = np.r_[adjustment.fingerprint, own]
+        return replace(adjustment, fingerprint=fingerprint, correlation=self.correlation.estimate)
 
     @property
     def note(self) -> str:

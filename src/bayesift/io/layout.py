@@ -18,11 +18,12 @@ Rows = Sequence[Sequence[str]]
 
 _TOTAL = re.compile(r"(?i)((grand |overall )?totals?|totale|sum|summe|gesamt):?")
 _COMMENT = re.compile(r"(?i)# |```|(sources?|notes?):")
+_ROW_NAME_HEADERS = "", "Unnamed: 0", "rownames", "rowname", "row.names", "Row.names", "row_names"
 
 
 def holds_row_names(name: str, row_names: bool | None) -> bool:
     """R and pandas leave that column unnamed; pandas then reads it as "Unnamed: 0"."""
-    return name in ("", "Unnamed: 0") if row_names is None else row_names
+    return name in _ROW_NAME_HEADERS if row_names is None else row_names
 
 
 ROW_NAMES = "Left out the first column, which holds row names."

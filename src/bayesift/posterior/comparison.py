@@ -47,7 +47,7 @@ class Treatment:
     comparison: Comparison
     terms: tuple[str, ...]
     in_treatment: Floats  # the probability that each term predicts it
-    in_outcome: Floats  # and the outcome, when only the treatment is forced in
+    in_outcome: Floats  # and the outcome beside the treatment; if it is kept, before it was
     is_kept: Bools  # in every model
 
 

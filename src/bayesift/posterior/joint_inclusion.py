@@ -15,6 +15,10 @@ _STAND_IN_CORRELATION = 0.7
 _DISPLACEMENT = 3  # the factor by which a stand-in's odds rise when the rest of its set is out
 _SPARE = 0.05  # inclusion, given the correlated terms that are already kept
 _NEGLIGIBLE = 1e-4
+_RIVALRY = -0.18  # the correlation between two terms' being in; the prior's is 0 or more
+_UNSETTLED = 0.45  # from an inclusion of a half
+_MOST_RIVALS = 50
+_LIKELY = 0.75
 _HALF = 0.5 + 1e-9  # so that rounding does not lift exact twins over it
 
 
@@ -124,6 +128,25 @@ class JointInclusion:
             others = np.setdiff1d(members, kept)
             sets.append((terms[np.r_[kept, others]].tolist(), len(kept)))
         return sets
+
+    def rivals(self) -> list[tuple[list[int], float]]:
+        """Sets of terms that drive one another out, and the probability that any of a set is in.
+
+        They need not be much alike: one may be a sum of the others, or hold them as its levels.
+        """
+        places = np.flatnonzero(np.abs(self._inclusion - 0.5) < _UNSETTLED)[:_MOST_RIVALS]
+        if len(places) < 2:
+            return []
+        covariance = np.cov(self._held[:, places].T, aweights=self.result.weights, ddof=0)
+        sd = np.sqrt(np.diag(covariance))
+        is_rival, sets = covariance < _RIVALRY * np.outer(sd, sd), []
+        free = np.ones(len(places), dtype=bool)
+        for first in range(len(places)):
+            if free[first] and (others := np.flatnonzero(free & is_rival[first])).size:
+                free[members := np.r_[first, others]] = False
+                terms = self.similarity.terms[places[members]].tolist()
+                sets.append((terms, self._any_in(places[members])))
+        return [(terms, probability) for terms, probability in sets if probability > _LIKELY]
 
     def _displacing(self, candidates: Ints, weights: Floats) -> Ints:
         """The first candidate and its stand-ins, found by dropping the others from the end.

@@ -103,7 +103,7 @@ def effect_pulls(fit: SelectionRecord, units: Ints) -> Floats:
     rows = replace(rows, X=dense(rows.X[:, columns]), weights=weights.clip(1e-12 * weights.max()))
     if data.absorbed:
         rows = without_absorbed(rows, data.encoding)[0]
-    roots, serial = np.sqrt(rows.weights), _serial_precision(fit, rows, residuals[0])
+    roots, serial = np.sqrt(rows.weights), _serial_precision(fit, rows)
     ones = roots * (serial @ roots)
     X = (rows.X - data.encoding.intercept * (ones @ rows.X) / ones.sum()) * roots[:, None]
     X /= np.maximum(np.linalg.norm(X, axis=0), 1e-300)
@@ -117,14 +117,12 @@ def effect_pulls(fit: SelectionRecord, units: Ints) -> Floats:
     return np.asarray(np.where(left < 1e-3, np.inf, pulls / left.clip(1e-3)).max(axis=1))
 
 
-def _serial_precision(fit: SelectionRecord, rows: Rows, residuals: Floats) -> Matrix:
+def _serial_precision(fit: SelectionRecord, rows: Rows) -> Matrix:
     """The inverse of the errors' correlations. In time, rows beside a change tell most of it."""
     n = len(rows)
-    if not fit.data.outcome.has("time"):
+    if (adjustment := fit.data.adjustment) is None or not adjustment.correlation:
         return sparse_rows(np.ones(n), np.arange(n), np.arange(n + 1), n)
-    timeline = Timeline.of(rows)
-    lagged = residuals[timeline.later] @ residuals[timeline.earlier]
-    return timeline.precision(max(float(lagged / (residuals @ residuals)), 0), n)
+    return Timeline.of(rows).precision(adjustment.correlation, n)
 
 
 def _problem(fit: SelectionRecord, columns: Ints) -> _Problem:

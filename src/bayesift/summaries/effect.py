@@ -10,7 +10,7 @@ from bayesift.design.rows import Rows
 from bayesift.design.scenarios import Change, Scenario
 from bayesift.design.source import Source, dense
 from bayesift.design.stacking import stacked_rows
-from bayesift.errors import BayesiftError, Unidentified, quietly
+from bayesift.errors import BayesiftError, Unidentified, listing, quietly
 from bayesift.fitting.records import FitRecord
 from bayesift.io import Table
 from bayesift.posterior.comparison import Comparison
@@ -99,11 +99,22 @@ def change_of(fit: FitRecord, term: str) -> Change:
     encoding = fit.data.encoding
     change = Change(encoding, term)
     if change.place is None and not np.isin(change.columns + encoding.intercept, fit.columns).any():
-        raise Unidentified(
-            f"{change.name!r} is in no model of this fit, so it has no effect to give. If it is "
-            "constant, or follows from terms that are always in, the data cannot tell its effect."
-        )
+        raise Unidentified(f"{change.name!r} {_why_unused(fit, change)}")
     return change
+
+
+def _why_unused(fit: FitRecord, change: Change) -> str:
+    data, columns = fit.data, change.columns + fit.data.encoding.intercept
+    if np.isin(columns, data.dependences.constants).all():
+        return "has one value in all the fitted rows, so the data cannot tell its effect."
+    own = {data.encoding.terms[t].name for t in change.terms}
+    held = [name for name in data.layout.always if name not in own]
+    if not held or np.isin(columns, data.layout.columns).any():
+        return "is in no model of this fit, so it has no effect to give."
+    return (
+        f"follows from the terms that are always in ({listing(held)}), so its effect cannot be "
+        "told from theirs. If it is constant within groups, name those with cluster= instead."
+    )
 
 
 def compare(fit: FitRecord, term: str) -> Comparison:

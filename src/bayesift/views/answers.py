@@ -17,15 +17,13 @@ _TITLES = {
     "influence": "What moves an inclusion probability most",
     "effect_influence": "What moves the treatment's effect most",
     "sensitivity": "Inclusion under other priors",
-    "confounders": "How likely each term is to predict the treatment, and the outcome",
 }
-_OF_PROBABILITIES = "importance", "influence", "sensitivity", "confounders"
-_SORTED = "importance", "sensitivity", "confounders"  # Their last rows can be spared.
+_OF_PROBABILITIES = "importance", "influence", "sensitivity"
+_SORTED = "importance", "sensitivity"  # Their last rows can be spared.
 
 
 def answer_table(key: str, table: pd.DataFrame) -> TextTable:
     shown, footnotes = table, []
-    key = "effect_influence" if "effect_without" in table else key
     if key in _SORTED and len(table) > MOST_ROWS:
         shown, footnotes = table[:MOST_ROWS], [f"Not shown: {len(table) - MOST_ROWS:,} more."]
     show: Callable[[float], str] = percent if key in _OF_PROBABILITIES else _score

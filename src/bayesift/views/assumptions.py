@@ -10,7 +10,7 @@ from bayesift.views.wording import names, scale_of_effects
 
 class Status(Enum):
     PASSED = "Checked"
-    ALLOWED = "Relaxed"
+    ALLOWED = "Not assumed"
     FAILED = "In doubt"
     UNCHECKED = "Not checked"
 

@@ -70,7 +70,33 @@ class Findings:
             return percent(inclusion), "in the background"
         if name in self._kept and inclusion <= 0.5 and name in self._parents:
             return percent(inclusion), "for its interaction"
+        if inclusion < OPEN and name not in self._kept and name in self._substitutes:
+            return percent(inclusion), "could stand in"
         return percent(inclusion), verdict(inclusion, name in self._kept)
+
+    @cached_property
+    def _alike(self) -> list[tuple[list[int], int]]:
+        """Terms that are sure in themselves have no rival worth a word."""
+        inclusion = self.fit.result.inclusion
+        return [
+            (terms, needed)
+            for terms, needed in self.fit.joint_inclusion.stand_ins()
+            if 0 < needed < len(terms) and inclusion[terms[needed - 1]] < 0.9
+        ]
+
+    @cached_property
+    def _rivals(self) -> list[tuple[list[int], float]]:
+        """Beyond those that are alike. Where max_size binds, terms compete for room instead."""
+        if self.fit.result.size[self.fit.space.max_size :].sum() > 0.5 and self.fit.priors.max_size:
+            return []
+        sets = [{*terms} for terms, _ in self._alike]
+        found = self.fit.joint_inclusion.rivals()
+        return [(terms, p) for terms, p in found if not any(known >= {*terms} for known in sets)]
+
+    @cached_property
+    def _substitutes(self) -> set[str]:
+        sets = [*self._alike, *self._rivals]
+        return {self.layout.names[t] for terms, _ in sets for t in terms}
 
     @cached_property
     def _parents(self) -> set[str]:
@@ -110,14 +136,19 @@ class Findings:
         return [f"The largest shares of what the fit explains are those of {listed}."]
 
     def _stand_ins(self) -> list[str]:
-        """Terms that are sure in themselves have no rival worth a word."""
-        inclusion = self.fit.result.inclusion
-        return [
-            f"{names((self.layout.names[t] for t in terms), 6)} stand in for one another: "
-            f"{'one' if median == 1 else median} of them will do."
-            for terms, median in self.fit.joint_inclusion.stand_ins()
-            if 0 < median < len(terms) and inclusion[terms[median - 1]] < 0.9
-        ][:3]
+        def listed(terms: list[int]) -> str:
+            return names((self.layout.names[t] for t in terms), 6)
+
+        alike = [
+            f"{listed(terms)} stand in for one another: {'one' if n == 1 else n} of them will do."
+            for terms, n in self._alike
+        ]
+        rivals = [
+            f"{listed(terms)} compete for one signal: at least one of them matters "
+            f"({percent(probability)}), but it is less clear which."
+            for terms, probability in self._rivals
+        ]
+        return alike[:3] + rivals[:2]
 
     def _background(self) -> list[str]:
         fit = self.fit

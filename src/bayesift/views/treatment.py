@@ -11,6 +11,10 @@ from bayesift.views.tables import MOST_ROWS, TextTable
 from bayesift.views.wording import names, percent, subject
 
 _MOST_SENTENCES = 12
+_KEPT_ANYWAY = (
+    "A confounder can seem not to predict the outcome, since the treatment takes over its effect. "
+    "So a term that may predict the treatment is always adjusted for."
+)
 ASSUMES = (
     "It is a cause's effect only if the terms hold all that sways both the treatment and the "
     "outcome, and nothing that the treatment itself changed."
@@ -47,6 +51,8 @@ def tables(fit: FitRecord) -> list[TextTable]:
     ]
     title = "What may confound it: how likely each term is to predict"
     footnotes = [f"Not shown: {len(table) - MOST_ROWS:,} more."] * (len(table) > MOST_ROWS)
+    if (table["kept"] & (table["outcome"] < 0.5)).any():
+        footnotes.append(_KEPT_ANYWAY)
     header = ["term", "the treatment", "the outcome", "adjusted for"]
     return [TextTable(title, header, rows, "lrrl", footnotes)]
 
