@@ -56,14 +56,17 @@ def test_pairs_give_the_paired_t_test():
     assert_allclose(ends, stats.ttest_rel(y[1::2], y[::2]).confidence_interval(), 0, 0.015)
 
 
-def test_rows_that_repeat_their_cluster_give_the_evidence_of_one_row_each():
+@pytest.mark.parametrize("function", [bs.select, bs.screen])
+@pytest.mark.parametrize("binary", [False, True])
+def test_rows_that_repeat_their_cluster_give_the_evidence_of_one_row_each(function, binary):
     odds = []
-    for seed in range(6):
+    for seed in range(4):
         rng = np.random.default_rng(seed)
         X, g = rng.normal(size=(80, 3)), np.repeat(np.arange(80), 30)
         y = 0.3 * X[:, 0] + rng.normal(size=80)
-        repeated = bs.select(X[g], y[g] + rng.normal(0, 0.1, len(g)), cluster=g)
-        odds.append([logit(fit.inclusion) for fit in (repeated, bs.select(X, y))])
+        y, noise = (y > 0, False) if binary else (y, rng.normal(0, 0.1, len(g)))
+        repeated = function(X[g], y[g] + noise, cluster=g)
+        odds.append([logit(fit.inclusion) for fit in (repeated, function(X, y))])
     # A prior that counted the rows would cost each column log(30) / 2 = 1.7 more.
     assert abs(np.mean([clustered[1:] - plain[1:] for clustered, plain in odds])) < 0.5
 

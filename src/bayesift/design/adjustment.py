@@ -31,7 +31,7 @@ class Adjustment:
     products: CrossProducts | None = None
     discount: float = 0.0  # from 0 for least squares to 1 for Student-t errors
     noise: Noise | None = None  # of new rows, if it is not the textbook's
-    design_effect: float = 1.0  # how many rows in clusters are worth one independent row
+    design_effect: float = 1.0  # how many rows that `products` count are worth an independent one
     rows: Rows | None = None  # never stored, and nor are the next
     average_row: Floats | None = None  # its columns, and then the reference model's η there
     parameters: Mapping[str, float] = field(default_factory=dict)  # of the family, now held fixed

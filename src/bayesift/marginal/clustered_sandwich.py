@@ -61,19 +61,8 @@ class ClusteredSandwich(Sandwich):
 
     def adjustment(self, strength: float) -> Adjustment:
         if self.has_full_model:
-            return replace(self.with_covariance(strength), design_effect=self._design_effect)
+            return self.with_covariance(strength)
         return self.decorrelated(self.scores, 1 / self._common_effect(self.scores))
-
-    @property
-    def _design_effect(self) -> float:
-        """The candidates' mean (Rao and Scott). A cluster is worth one row at the least."""
-        fit, own = self.reference, slice(len(self.data.layout.base), None)
-        if not (basis := fit.basis[:, own]).size:
-            return 1.0
-        independent = (basis.T * self.floor(fit)) @ basis
-        effects = np.linalg.solve(independent, self.covariance(1)[own, own])
-        most = self.data.n_rows / (self.clusters.codes.max() + 1)
-        return float(np.clip(effects.trace() / len(effects), 1, max(most, 1)))
 
     def least_ratios(self, directions: Floats) -> Floats:
         """Enough clusters overrule the random intercept, as where they only part over time."""
@@ -210,7 +199,21 @@ class ClusteredGaussianSandwich(ClusteredSandwich, GaussianSandwich):
         products = adjustment.products
         assert isinstance(products, QRCrossProducts)
         scaled = replace(products, weight=products.weight * ratio, root=products.root * ratio**0.5)
-        return replace(adjustment, products=scaled)
+        return replace(adjustment, products=scaled, design_effect=self._design_effect)
+
+    @property
+    def _design_effect(self) -> float:
+        """The candidates' mean (Rao and Scott). A cluster is worth one row at the least.
+
+        Other families need none: their rows are tempered, and their prior counts the information.
+        """
+        fit, own = self.reference, slice(len(self.data.layout.base), None)
+        if not (basis := fit.basis[:, own]).size:
+            return 1.0
+        independent = (basis.T * self.floor(fit)) @ basis
+        effects = np.linalg.solve(independent, self.covariance(1)[own, own])
+        most = self.data.n_rows / (self.clusters.codes.max() + 1)
+        return float(np.clip(effects.trace() / len(effects), 1, max(most, 1)))
 
     def decorrelated(self, scores: ClusteredScores, factor: float) -> Adjustment:
         """The noise is estimated from the sums, so they claim as many rows as will keep it."""
