@@ -117,3 +117,22 @@ def test_offsets_of_new_rows():
     assert_allclose(by_array.predict(TABLE, offset="x2"), plain + TABLE.x2 + TABLE.x1)
     with pytest.raises(bs.BayesiftError, match="need offset="):
         by_array.predict(TABLE)
+
+
+def test_log_scores_are_those_of_all_the_models_also_far_out():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 8))
+    y = 1.5 * X[:, 0] + rng.standard_normal(60)
+    fit = bs.select(X, y, prior=bs.GPrior(60), model_prior="uniform", threads=1)
+    new, outcomes = np.tile(np.eye(8)[0] * 3, (3, 1)), np.array([4.5, 2.0, -4.0])
+    models, s = fit.top_models(256), 60 / 61
+    centred, shifted, logs = X - X.mean(axis=0), new[0] - X.mean(axis=0), []
+    for terms in models["terms"]:
+        own = [int(term[1:]) for term in terms]
+        Z, x = centred[:, own], shifted[own]
+        inverse = np.linalg.inv(Z.T @ Z)
+        beta = s * inverse @ Z.T @ y
+        variance = (60 * y.var() - y @ Z @ beta) / 59 * (1 + 1 / 60 + s * x @ inverse @ x)
+        logs.append(stats.t.logpdf(outcomes, 59, y.mean() + x @ beta, np.sqrt(variance)))
+    truth = np.log(models["probability"].to_numpy() @ np.exp(logs))
+    assert_allclose(fit.log_score(new, outcomes), truth, rtol=5e-5)

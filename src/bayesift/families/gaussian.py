@@ -27,6 +27,8 @@ from bayesift.priors.base import Prior
 from bayesift.priors.g import GPrior, ZellnerPrior
 from bayesift.priors.normal import Normal, NormalInverseGamma
 
+_FAR = 3.0  # predictive sds
+
 
 @dataclass(frozen=True)
 class Gaussian(Family):
@@ -101,7 +103,13 @@ class GaussianPredictive(Predictive):
 
     def log_score(self, rows: Rows) -> Floats:
         noise, residuals = 1 / rows.weights + rows.doubt, rows.y - rows.offset
-        return self.eta.posterior.linear(rows.X, noise, density_at=residuals).log_density
+        usual = self.eta.without_dust.linear(rows.X, noise, density_at=residuals)
+        scores = usual.log_density
+        # Far out in a tail, even the lightest models may hold most of the density.
+        if (far := ~((residuals - usual.mean) ** 2 < _FAR**2 * usual.variance)).any():
+            whole = self.eta.posterior.linear(rows.X[far], noise[far], density_at=residuals[far])
+            scores[far] = whole.log_density
+        return scores
 
     def mean_given(self, eta: Floats, rows: Rows) -> Floats:
         return eta

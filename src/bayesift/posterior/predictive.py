@@ -13,6 +13,7 @@ from bayesift.errors import BayesiftError
 from bayesift.posterior.mixture import Linear, Mixture
 
 COMPONENTS = 2048
+_DUST = 1e-6
 
 
 class Intercepts(NamedTuple):
@@ -81,6 +82,12 @@ class Eta:
         """By the largest number of components."""
         finest = self.posterior.thinned(COMPONENTS)
         return {COMPONENTS: finest, 256: finest.thinned(256), 8: finest.thinned(8)}
+
+    @cached_property
+    def without_dust(self) -> Mixture:
+        """In a long table most components weigh next to nothing, and a few stand for them all."""
+        needed = np.minimum(self.posterior.weights / _DUST, 1).sum()
+        return self.posterior.thinned(int(needed) + 1)
 
     def mean(self, rows: Rows) -> Floats:
         return np.asarray(rows.offset + rows.X @ self.posterior.mean[self.posterior.used])
