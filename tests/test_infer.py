@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp
 from scipy.stats import norm
@@ -14,6 +15,7 @@ from scipy.stats import norm
 import bayesift as bs
 from bayesift.api.infer import infer
 from bayesift.priors.zero_inflated import ZeroInflated
+from bayesift.smc.surrogate import Surrogate
 
 
 class LinearModel:
@@ -328,3 +330,20 @@ def test_zero_inflated_checks_and_shows_itself():
         ZeroInflated(norm(), inclusion=1)
     with pytest.raises(bs.BayesiftError, match="slab of ZeroInflated must be"):
         ZeroInflated(ZeroInflated(norm()))
+
+
+@pytest.mark.parametrize("d", [6, 60])
+def test_the_surrogate_gives_each_model_its_own_gaussian(d):
+    rng = np.random.default_rng(0)
+    root, (centre, log_odds, slope) = rng.normal(size=(d, 2 * d)), rng.normal(size=(3, d))
+    scale, curvature = rng.uniform(0.5, 2, d), root @ root.T / d
+    surrogate = Surrogate(centre, scale, log_odds, slope, curvature)
+    included = rng.random((40, d)) < np.linspace(0, 1, 40)[:, None]
+    scores = included * rng.normal(size=included.shape)
+    position, log_density = surrogate.from_scores(scores, included)
+    assert not position[~included].any()
+    assert_allclose(surrogate.to_scores(position, included)[0], scores, atol=1e-10)
+    # At any point, the evidence is the quadratic over the Gaussian's own density.
+    u = (position - centre) / scale
+    quadratic = included @ log_odds + u @ slope - (u @ curvature * u).sum(axis=1) / 2
+    assert_allclose(surrogate.log_evidence(included), quadratic - log_density)

@@ -29,10 +29,14 @@ class CentredDesign:
 
     def of_rows(self, X: Matrix, indices: Ints) -> Floats:
         """Those columns of the rows themselves, centred alike, of shape (columns, rows)."""
-        own = indices - self.intercept
-        block = np.empty((len(indices), X.shape[0]))
+        own, centre = indices - self.intercept, self.centre[indices, None]
+        block, ones = np.empty((len(own), X.shape[0])), np.count_nonzero(own < 0)
+        if len(own) > ones and (np.diff(own) == 1).all():  # A run of columns needs no gathering.
+            block[:ones] = 1 - centre[:ones]
+            np.subtract(dense(X[:, own[ones] : own[-1] + 1]).T, centre[ones:], out=block[ones:])
+            return block
         block[own < 0], block[own >= 0] = 1, dense(X[:, own[own >= 0]]).T
-        block -= self.centre[indices, None]
+        block -= centre
         return block
 
     def with_row(self, row: Floats) -> "CentredDesign":

@@ -33,7 +33,8 @@ class ColumnProfile:
         frame, types = source.frame, source.column_types
         if source.sparse is not None or not names or not len(frame):
             return cls(len(frame))
-        start_blank = set(frame.columns[np.flatnonzero(frame.iloc[:1].isna())])
+        head = frame.iloc[:10].to_numpy()
+        start_blank = {name for name, cell in zip(types, pd.isna(head[0]), strict=True) if cell}
         empty = frozenset(n for n in start_blank.intersection(names) if not frame[n].count())
         dates = frozenset(name for name in names if types[name] == "date")
         text = {name: frame[name].dropna() for name in names if types[name] == "factor"}
@@ -42,7 +43,7 @@ class ColumnProfile:
         numbers = [name for name in names if types[name] == "number"]
         if source.frequencies is not None and (source.frequencies > 1).any():
             numbers = []  # A repeated row repeats its number.
-        start = frame.iloc[:10][numbers].to_numpy(dtype=float)
+        start = head[:, source.places(numbers)].astype(float)
         counters = {}
         for j in np.flatnonzero(_counts_up(start)):
             values = frame[numbers[j]].to_numpy(dtype=float)

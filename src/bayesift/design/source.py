@@ -98,7 +98,7 @@ class Source:
 
     def block(self, names: Sequence[str]) -> Matrix:
         """Columns of numbers, without a copy where the storage allows."""
-        places = [self._places[name] for name in names]
+        places = self.places(names)
         if self.sparse is not None:
             return (
                 self.sparse
@@ -110,6 +110,9 @@ class Source:
         run = range(places[0], places[0] + len(places))
         part = self.frame.iloc[:, slice(run.start, run.stop) if places == list(run) else places]
         return part.to_numpy(dtype=np.result_type(*set(part.dtypes.tolist())))
+
+    def places(self, names: Sequence[str]) -> list[int]:
+        return [self._places[name] for name in names]
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -67,7 +67,10 @@ def find_suspects(
     step = -(-rows // size) | 1  # It is odd, in case the rows come in pairs.
     starts = -np.cumsum([0, *sizes[:-1]]) % step
     picks = [_spaced(source, start, step) for source, start in zip(sources, starts, strict=True)]
-    parts = (source.frame.iloc[own][names] for source, own in zip(sources, picks, strict=True))
+    parts = (
+        source.frame.iloc[own, source.places(names)]
+        for source, own in zip(sources, picks, strict=True)
+    )
     sample = np.vstack([part.to_numpy(dtype=float) for part in parts])
     low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
 

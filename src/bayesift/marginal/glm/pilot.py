@@ -46,7 +46,7 @@ class BaseFit:
         """The information of the added columns, given the base, at the base model's mode."""
         k0, roots = len(self.base), np.sqrt(self.information)
         own = self.likelihood.within(X[k0:], self.information) * roots
-        own -= own @ self._basis @ self._basis.T
+        own -= np.dot(own @ self._basis, self._basis.T)  # `@` is slow for a basis of one.
         precision = np.zeros((len(X), len(X)))
         precision[:k0, :k0], precision[k0:, k0:] = self.flat_precision, own @ own.T
         return precision, np.zeros(len(X))

@@ -102,7 +102,8 @@ class _ProfileCorrector(Corrector):
         held = shares + (1 - shares) / (1 + variance**2)
         excess = np.maximum(variance / self.widest**2 / held - 1, 0)
         extra = directions * (shares * excess)[:, None] @ directions.transpose(0, 2, 1)
-        linear = np.einsum("mij,mj,mkj,mk->mi", directions, excess, directions, pull)
+        along_axes = excess * np.einsum("mkj,mk->mj", directions, pull)
+        linear = np.einsum("mij,mj->mi", directions, along_axes)
         whole = np.eye(prior.shape[1]) + extra
         return whitened_targets(normals.root, whole, prior + extra, linear, -1.0), extra
 

@@ -82,6 +82,8 @@ class ProfileLikelihood(Likelihood):
     def within(self, X: Floats, information: Floats) -> Floats:
         if self.rows.stratum is None:
             return X
+        if self.family.is_stacked and not self.columns.intercept:
+            return _within_observations(dense(X), information, int(self.rows.stratum[-1]) + 1)
         return within_strata(self._strata, X, information, self.columns.intercept)
 
     @cached_property
@@ -136,3 +138,10 @@ def within_strata(strata: Clusters, X: Floats, weights: Floats, keeps_mean: bool
     totals, sizes = (strata.sums(values.T).T for values in (X * weights, weights))
     mean = totals.sum(axis=-1, keepdims=True) / sizes.sum(axis=-1, keepdims=True) * keeps_mean
     return np.asarray(X - np.take(totals / sizes - mean, strata.codes, axis=-1))
+
+
+def _within_observations(X: Floats, weights: Floats, n: int) -> Floats:
+    """The same for stacked rows, whose regular order makes it several times quicker."""
+    by_class, weights = (v.reshape(*v.shape[:-1], v.shape[-1] // n, n) for v in (X, weights))
+    means = np.einsum("...ki,...ki->...i", by_class, weights) / weights.sum(axis=-2)
+    return np.asarray(by_class - means[..., None, :]).reshape(X.shape)

@@ -5,6 +5,7 @@ effects in few rows, where each is lost in the others for a search that adds one
 """
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.collinearity import unit_columns
@@ -32,7 +33,7 @@ def relevant(partialled: PartialledDesign, among: Ints, held: Ints, residuals: F
     for _ in range(_UPDATES):
         scaled = X * np.sqrt(variances)
         covariance = scaled @ scaled.T + _NOISE / height * np.eye(height)
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+        whitening, _ = dtrtri(np.linalg.cholesky(covariance), lower=True)
         white = whitening @ X
         variances *= (whitening @ y @ white) ** 2 / np.einsum("ij,ij->j", white, white)
         kept = variances > least
