@@ -98,5 +98,6 @@ CASES = [
     Case(300, 80, prior="normal"),
     Case(200, 500),
     Case(200, 500, "binomial"),
+    Case(100, 1000, trait="many weak effects"),
     Case(500, 5000),
 ]

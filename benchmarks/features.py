@@ -4,6 +4,8 @@ python benchmarks/features.py                  everything
 python benchmarks/features.py release          default fits and start-up, beside the last release
 python benchmarks/features.py features --only "cox|ordinal"
 python benchmarks/features.py others           screening, `infer`, and many new rows
+
+Times are by the wall clock. With OMP_NUM_THREADS=1, fits take one thread and the processor's time.
 """
 
 import argparse
@@ -23,6 +25,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from feature_cases import CASES, Case
 from released import REPOSITORY, released_source
+from scipy.stats import norm
 from timing import print_table, processor
 
 import bayesift as bs
@@ -33,6 +36,8 @@ DEMO = *COMMAND, "select", REPOSITORY / "src/bayesift/datasets/uscrime.csv", "--
 EXAMPLE = "-c", re.search(r"(?s)```python\n(.*?)```", (REPOSITORY / "README.md").read_text())[1]
 IMPORTS = "-c", "import pandas, numba"
 NEW_ROWS = 1000
+REFITS = "arrays", "scikit-learn", "command", "cross_validate(2)", "influence(2)"
+PATIENCE = 1.0  # seconds of a fit, beyond which those are timed only if --steps names them
 
 
 def clock():
@@ -175,8 +180,8 @@ def answers(fit, table, folder):
         "draws": lambda: fit.draws(1000),
         "effect": lambda: fit.effect("x0"),
         "importance": fit.importance,
-        "cross_validate": fit.cross_validate,
-        "influence": fit.influence,
+        "cross_validate(2)": lambda: fit.cross_validate(2),
+        "influence(2)": lambda: fit.influence(2),
         "plot": lambda: fit.plot.coefficients().figure.savefig(folder / "plot.png"),
         "report": lambda: fit.report(folder / "report.html"),
         "save": lambda: fit.save(folder / "fit"),
@@ -193,29 +198,40 @@ def cell(step):
 
 def features(case, seed, folder, steps):
     table, fits = table_of(case, seed), []
-    row = {"formula": cell(lambda: fits.append(bs.select(case.formula, table, **case.options)))}
+    first = seconds(lambda: fits.append(bs.select(case.formula, table, **case.options)))
+    row = {"formula": milliseconds(first)}
     for name, step in (interfaces(case, table, folder) | answers(fits[0], table, folder)).items():
         if re.search(steps, name):
-            row[name] = cell(step)
+            is_too_long = name in REFITS and first > PATIENCE and not steps
+            row[name] = "–" if is_too_long else cell(step)
     plt.close("all")
     return {"Milliseconds": case.name, "method": fits[0].method} | row
 
 
 def print_features(cases, seed, folder, steps):
-    """A fit's first run loads its kernels and libraries, so each family has a small one before."""
+    """A first run loads kernels and libraries, so each family has a small one beforehand."""
+    features(Case(40, 200), seed, folder, "report")
     for family in dict.fromkeys(case.family for case in cases):
-        features(Case(60, 4, family), seed, folder, "summary|interval|log_score|report")
-        bs.select(
-            (case := Case(60, 4, family)).formula, case.table(seed), **case.options, method="mcmc"
-        )
+        features(small := Case(60, 4, family), seed, folder, "summary|interval|log_score|plot")
+        bs.select(small.formula, small.table(seed), **small.options, method="mcmc")
     rows = (features(case, seed, folder, steps) for case in cases)
     first = next(rows)
     print_table(first, (row.values() for part in ([first], rows) for row in part))
 
 
-def others(seed, folder):
-    from infer import linear_problem  # The release could not import it.
+def infer_linear(table):
+    """The likelihood is cheap, so that the sampler's own time shows."""
+    X, y = table.drop(columns="y").to_numpy(), table["y"].to_numpy()
+    xx, xy = X.T @ X, y @ X
 
+    def log_likelihood(draws):
+        beta = np.column_stack(list(draws.values()))
+        return beta @ xy - (beta @ xx * beta).sum(axis=1) / 2
+
+    return bs.infer(log_likelihood, {name: bs.ZeroInflated(norm()) for name in table.columns[:-1]})
+
+
+def others(seed, folder):
     rng = np.random.default_rng(seed)
     X, y = rng.standard_normal((1000, 100_000)), rng.standard_normal(1000)
     fit, many = bs.select("y ~ .", Case(200, 10).table(seed)), Case(100_000, 10).table(seed)
@@ -232,7 +248,7 @@ def others(seed, folder):
         "`screen` on 1,000 × 100,000": lambda: bs.screen(X, y),
     }
     for p in 10, 20, 30:
-        steps[f"`infer`, {p} terms"] = partial(bs.infer, *linear_problem(200, p, 0.3)[:2])
+        steps[f"`infer`, {p} terms"] = partial(infer_linear, Case(200, p).table(seed))
     return ([name, f"{seconds(step):.3f}"] for name, step in steps.items())
 
 
