@@ -120,7 +120,8 @@ def test_gamma_survives_gaps_and_leverage_in_a_column_that_belongs_in_logs():
     table = costs(8, 80, gamma_noise)
     table = table.assign(y=table["y"] * np.exp(2 * table["x"]), x=np.exp(2.5 * table["x"]))
     fit = bs.select("y ~ .", table.assign(x=table["x"].mask(table.index % 4 == 0)), family="gamma")
-    ends = fit.predict_interval(table, kind="mean")
+    with pytest.warns(bs.BayesiftWarning, match="held down"):
+        ends = fit.predict_interval(table, kind="mean")
     assert ((ends["lower"] < ends["mean"]) & (ends["mean"] < ends["upper"])).all()
     assert any("belong in the formula as its log" in note for note in fit.notes)
 
@@ -179,10 +180,38 @@ print(profile._address.cache_info().currsize, profile._evaluate.signatures)
     assert "compiling" not in done.stderr  # nor again, for the one that is
 
 
-def test_original_units_warn_if_a_long_tailed_column_sends_rows_far_above_the_outcome():
-    table = costs(0, 600, gamma_noise).assign(x=lambda t: np.exp(t["x"]))
-    table["y"] = table["x"] * np.random.default_rng(1).lognormal(0, 0.3, 600)
-    with pytest.warns(bs.BayesiftWarning, match="far above any real outcome"):
-        bs.select("log(y) ~ x", table).predict(table, original_units=True)
-    means = bs.select("log(y) ~ log(x)", table).predict(table, original_units=True)
-    assert means.mean() == pytest.approx(table["y"].mean(), rel=0.02)
+LOG_LINKS = [("log(y)", None), ("y", "gamma"), ("y", "poisson")]
+
+
+def _fit_and_predictor(outcome, family, table, **options):
+    fit = bs.select(f"{outcome} ~ .", table, family=family, **options)
+    return fit, {"original_units": family is None}
+
+
+@pytest.mark.parametrize(("outcome", "family"), LOG_LINKS)
+def test_a_column_that_belongs_in_logs_sends_no_mean_far_above_the_outcome(
+    outcome, family, tmp_path
+):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.lognormal(size=600), 200, 1e6]
+    table = pd.DataFrame({"x": x, "y": np.ceil(50 * x**0.7 * rng.lognormal(0, 0.3, 602))})
+    fit, units = _fit_and_predictor(outcome, family, table[:300])
+    fit.save(tmp_path / "fit.bs")
+    with pytest.warns(bs.BayesiftWarning, match="held down"):
+        means, ends = fit.predict(table, **units), fit.predict_interval(table, **units)
+    with pytest.warns(bs.BayesiftWarning, match="held down"):
+        np.testing.assert_allclose(bs.load(tmp_path / "fit.bs").predict(table, **units), means)
+    assert means[300:600].sum() == pytest.approx(table["y"][300:600].sum(), rel=0.15)
+    assert means[:600].max() < means[600] < means[601] < 5 * table["y"][:300].max()
+    assert ends["lower"][600] < table["y"][600] < ends["upper"][600]
+    np.testing.assert_allclose(ends["mean"], means, rtol=1e-6)
+    named, units = _fit_and_predictor(outcome, family, table[:300], prior="unit", errors="normal")
+    assert named.predict(table[600:601], **units).iloc[0] > 1e6
+
+
+@pytest.mark.parametrize(("outcome", "family"), LOG_LINKS)
+def test_steady_growth_is_forecast_beyond_every_fitted_outcome(outcome, family):
+    truth = 20 * np.exp(np.arange(150) / 30)
+    table = pd.DataFrame({"t": np.arange(150) / 12, "y": np.random.default_rng(0).poisson(truth)})
+    fit, units = _fit_and_predictor(outcome, family, table[:100])
+    np.testing.assert_allclose(fit.predict(table[100:], **units), truth[100:], rtol=0.15)

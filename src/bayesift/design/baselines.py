@@ -35,7 +35,6 @@ class Smearing(NamedTuple):
     level: float
     slopes: Floats
     variation: float  # the outcome's coefficient of variation around that mean
-    excess: float = 0.0  # the log of the fitted rows' predicted total over their real one
 
 
 Baseline = CutPoints | BaselineHazard

@@ -43,10 +43,12 @@ class ModelData:
     column_blocks: tuple[Block, ...] | None = None  # unless the `products` can give them later
     imputed: int = 0  # rows that had gaps
     dependences: Dependences = NO_DEPENDENCES
-    baseline: Baseline | None = None  # these three are worked out before the rows are let go
+    baseline: Baseline | None = None  # these four are worked out before the rows are let go
     smearing: Smearing | None = None
     spreads: Spreads | None = None
+    ceiling: float | None = None  # on the log of a predicted mean, less its offset
     rows: Rows | None = None  # never stored, and nor is any of the next
+    adapts: bool = False  # no prior was named, so the textbook model is not asked for
     has_treatment: bool = False  # whose average effect the errors must leave unbiased
     spares_base: bool = False  # from being moved, under robust errors, by the terms that are out
     original: "ModelData | None" = None  # before whitening

@@ -34,6 +34,7 @@ class Family(ABC):
     ratio: ClassVar[str | None] = None  # what exp(coefficient) is called, if it means anything
     is_discrete: ClassVar[bool] = False  # the likelihood is a probability, and not a density
     models_events: ClassVar[bool] = False  # it takes two labels, or events out of trials
+    has_log_link: ClassVar[bool] = False  # η is the log of the outcome's mean
     has_dispersion: ClassVar[bool] = False  # a parameter that takes up over-dispersion
     needs_rows: ClassVar[bool] = True  # or else their cross-products will do
     adds_noise: ClassVar[bool] = False  # the outcome is η plus noise, whose shape can be learned

@@ -48,6 +48,7 @@ class Gamma(Dispersed):
     """
 
     name = "gamma"
+    has_log_link = True
     ratio = "mean ratio"
     is_discrete = False
     has_edge = False

@@ -31,6 +31,7 @@ class NegativeBinomial(Dispersed):
     """
 
     name = "negative-binomial"
+    has_log_link = True
     ratio = "rate ratio"
     derivatives = _negative_binomial
     has_heavy_tail = True

@@ -28,6 +28,7 @@ class Poisson(GLM):
     """Counts whose variance equals their mean: η is its log."""
 
     name = "poisson"
+    has_log_link = True
     ratio = "rate ratio"
     derivatives = _poisson
 

@@ -34,7 +34,7 @@ def adapt(
         if whitened is data or _agree(found := choice.row_errors, assumed):
             break
         assumed = found._replace(shift=found.shift + start.shift)
-    return whitened, choice
+    return whitened, choice._replace(adapts=adapts)
 
 
 def _without_codes(data: ModelData, family: Family) -> RowErrors:

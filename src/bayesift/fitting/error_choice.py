@@ -34,6 +34,7 @@ class ErrorChoice(NamedTuple):
     whitening: Whitening | None = None  # under time=; the sandwich then has its rows
     finding: str | None = None  # of the check on the variance, if there was one
     dependence: str | None = None  # the same for the check on independence
+    adapts: bool = False  # see `ModelData`
 
     @property
     def tame(self) -> Floats | float:
@@ -81,7 +82,8 @@ class ErrorChoice(NamedTuple):
         for check, finding in ("variance", self.finding), ("independence", self.dependence):
             if finding is not None:
                 data = replace(data, checks={**data.checks, check: finding})
-        return replace(data.without_table(), notes=data.notes + notes, adjustment=adjustment)
+        data = replace(data.without_table(), adapts=self.adapts)
+        return replace(data, notes=data.notes + notes, adjustment=adjustment)
 
 
 def only_told(misfit: Misfit, family: Family) -> ErrorChoice:

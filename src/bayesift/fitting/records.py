@@ -30,12 +30,15 @@ from bayesift.posterior.irregular import IrregularPredictive
 from bayesift.posterior.joint_inclusion import JointInclusion
 from bayesift.posterior.levels import LevelPosterior
 from bayesift.posterior.mixture import Mixture
-from bayesift.posterior.predictive import Predictive
+from bayesift.posterior.predictive import Eta, Predictive
 from bayesift.priors import GPrior, ModelPrior, NormalInverseGamma, Prior, Reference
 from bayesift.priors.g import IMPROPER
 from bayesift.search.prior_inclusion import prior_inclusion
 from bayesift.search.result import SearchOptions, SearchResult
 from bayesift.search.space import ModelSpace
+
+_SOME_ROWS = 1000
+_REACH = 3.0  # times the gap from the lowest decile to the median, which no long upper tail widens
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +174,27 @@ class FitRecord(ABC):
         counts = rows.given_weights if is_counted else np.ones(len(rows))
         return learned_smearing(self.posterior, self.ratio_scale, rows, counts)
 
+    def log_means(self, centred: Rows) -> Floats:
+        """At the coefficients' mean, under a log link or in the original units of a log."""
+        logs = self.ratio_scale * Eta(self.posterior).mean(centred)
+        if self.smearing is None:
+            return logs
+        return np.asarray(logs + self.smearing.level + centred.X @ self.smearing.slopes)
+
+    @cached_property
+    def ceiling(self) -> float | None:
+        """The largest outcome; or if that is more, as far as the fitted means' bulk could reach."""
+        is_ratio = self.data.adapts and (self.family.has_log_link or self._log_base)
+        if self.data.ceiling is not None or not is_ratio or self.data.observed.rows is None:
+            return self.data.ceiling
+        rows, scale = self.data.observed.require_rows(), self.ratio_scale
+        seen = rows.y if self._log_base else np.log(rows.y.clip(1e-300))
+        some = rows[:: 1 + len(rows) // _SOME_ROWS]
+        low, middle = np.quantile(
+            self.log_means(self.centred(some)) - scale * some.offset, [0.1, 0.5]
+        )
+        return float(max(scale * (seen - rows.offset).max(), middle + _REACH * (middle - low)))
+
     @cached_property
     def spreads(self) -> Spreads:
         if self.data.spreads is not None:
@@ -200,7 +224,7 @@ class FitRecord(ABC):
     def _settled_data(self) -> ModelData:
         """With what would later be read from the rows."""
         data = replace(self.data, baseline=self.baseline, smearing=self.smearing)
-        return replace(data, spreads=self.spreads)
+        return replace(data, spreads=self.spreads, ceiling=self.ceiling)
 
     def without_rows(self) -> Self:
         return replace(self, data=self._settled_data.without_rows(), recipe=None)
@@ -307,6 +331,7 @@ class SelectionRecord(FitRecord):
             averages = averages.settled()
         if data.checksum is not None:
             data = replace(data, baseline=self.baseline, smearing=self.smearing)
+            data = replace(data, ceiling=self.ceiling)
         return replace(self, data=data, averages=averages)
 
     def without_rows(self) -> Self:

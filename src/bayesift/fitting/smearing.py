@@ -47,13 +47,12 @@ def learned_smearing(posterior: Mixture, scale: float, rows: Rows, counts: Float
     # A row far out in its columns must not take the whole total with it.
     real = logsumexp(fitted + residuals, b=shares)
     level = real - logsumexp(np.minimum(moved, (fitted + residuals).max()), b=shares)
-    excess = logsumexp(moved + level, b=shares) - real
     variation = np.sqrt(shares @ np.expm1(fitted + residuals - moved - level) ** 2)
     # A new row is further from its prediction than a fitted one, by twice the doubt about η.
     some = rows[:: 1 + len(rows) // _SOME_ROWS]
     doubt = np.median(eta(some).variance) if posterior.least_df > 2 else 0
     level += scale**2 * doubt - shares @ rows.X @ slopes
-    return Smearing(float(level), slopes, float(variation), float(excess))
+    return Smearing(float(level), slopes, float(variation))
 
 
 def _shrunk_slopes(X: Floats, residuals: Floats, shares: Floats, counts: Floats) -> Floats:

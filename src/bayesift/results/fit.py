@@ -21,7 +21,6 @@ from bayesift.summaries.contrast import contrast
 from bayesift.summaries.effect import confounder_table, effect
 from bayesift.summaries.importance import importance
 from bayesift.summaries.original_units import OriginalUnits
-from bayesift.summaries.undetermined import widened
 from bayesift.summaries.validation import cross_validate, score_on
 from bayesift.views.repr_mixin import ReprMixin
 
@@ -132,8 +131,7 @@ class Fit(ReprMixin):
         outcome = dict.fromkeys(SURVIVAL) | self.family.roles_of(y)
         new = self._encode(new, **outcome, weights=weights, offset=offset, trials=trials)
         self.family.check_response(self._record.data.outcome, new.rows)
-        rows = widened(self._record, new.rows)
-        scores = prediction.in_blocks(self._record, rows, self._record.predictive.log_score)
+        scores = prediction.log_scores(self._record, new.rows)
         return pd.Series(new.among_all(scores), index=new.index, name="log_score")
 
     def contrast(self, a: Any, b: Any, ratio: bool = False, level: float = 0.95) -> Any:

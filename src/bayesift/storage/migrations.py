@@ -22,7 +22,7 @@ def _from_format_1(content: Any) -> Any:
     data["adjustment"] = None
     data["encoding"] |= {"dates": [], "classes": None}
     data |= {"absorbed": 0, "levels": None, "column_blocks": None, "imputed": 0}
-    data |= {"checks": [], "baseline": None, "smearing": None, "spreads": None}
+    data |= {"checks": [], "baseline": None, "smearing": None, "spreads": None, "ceiling": None}
     none, no_rows = np.empty(0, np.int64), np.empty((0, 0))
     data["layout"]["overlap"] = {"columns": none, "vectors": no_rows}
     data["dependences"] = dict.fromkeys(["constants", "values", "columns", "centre", "step"], none)

@@ -137,8 +137,8 @@ _DATA = record(
     | {"absorbed": PLAIN, "levels": optional(_LEVELS), "checks": mapping()}
     | {"column_blocks": optional(sequence(_COLUMN_BLOCK)), "imputed": PLAIN}
     | {"dependences": _DEPENDENCES, "baseline": optional(_BASELINE)}
-    | {"smearing": optional(record(Smearing, plain("level", "slopes", "variation", "excess")))}
-    | {"spreads": optional(_SPREADS)},
+    | {"smearing": optional(record(Smearing, plain("level", "slopes", "variation")))}
+    | {"spreads": optional(_SPREADS), "ceiling": PLAIN},
 )
 
 _MOMENTS = optional(record(ExactMoments, plain("columns", "mean", "second", "noise")))

@@ -17,7 +17,7 @@ from bayesift.posterior.comparison import Comparison
 from bayesift.posterior.effects import exponentiated
 from bayesift.posterior.mixture import thin
 from bayesift.summaries.importance import slopes_of
-from bayesift.summaries.prediction import class_index
+from bayesift.summaries.prediction import class_index, held
 from bayesift.summaries.undetermined import doubt_of_pair
 
 _DRAWS = 4000
@@ -205,7 +205,7 @@ class _Average:
         fit, X = self.fit, scenario.X
         if len(X) > 1:  # The sample gets the means that all the rows have.
             X = X[self.places] + self.shares @ X - self.weights @ X[self.places]
-        changed = self._changed(self.sample, X, scenario.level)
+        changed = held(fit, fit.predictive, self._changed(self.sample, X, scenario.level)).rows
         shared = np.sqrt(noise * fit.posterior.noise) * self.shared_noise
         step = max(_ROWS_AT_ONCE // len(shared), 1)
         parts = (slice(start, start + step) for start in range(0, len(changed), step))

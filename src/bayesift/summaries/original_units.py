@@ -4,11 +4,9 @@ import numpy as np
 
 from bayesift.arrays import Floats
 from bayesift.design.rows import Rows
-from bayesift.errors import BayesiftError, warn
+from bayesift.errors import BayesiftError
 from bayesift.fitting.records import FitRecord
 from bayesift.posterior.predictive import Predictive
-
-_MOST_EXCESS = np.log(1.3)
 
 
 class OriginalUnits(Predictive):
@@ -18,16 +16,8 @@ class OriginalUnits(Predictive):
                 f"original_units is for a Gaussian outcome that is written as log(y), but this "
                 f"one is {fit.data.outcome.name!r}."
             )
-        if fit.smearing.excess > _MOST_EXCESS:
-            warn(
-                "In the original units, some fitted rows are predicted far above any real outcome. "
-                "A column with a long tail may belong in the formula as its log, or hold a miscode."
-            )
         self.logs, self.smearing, self.noise = fit.predictive, fit.smearing, fit.posterior.noise
         self.scale = fit.ratio_scale
-
-    def with_precisions(self, centred: Rows, rows: Rows) -> Rows:
-        return self.logs.with_precisions(centred, rows)
 
     def mean(self, rows: Rows) -> Floats:
         blur = self.scale * self.noise * rows.doubt / 2

@@ -16,6 +16,7 @@ from bayesift.io.limits import check_fits
 from bayesift.parallel import Workers
 from bayesift.posterior.effects import tails
 from bayesift.posterior.predictive import Predictive
+from bayesift.summaries.ceiling import Held
 from bayesift.summaries.undetermined import widened
 
 _COLUMNS = ["mean", "sd", "lower", "upper"]
@@ -39,10 +40,26 @@ def in_blocks(fit: FitRecord, rows: Rows, method: Callable[[Rows], Floats]) -> F
     return np.concatenate(parts)
 
 
+def held(fit: FitRecord, predictive: Predictive, rows: Rows) -> Held:
+    if predictive.is_linear or fit.ceiling is None:
+        return Held(rows)
+    return Held.of(fit, rows, in_blocks(fit, rows, fit.log_means))
+
+
+def held_means(fit: FitRecord, predictive: Predictive, own: Held) -> Floats:
+    return np.minimum(in_blocks(fit, own.rows, predictive.mean), own.most)
+
+
+def log_scores(fit: FitRecord, rows: Rows) -> Floats:
+    rows = held(fit, fit.predictive, widened(fit, rows)).rows
+    return in_blocks(fit, rows, fit.predictive.log_score)
+
+
 def means(fit: FitRecord, predictive: Predictive, new: NewRows, name: str) -> Any:
     """A Series, or for classes a DataFrame."""
     widened(fit, new.rows)  # for its warning
-    values = in_blocks(fit, new.rows, predictive.mean)
+    (own := held(fit, predictive, new.rows)).warn()
+    values = held_means(fit, predictive, own)
     if (classes := class_index(fit)) is None:
         return pd.Series(new.among_all(values), index=new.index, name=name)
     return pd.DataFrame(new.among_all(values.reshape(-1, len(classes))), new.index, classes)
@@ -61,10 +78,13 @@ def is_noisy(fit: FitRecord, kind: str | None) -> bool:
 def intervals(
     fit: FitRecord, predictive: Predictive, new: NewRows, ends: Floats, noisy: bool
 ) -> pd.DataFrame:
-    rows = widened(fit, new.rows)
+    (own := held(fit, predictive, new.rows)).warn()
+    rows = widened(fit, own.rows)
     table = in_blocks(fit, rows, partial(predictive.interval, tails=ends, noisy=noisy))
-    if rows is not new.rows:  # A wide prior on a log rate would inflate its mean.
-        table[..., 0] = in_blocks(fit, new.rows, predictive.mean)
+    if rows is not own.rows:  # A wide prior on a log rate would inflate its mean.
+        table[..., 0] = in_blocks(fit, own.rows, predictive.mean)
+    if len(rows) and np.ndim(own.most):
+        table[:, :2] /= np.maximum(table[:, 0] / own.most, 1)[:, None]
     return _labelled(new, table, class_index(fit))
 
 

@@ -16,10 +16,9 @@ from bayesift.fitting.options import FitOptions, SelectOptions
 from bayesift.fitting.recipe import Recipe
 from bayesift.fitting.records import FitRecord, SelectionRecord
 from bayesift.priors import Tapered
+from bayesift.summaries import prediction
 from bayesift.summaries.folds import split
-from bayesift.summaries.prediction import in_blocks
 from bayesift.summaries.scores import HeldOut, score_table
-from bayesift.summaries.undetermined import widened
 
 _ROLES = "y", "offset", "trials", *SURVIVAL
 
@@ -144,7 +143,7 @@ def _held_out(
     is_precision = outcome.weight_type == "precision"
     shares, ones = rows.weights, np.ones(len(rows))
     rows = rows if is_precision else replace(rows, weights=ones)
-    log_scores = in_blocks(fit, widened(fit, rows), fit.predictive.log_score)
-    means = in_blocks(fit, rows, fit.predictive.mean)
+    log_scores = prediction.log_scores(fit, rows)
+    means = prediction.held_means(fit, fit.predictive, prediction.held(fit, fit.predictive, rows))
     scored = replace(rows, X=np.empty((len(rows), 0)), weights=shares, source=None)
     return HeldOut(scored, means, log_scores, ones if is_precision else shares)
