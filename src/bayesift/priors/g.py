@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from bayesift.arrays import Floats, Ints
@@ -114,16 +113,15 @@ class MixtureOfG(ZellnerPrior):
         step = 0.8 / np.sqrt(k / 2 + 10)
         log1p_g, log_density = self.density(dimensions, k, np.arange(-50, 160, step))
         first, width = _stretches(dimensions, k, x, log1p_g, log_density)
-        shrunk, logs = (
-            sliding_window_view(values, width)[first]
-            for values in (np.exp(-log1p_g), log_density - k / 2 * log1p_g)
-        )
-        logs -= dimensions.df / 2 * np.log1p(x[:, None] * shrunk)
-        logs -= (peak := logs.max(axis=1, keepdims=True))
-        weights = np.exp(np.maximum(logs, -600, out=logs), out=logs)
-        total = weights.sum(axis=1, keepdims=True)
-        weights *= 1 / total
-        return Shrinkage((peak + np.log(total * step))[:, 0], shrunk, weights)
+        nodes = first + np.arange(width)[:, None]  # Sums over a short last axis would be slow.
+        shrunk = np.exp(-log1p_g).take(nodes)
+        logs = np.log1p(product := x * shrunk, out=product)
+        logs *= -dimensions.df / 2
+        logs += (log_density - k / 2 * log1p_g).take(nodes)
+        logs -= (peak := logs.max(axis=0))
+        weights = np.exp(logs.clip(-600, 0, out=logs), out=logs)
+        weights *= 1 / (total := weights.sum(axis=0))
+        return Shrinkage(peak + np.log(total * step), shrunk.T, weights.T)
 
 
 def _stretches(
