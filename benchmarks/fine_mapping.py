@@ -1,23 +1,22 @@
 """Planted effects on real genotypes: from summary statistics, and credible sets beside susieR's.
 
-    python benchmarks/fine_mapping.py wheat.csv [--rscript RSCRIPT] [--only panels,sets]
+    python benchmarks/fine_mapping.py [panels] [sets]
 
-The file has an outcome, which is ignored, and then the markers of BGLR's wheat lines.
+The genotypes are the markers of the wheat lines in R's BGLR.
 """
 
-import argparse
-import subprocess
-import tempfile
-import warnings
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
-from timing import print_table
+from outside import Missing, in_r, numbered, public_table
+from timing import print_table, run_parts
 
 import bayesift as bs
 
 STUDY, PANEL, MARKERS, EFFECTS = 200_000, 500, 200, 3
+
+
+def wheat():
+    markers = public_table("wheat").drop(columns="y").to_numpy(float)
+    return (markers - markers.mean(axis=0)) / markers.std(axis=0)
 
 
 def planted(genotypes, rng, markers, r2):
@@ -39,10 +38,12 @@ def statistics(X, beta, rng, rows):
     return np.block([[np.corrcoef(panel.T), with_y[:, None]], [with_y, np.ones(1)]])
 
 
-def panels(genotypes, options):
+def panels():
+    genotypes = wheat()
+
     def row(r2, rows, flip, allowed):
         results = []
-        for seed in range(options.tables):
+        for seed in range(40):
             rng = np.random.default_rng(seed)
             X, beta = planted(genotypes, rng, MARKERS, r2)
             R, names = statistics(X, beta, rng, rows), [*map(str, range(MARKERS)), "y"]
@@ -74,9 +75,9 @@ def panels(genotypes, options):
     print_table(header, (row(*case) for case in [*cases, (0.05, 150, False, True)]))
 
 
-def sets(genotypes, options):
-    problems = []
-    for seed in range(options.tables):
+def sets():
+    genotypes, problems = wheat(), []
+    for seed in range(30):
         rng = np.random.default_rng(seed)
         X, beta = planted(genotypes, rng, genotypes.shape[1], 0.2)
         problems.append((X, X @ beta + np.sqrt(0.8) * rng.standard_normal(len(X)), beta))
@@ -87,18 +88,15 @@ def sets(genotypes, options):
             yield [[int(name[1:]) for name in terms] for terms in table["terms"]]
 
     def susie():
-        with tempfile.TemporaryDirectory() as folder:
-            for i, (X, y, _) in enumerate(problems):
-                np.savetxt(f"{folder}/{i}.csv", np.column_stack([y, X]), "%.6g", ",")
-            subprocess.run(
-                [options.rscript, Path(__file__).with_name("susie_sets.R"), folder], check=True
-            )
-            for i in range(len(problems)):
-                lines = Path(folder, f"{i}.out").read_text().splitlines()
-                yield [[int(word) - 1 for word in line.split()] for line in lines]
+        for X, y, _ in problems:
+            numbers = in_r("susieR sets", numbered(X, y))[1][0]
+            yield [np.flatnonzero(numbers == own) for own in np.unique(numbers[numbers > 0])]
 
     def row(name, answers):
-        pairs = zip(answers, problems, strict=True)
+        try:
+            pairs = list(zip(answers, problems, strict=True))
+        except Missing as missing:
+            return name, f"skipped: needs {missing}", "", "", ""
         effects = [beta[members] for answer, (*_, beta) in pairs for members in answer]
         true = sum(own.any() for own in effects)
         return (
@@ -116,22 +114,8 @@ def sets(genotypes, options):
         "Coverage",
         "Mean size",
     ]
-    methods = {"bayesift": ours} | ({"susieR": susie} if options.rscript else {})
-    print_table(header, (row(name, method()) for name, method in methods.items()))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("genotypes", type=pd.read_csv)
-    parser.add_argument("--rscript", help="an Rscript that has susieR")
-    parser.add_argument("--tables", type=int, default=40)
-    parser.add_argument("--only", default="panels,sets")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", bs.BayesiftWarning)
-    markers = options.genotypes.iloc[:, 1:].to_numpy(float)
-    for part in options.only.split(","):
-        globals()[part]((markers - markers.mean(axis=0)) / markers.std(axis=0), options)
+    print_table(header, [row("bayesift", ours()), row("susieR", susie())])
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, panels, sets)

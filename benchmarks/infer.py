@@ -11,10 +11,10 @@ import time
 import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import norm
+from timing import processor
 
 import bayesift as bs
-from bayesift.api.infer import infer
-from bayesift.priors.zero_inflated import ZeroInflated
+from bayesift import ZeroInflated, infer
 
 
 def time_experiments():
@@ -90,4 +90,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, help="check accuracy over this many seeds instead")
     seeds = parser.parse_args().seeds
+    print(processor())
     check_errors(seeds) if seeds else time_experiments()

@@ -1,16 +1,14 @@
-"""python millipede_peer.py DATA.npz SEEDS: prints seconds × summed variance of inclusion."""
+"""python millipede_peer.py TABLE.csv SEEDS: prints what peers.R does, for 10 expected terms."""
 
 import sys
 import time
 
-import numpy as np
 import pandas as pd
 from millipede import NormalLikelihoodVariableSelector
 
-data, runs, start = np.load(sys.argv[1]), [], time.perf_counter()
-table = pd.DataFrame(data["X"]).add_prefix("x").assign(y=data["y"])
+table = pd.read_csv(sys.argv[1])
 for seed in range(int(sys.argv[2])):
+    start = time.perf_counter()
     selector = NormalLikelihoodVariableSelector(table, "y", S=10, prior="gprior", c=len(table))
     selector.run(T=400, T_burnin=100, seed=seed, verbosity=None)
-    runs.append(selector.pip.to_numpy())
-print((time.perf_counter() - start) / len(runs), np.var(runs, axis=0, ddof=1).sum())
+    print("\nrun", time.perf_counter() - start, *selector.pip)

@@ -25,7 +25,7 @@ import openpyxl
 import pandas as pd
 import pyreadstat
 from scipy.stats import norm
-from timing import print_table
+from timing import print_table, processor
 
 import bayesift as bs
 from bayesift.io import write_table
@@ -207,6 +207,7 @@ def main():
     parts = ["scaling", "limits", "max_time"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     only = parser.parse_args().only
+    print(processor())
     os.environ["OMP_NUM_THREADS"] = "1"
     warnings.simplefilter("ignore", bs.BayesiftWarning)
     bs.select(table(200), "y")

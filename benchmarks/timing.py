@@ -1,15 +1,12 @@
 """What the benchmarks share."""
 
+import argparse
 import os
 import platform
 import re
-import shutil
-import subprocess
-import tempfile
 import time
+import warnings
 from pathlib import Path
-
-import numpy as np
 
 
 def timed(function, repeats=1):
@@ -39,17 +36,28 @@ def print_table(header, rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
-def r_peer(package, job, X, y, seed=0):
-    """Seconds and inclusion probabilities from peers.R, or None if the package is missing."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "data.csv")
-        np.savetxt(path, np.column_stack([y, X]), delimiter=",")
-        script = Path(__file__).with_name("peers.R")
-        command = ["Rscript", script, package, job, path, str(seed)]
-        done = shutil.which("Rscript") and subprocess.run(command, capture_output=True, text=True)
-    if not done or done.returncode == 3:
+def run_parts(doc, *parts):
+    """Runs the functions that the command line names, or else all of them."""
+    from bayesift import BayesiftWarning
+
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=doc.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=", ".join(named))
+    names = parser.parse_args().parts or named
+    if unknown := set(names) - set(named):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    warnings.simplefilter("ignore", BayesiftWarning)
+    print(processor(), flush=True)
+    for name in names:
+        named[name]()
+
+
+def r_peer(package, job, X, y):
+    """Seconds and inclusion probabilities of a peer's exact search, or None if it is missing."""
+    from outside import Missing, in_r, numbered
+
+    try:
+        seconds, inclusion = in_r(f"{package} exact", numbered(X, y))
+    except Missing:
         return None
-    if done.returncode:
-        raise RuntimeError(f"{package} failed: {done.stderr}")
-    seconds, *inclusion = map(float, done.stdout.splitlines()[-1].split())
-    return seconds, np.array(inclusion)
+    return seconds[0], inclusion[0]

@@ -1,17 +1,15 @@
-"""The scenarios of `calibration.py` for tables with gaps.
+"""Tables with gaps. Unless its name says otherwise, one loses 15% of each predictor at random."""
 
-    python benchmarks/calibration_gaps.py [TABLES] [SCENARIO ...]
-
-Unless its name says otherwise, a scenario loses 15% of the cells of each predictor at random.
-"""
-
-import calibration
 import numpy as np
 import pandas as pd
-from calibration import Drawn, binary, counts, measured, scenario
 from numpy.random import Generator
 
-COMPLETE = set(calibration.SCENARIOS)
+from scenarios.dependence import many_clusters, persistent_series
+from scenarios.discrete import survey_weights
+from scenarios.groups import factor_of_many_levels
+from scenarios.parts import Drawn, Section, binary, counts, measured, persistent, with_noise_factor
+
+scenario = Section("Missing values")
 
 
 def correlated(rng: Generator, n: int) -> pd.DataFrame:
@@ -95,7 +93,7 @@ def gaps_counts(rng: Generator) -> Drawn:
 @scenario
 def gaps_wide(rng: Generator) -> Drawn:
     """200 × 1,000, in a chain whose neighbours are correlated at 0.7."""
-    X = calibration.persistent(rng, (1000, 200), 0.7).T
+    X = persistent(rng, (1000, 200), 0.7).T
     names = {100: "real", 500: "other0", 900: "other1"}
     table = pd.DataFrame(X).rename(columns=lambda j: names.get(j, f"noise{j}"))
     rest = 0.6 * (X[:, 500] - X[:, 900]) + 0.5 * rng.normal(size=200)
@@ -122,23 +120,15 @@ def gaps_in_a_panel(rng: Generator) -> Drawn:
 @scenario
 def gaps_in_a_large_factor(rng: Generator) -> Drawn:
     table, _ = measured(correlated(rng, 400), rng.normal(size=400))
-    return by_outcome(rng, calibration.with_noise_factor(rng, table, 15), ["noise_factor"])
+    return by_outcome(rng, with_noise_factor(rng, table, 15), ["noise_factor"])
 
 
-def _with_gaps(name: str) -> None:
-    draw = calibration.SCENARIOS[name]
-    calibration.SCENARIOS[f"gaps-{name}"] = lambda rng: scattered(rng, draw(rng))
-
-
-for complete in "persistent-series", "many-clusters", "survey-weights", "factor-of-many-levels":
-    _with_gaps(complete)
+for complete in persistent_series, many_clusters, survey_weights, factor_of_many_levels:
+    name = f"gaps-{complete.__name__.replace('_', '-')}"
+    scenario[name] = lambda rng, draw=complete: scattered(rng, draw(rng))
 
 
 @scenario
 def gaps_and_wild_outcomes(rng: Generator) -> Drawn:
     noise = np.r_[-999, 15, rng.normal(size=298)]
     return scattered(rng, measured(correlated(rng, 300), noise))
-
-
-if __name__ == "__main__":
-    calibration.main([name for name in calibration.SCENARIOS if name not in COMPLETE])

@@ -1,17 +1,15 @@
-"""The calibration of survival, ordered, multi-class and positive outcomes.
-
-    python benchmarks/calibration_families.py [TABLES] [SCENARIO ...]
-
-Each design is crossed with each family, as in `clustered-cox`. See calibration.py.
-"""
+"""Survival, ordered, multi-class and positive outcomes, each under every design."""
 
 from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from calibration import EFFECT, SCENARIOS, main, predictors, with_rare_dummies
 from scipy.special import expit
+
+from scenarios.parts import EFFECT, Section, predictors, with_rare_dummies
+
+scenario = Section("Times, classes and positive amounts")
 
 
 def cox(rng, table, eta):
@@ -88,20 +86,17 @@ def wide(rng, family):
     return table, options | {"tolerance": 0.05}
 
 
-def costs(rng):
+DESIGNS = clean, rare_dummies, gaps, clustered, large_factor, surveyed, wide
+scenario.update(
+    (f"{design.__name__}-{family.__name__}".replace("_", "-"), partial(design, family=family))
+    for family, design in product(ROWS, DESIGNS)
+)
+
+
+@scenario
+def costs_gamma(rng):
     """Log-normal, with a spread that follows a noise column and a mean that does not."""
     table = predictors(rng, 800)
     spread = 1 + 0.4 * np.sign(table["noise0"])
     noise = spread * rng.normal(size=800) - spread**2 / 2
     return table.assign(y=np.exp(EFFECT * table["real"] + noise)), {"family": "gamma"}
-
-
-DESIGNS = clean, rare_dummies, gaps, clustered, large_factor, surveyed, wide
-OWN = {
-    f"{design.__name__}-{family.__name__}".replace("_", "-"): partial(design, family=family)
-    for design, family in product(DESIGNS, ROWS)
-} | {"costs": costs}
-SCENARIOS |= OWN
-
-if __name__ == "__main__":
-    main(list(OWN))
