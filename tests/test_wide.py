@@ -367,3 +367,27 @@ def test_it_works_with_errors_and_levels(more, options):
         effects, means = fit.group_effects("g")["mean"], fit.summary()["mean"]
         parts = means.iloc[0] + X[100:] @ means.iloc[1:] + effects[table["g"][100:]].to_numpy()
         assert_allclose(ends["mean"], parts, 0, 1e-6)
+
+
+def _apart(seed, shares, gap, copies):
+    """60 rows of classes that differ a little in all 150 columns, and 300 new ones."""
+    rng = np.random.default_rng(seed)
+    y = rng.choice(len(shares), 360, p=shares)
+    X = rng.normal(size=(360, 150)) + gap * rng.normal(size=(len(shares), 150))[y]
+    own = np.arange(60).repeat(copies)
+    return X[own] + rng.normal(0, 0.15, (len(own), 150)), y[own], X[60:], y[60:]
+
+
+@pytest.mark.parametrize(
+    ("shares", "gap", "copies", "tables"),
+    [((0.65, 0.25, 0.1), 0.35, 1, 2), ((0.5, 0.5), 0.15, 2, 4)],
+)
+def test_chances_are_calibrated_for_unequal_classes_and_near_copies(shares, gap, copies, tables):
+    excess = []
+    for seed in range(tables):
+        X, y, new, truth = _apart(seed, shares, gap, copies)
+        family = "multinomial" if len(shares) > 2 else None
+        chances = bs.select(X, y, family=family, tolerance=0.2).predict(new).to_numpy()
+        chances = chances if family else np.column_stack([1 - chances, chances])
+        excess.append(chances.max(axis=1).mean() - (chances.argmax(axis=1) == truth).mean())
+    assert -0.1 < np.mean(excess) < 0.05

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.cross_products import ImplicitCrossProducts
 from bayesift.design.source import Matrix, dense, is_sparse
 
@@ -41,9 +41,15 @@ def positions(X: Matrix, counts: Floats) -> Floats:
     return total
 
 
-def twins(X: Matrix, weights: Floats) -> Ints:
-    """A code for each row, which rows with the same predictors share."""
-    places = positions(X, weights)[:, 0]
+def twins(X: Matrix, weights: Floats, is_copy: Bools) -> Ints:
+    """A code for each row, which rows with the same predictors share, and so do near copies."""
+    points = positions(X, weights)
+    places = points[:, 0]
+    if is_copy.any():
+        first, second, distance, _ = near_pairs(points, np.ones(len(points)), is_copy.astype(float))
+        is_near, leaders = distance < _NEAR[0], np.arange(len(points))
+        np.minimum.at(leaders, first[is_near], second[is_near])
+        places = places[leaders]
     order = np.argsort(places)
     steps = np.diff(places[order], prepend=places.min()) > 1e-11 * np.ptp(places)
     return np.asarray(np.cumsum(steps)[np.argsort(order)])

@@ -36,7 +36,8 @@ _STEPS = np.linspace(-1, 1, 41)  # in that log
 _SCALE_SD = 1.2  # of that log, around the pilot's
 _LEAST_NOISE = 0.3
 _MARGINS = np.linspace(0, 10, 41)  # of the average row, in log odds
-_APART = 0.55, 0.3  # the log loss of a row that is left out, over that without any column
+_COPY = 0.9  # a share of a row, below which it was taken for a copy
+_APART = 0.8, 0.5  # the log loss of a row that is left out, over that without any column
 
 
 class Expansion(NamedTuple):
@@ -123,9 +124,11 @@ def _discriminant(
     centre, precision, edge = _labels(likelihood)
     sites = Sites(precision, precision * edge)
     cavity = _cavity(likelihood, columns, sites)
-    unseen, margins = cavity.mean, np.abs(cavity.mean)
+    shift = _to_midpoints(likelihood, cavity.mean)
+    edge, unseen = edge + shift, cavity.mean + shift
+    margins = np.abs(unseen)
     if isinstance(cavity, ClassNormals):
-        margins = np.resize(np.diff(np.sort(cavity.means))[:, -1], len(rows))
+        margins = np.resize(np.diff(np.sort(cavity.by_observation(unseen)))[:, -1], len(rows))
     slopes = _MARGINS / max(np.average(margins, weights=rows.weights), 1e-3)
     logs = likelihood.derivatives(centre + np.outer(slopes, unseen))[0]
     losses = likelihood.saturated - logs.sum(axis=1)
@@ -147,6 +150,21 @@ def _labels(likelihood: Likelihood) -> tuple[Floats, Floats, Floats]:
     return np.log(shares), rows.weights * shares, (2 * rows.y - 1) / shares
 
 
+def _to_midpoints(likelihood: Likelihood, unseen: Floats) -> Floats:
+    """What to add to the labels, for the boundaries to lie midway between the classes' fits.
+
+    A fit goes only part of the way from the average label to a row's own. A rare class would
+    seldom get half way.
+    """
+    rows, (_, precision, edge) = likelihood.rows, _labels(likelihood)
+    size = len(class_weights(rows)) if likelihood.family.is_stacked else 1
+    edge, unseen, precision = (own.reshape(size, -1) for own in (edge, unseen, precision))
+    average = np.average(edge, axis=1, weights=precision)[:, None]
+    apart = likelihood.within(np.ravel(edge - average), precision.ravel())
+    reach = precision.ravel() @ (apart * unseen.ravel()) / (precision.ravel() @ apart**2)
+    return np.repeat((np.clip(reach, 0, 1) - 1) * average, edge.shape[1])
+
+
 def _cavity(
     likelihood: Likelihood, columns: BackgroundColumns, sites: Sites
 ) -> Normals | ClassNormals:
@@ -155,7 +173,8 @@ def _cavity(
     posterior = _posterior_eta(columns, columns.spectrum(), likelihood)
     rows = likelihood.rows
     n = len(posterior.means) if isinstance(posterior, ClassNormals) else len(rows)
-    codes = np.ravel(n * np.arange(len(rows) // n)[:, None] + twins(rows.X[-n:], rows.weights[-n:]))
+    own = twins(rows.X[-n:], rows.weights[-n:], (rows.share * np.ones(len(rows)))[-n:] < _COPY)
+    codes = np.ravel(n * np.arange(len(rows) // n)[:, None] + own)
     sites = Sites._make(np.bincount(codes, part)[codes] for part in sites)
     return sites.cavity(posterior) if isinstance(posterior, Normals) else posterior.cavity(sites)
 
