@@ -7,6 +7,7 @@ process. `rows` needs 5 GB in the temporary folder, and 11 GB of memory for pand
 """
 
 import multiprocessing
+import operator
 import resource
 import sys
 import tempfile
@@ -47,8 +48,9 @@ def ten_effects(n, p, binary):
 
 
 def wide_row(n, p, binary=False):
-    tables = ten_effects(200, 300, binary), ten_effects(n, p, binary)
-    *cost, fit = measured(lambda table: bs.select(*table, progress=False), *tables)
+    select = partial(bs.select, progress=False)
+    small = partial(select, *ten_effects(200, 300, binary), tolerance=0.1)
+    *cost, fit = measured(operator.call, small, partial(select, *ten_effects(n, p, binary)))
     true = [int(term[1:]) < 10 for term in fit.selected()]
     found = f"{sum(true)}, and {len(true) - sum(true)} false"
     return f"{n:,} × {p:,}" + ", logistic" * binary, *cost, fit.converged, found
