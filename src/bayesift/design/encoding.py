@@ -226,8 +226,18 @@ class Encoding:
         narrow = np.flatnonzero(np.diff(self.edges) == 0).tolist()
         return [t for t in narrow if [len(v.levels or ()) for v in self.terms[t].variables] == [1]]
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each term's number, by its name."""
+        return {term.name: t for t, term in enumerate(self.terms)}
+
+    @cached_property
+    def column_owners(self) -> Ints:
+        """The term of each column."""
+        return np.repeat(np.arange(len(self.terms)), np.diff(self.edges))
+
     def owners(self, coefficients: Ints) -> Ints:
-        """The term of each. The intercept has none."""
+        """The term of each, and -1 for the intercept."""
         return np.searchsorted(self.edges, coefficients - self.intercept, side="right") - 1
 
     def span(self, t: int) -> slice:

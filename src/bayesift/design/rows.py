@@ -74,6 +74,16 @@ class Rows:
         return self.weights / self.certainty
 
     @property
+    def strata(self) -> Ints:
+        """Without any, all the rows are in one."""
+        return np.zeros(len(self), np.int64) if self.stratum is None else self.stratum
+
+    @property
+    def series(self) -> Ints:
+        """In time, each cluster is one. Without clusters, all the rows are."""
+        return np.zeros(len(self), np.int64) if self.cluster is None else self.cluster
+
+    @property
     def regression(self) -> tuple[Matrix, Floats, Floats | None]:
         """X, y less the offset, and the weights if there are any: the least-squares problem."""
         return self.X, self.y - self.offset, None if (self.weights == 1).all() else self.weights

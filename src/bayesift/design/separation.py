@@ -35,7 +35,7 @@ def separation_notes(
 def _separating(data: ModelData, coefficients: Ints, edge: Floats) -> set[int]:
     encoding, X = data.encoding, data.require_rows().X
     columns = coefficients[coefficients >= encoding.intercept] - encoding.intercept
-    owner = np.searchsorted(encoding.edges, columns, side="right") - 1
+    owner = encoding.column_owners[columns]
     # A few rows acquit most columns.
     few = np.r_[np.flatnonzero(edge < 1)[:_FEW_ROWS], np.flatnonzero(edge > -1)[:_FEW_ROWS]]
     suspect = _has_threshold(X[few], columns, edge[few], encoding.intercept)
@@ -75,8 +75,6 @@ def _has_pure_cell(X: Matrix, columns: Ints, edge: Floats, intercept: bool) -> b
 def _lower_places(encoding: Encoding) -> dict[int, list[int]]:
     """For each interaction, the terms that it contains."""
     lower: dict[int, list[int]] = {}
-    if pairs := list(lower_terms(encoding)):
-        place = {term.name: t for t, term in enumerate(encoding.terms)}
-        for term, name in pairs:
-            lower.setdefault(place[term.name], []).append(place[name])
+    for term, name in lower_terms(encoding):
+        lower.setdefault(encoding.places[term.name], []).append(encoding.places[name])
     return lower

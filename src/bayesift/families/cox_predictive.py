@@ -24,7 +24,7 @@ def baseline_hazard(rows: Rows, mean: Floats, design_effect: float) -> BaselineH
     sets, eta = RiskSets(rows), rows.offset + rows.X @ mean
     log_totals, means = sets.steps_at(eta, np.ascontiguousarray(rows.X.T))
     log_steps = np.log(sets.step_weights) - log_totals
-    strata = np.zeros(len(rows), np.int64) if rows.stratum is None else rows.stratum
+    strata = rows.strata
     ends = np.zeros(strata.max() + 1)
     np.maximum.at(ends, strata, rows.exit)
     edges = np.searchsorted(sets.strata, np.arange(len(ends) + 1))
@@ -81,7 +81,7 @@ class CoxPredictive(DrawnPredictive):
         """Of shape (rows, times, 2 + tails): mean, sd and quantiles. NaN after the follow-up."""
         baseline, eta = self.baseline, self.eta_under(rows, self.draws, self.noise(rows))
         table = np.full((len(rows), len(times), 2 + len(tails)), np.nan)
-        strata = np.zeros(len(rows), np.int64) if rows.stratum is None else rows.stratum
+        strata = rows.strata
         for stratum in np.unique(strata):
             own, (low, high) = strata == stratum, baseline.edges[stratum : stratum + 2]
             risk = np.exp(eta[own].clip(-300, 300))
@@ -94,7 +94,7 @@ class CoxPredictive(DrawnPredictive):
     def survival_under(self, rows: Rows, draws: Floats, noise: Floats, time: float) -> Floats:
         """A stratum's curve stays level after its follow-up."""
         baseline, hazards = self.baseline, np.zeros((len(rows), len(draws)))
-        strata = np.zeros(len(rows), np.int64) if rows.stratum is None else rows.stratum
+        strata = rows.strata
         for stratum in np.unique(strata):
             low, high = baseline.edges[stratum : stratum + 2]
             if passed := int(np.searchsorted(baseline.times[low:high], time, side="right")):
@@ -107,7 +107,7 @@ class CoxPredictive(DrawnPredictive):
         """A step has no density, so the cumulative hazard is taken to be straight between knots."""
         assert rows.exit is not None
         baseline, scores = self.baseline, np.where(rows.y > 0, -np.inf, 0.0)
-        strata = np.zeros(len(rows), np.int64) if rows.stratum is None else rows.stratum
+        strata = rows.strata
         eta = self.eta_under(rows, self.draws, self.noise(rows))
         entries = np.zeros(len(rows)) if rows.entry is None else rows.entry
         for stratum in np.unique(strata):

@@ -74,7 +74,7 @@ class Timeline:
     def of(cls, rows: Rows, step: float | None = None, skipped: Bools | None = None) -> "Timeline":
         """The step is by default the median gap. No row follows one that is `skipped`."""
         assert rows.time is not None
-        cluster = np.zeros(len(rows), int) if rows.cluster is None else rows.cluster
+        cluster = rows.series
         order = np.lexsort((rows.time, cluster))
         before = np.arange(len(rows) - 1)
         if skipped is not None:
@@ -116,7 +116,7 @@ class Timeline:
         first = Pairs(
             self.earlier[pairs], self.later[pairs], _across(correlation, self.gaps[pairs])
         )
-        cluster = np.zeros(len(rows), int) if rows.cluster is None else rows.cluster
+        cluster = rows.series
         first_of = np.full(cluster.max() + 1, -1)
         first_of[cluster[first.earlier]] = first.earlier
         is_skipped = first_of[cluster] >= 0

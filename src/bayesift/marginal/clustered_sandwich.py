@@ -82,7 +82,7 @@ class ClusteredSandwich(Sandwich):
         # By coefficient: the direction that its estimate reads, where the floor is the identity.
         directions = floor @ inverse_of(fit.coordinates(fit.design)).T
         white, spreads = fit.basis @ inverse_of(floor), [np.empty((0, 2))]
-        _, terms = np.unique(self._terms_of(fit.columns), return_inverse=True)
+        _, terms = np.unique(self.data.encoding.owners(fit.columns), return_inverse=True)
         for own in (terms == term for term in np.unique(terms)):
             directions[:, own] = np.linalg.qr(directions[:, own])[0]
             spreads.append(scores.spread((white @ directions[:, own]).T[None]))
@@ -143,15 +143,10 @@ class ClusteredSandwich(Sandwich):
     def _base_fit(self) -> ReferenceFit:
         return self.fit(self.data.layout.base)
 
-    def _terms_of(self, columns: Ints) -> Ints:
-        """Their places in the encoding, and -1 for the intercept."""
-        encoding = self.data.encoding
-        return np.searchsorted(encoding.edges, columns - encoding.intercept, "right") - 1
-
     def _has_cluster_factor(self, columns: Ints) -> bool:
         """Then the clusters' own levels are coefficients, and no part of the noise."""
         encoding, cluster = self.data.encoding, self.data.outcome.columns("cluster")
-        terms = (encoding.terms[t] for t in np.unique(self._terms_of(columns)) if t >= 0)
+        terms = (encoding.terms[t] for t in np.unique(self.data.encoding.owners(columns)) if t >= 0)
         return any(
             variable.levels is not None and list(variable.expression.columns) == cluster
             for term in terms

@@ -28,11 +28,11 @@ def importance(fit: FitRecord) -> pd.Series:
     encoding, layout = fit.data.encoding, fit.data.layout
     vectors, by_level, squares = _vectors(fit)
     slopes, edges = slopes_of(fit), encoding.edges
-    places = {term.name: t for t, term in enumerate(encoding.terms)}
-    own = _credit_parents(fit, slopes, vectors, places)
+    places = encoding.places
+    own = _credit_parents(fit, slopes, vectors)
     own |= {places[name]: vector for name, vector in by_level.items()}
 
-    owners = np.repeat(np.arange(len(places)), np.diff(edges))
+    owners = encoding.column_owners
     sizes = np.bincount(owners, (slopes**2).sum(axis=1) * squares, len(places))
     sizes[list(own)] = np.inf
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
@@ -78,14 +78,12 @@ def _by_predictor(fit: FitRecord, means: Floats) -> Floats:
     return np.asarray(means - means.mean(axis=1, keepdims=True))
 
 
-def _credit_parents(
-    fit: FitRecord, slopes: Floats, vectors: Vectors, places: dict[str, int]
-) -> dict[int, Floats]:
+def _credit_parents(fit: FitRecord, slopes: Floats, vectors: Vectors) -> dict[int, Floats]:
     """An interaction keeps only what its lower terms cannot give, so no coding matters.
 
     That part is returned, and the rest is added to their `slopes`.
     """
-    encoding, own = fit.data.encoding, {}
+    encoding, places, own = fit.data.encoding, fit.data.encoding.places, {}
     lower: dict[int, list[int]] = {}
     for term, name in lower_terms(encoding):
         span = encoding.span(places[name])

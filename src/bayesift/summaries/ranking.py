@@ -13,9 +13,8 @@ def term_sizes(fit: FitRecord) -> "pd.Series[float]":
     """The variance that each term would give η on its own."""
     encoding, slopes = fit.data.encoding, slopes_of(fit)
     mean, sd = np.nan_to_num(fit.spreads.mean), np.nan_to_num(fit.spreads.sd)
-    places = {term.name: t for t, term in enumerate(encoding.terms)}
-    _centre_interactions(encoding, places, slopes, mean, sd)
-    owners = np.repeat(np.arange(len(places)), np.diff(encoding.edges))
+    _centre_interactions(encoding, slopes, mean, sd)
+    places, owners = encoding.places, encoding.column_owners
     sizes = np.bincount(owners, (slopes**2).sum(axis=1) * sd**2, len(places)).astype(float)
     for t, term in enumerate(encoding.terms):
         if [v.levels and v.coding for v in term.variables] == ["treatment"]:
@@ -27,15 +26,13 @@ def term_sizes(fit: FitRecord) -> "pd.Series[float]":
     return pd.Series(sizes, list(places))
 
 
-def _centre_interactions(
-    encoding: Encoding, places: dict[str, int], slopes: Floats, mean: Floats, sd: Floats
-) -> None:
+def _centre_interactions(encoding: Encoding, slopes: Floats, mean: Floats, sd: Floats) -> None:
     """Change `slopes` and `sd`, as if both parts of each two-way interaction had a mean of 0."""
     for term in (term for term in encoding.terms if len(term.variables) == 2):
         names = [term.name, *(v.expression.name for v in term.variables)]
-        if not all(name in places for name in names):
+        if not all(name in encoding.places for name in names):
             continue
-        own, a, b = (encoding.span(places[name]) for name in names)
+        own, a, b = (encoding.span(encoding.places[name]) for name in names)
         if not 0 < len(products := np.outer(sd[a], sd[b]).ravel()) == term.width:
             continue
         crossed, sd[own] = slopes[own].reshape(len(sd[a]), len(sd[b]), -1), products

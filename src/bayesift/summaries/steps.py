@@ -48,8 +48,7 @@ class Steps:
         self.encoding, self.spreads = fit.data.encoding, fit.spreads
         self.is_binary = self.spreads.is_binary
         self.inclusion = fit.coefficient_inclusion[int(self.encoding.intercept) :]
-        self.places = {term.name: t for t, term in enumerate(self.encoding.terms)}
-        self._owners = np.repeat(np.arange(len(self.places)), np.diff(self.encoding.edges))
+        self.places = self.encoding.places
         self.curves = curved(self.encoding)
 
     @cached_property
@@ -60,7 +59,7 @@ class Steps:
         """The terms that have coefficients: a treatment, the likely by size, and the rest."""
         encoding = self.encoding
         chances = np.zeros(len(encoding.terms))
-        np.maximum.at(chances, self._owners, self.inclusion)
+        np.maximum.at(chances, encoding.column_owners, self.inclusion)
         sizes, treatment = self.sizes, self.fit.treatment and self.fit.treatment.name
         order = np.lexsort((-sizes, -chances.clip(max=0.5).round(9), sizes.index != treatment))
         return [encoding.terms[t] for t in order if chances[t] > 0]

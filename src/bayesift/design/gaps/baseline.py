@@ -49,7 +49,7 @@ class Baseline:
 
     def _interpolated(self, values: Floats, known: Bools, time: Floats) -> Floats:
         """From the nearest known cell on each side, as in an AR(1) that is fitted to the column."""
-        series = np.zeros(len(time), int) if self.rows.cluster is None else self.rows.cluster
+        series = self.rows.series
         order = np.lexsort((time, series))
         values, known, series = values[order], known[order], series[order]
         before, since = _last_known(values, known, series)

@@ -122,5 +122,5 @@ def _informative_gaps(
     lacking = missing.any(axis=0)
     scores = outcome.mechanism(missing[:, lacking]).follows_outcome
     clear = columns[lacking][scores**2 > _CLEARLY**2 + 2 * np.log(max(len(scores), 1))]
-    terms = np.unique(np.searchsorted(encoding.edges, clear, side="right") - 1)
+    terms = np.unique(encoding.column_owners[clear])
     return notes_on(_FOLLOWS, [encoding.terms[t].name for t in terms])

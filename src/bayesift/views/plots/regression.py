@@ -194,7 +194,7 @@ class RegressionPlots(FitPlots[RegressionRecord]):
         sources = [
             {c for part in t.variables for c in part.expression.columns} for t in encoding.terms
         ]
-        owner = np.repeat(np.arange(len(sources)), np.diff(encoding.edges))
+        owner = encoding.column_owners
         own = owner[column - encoding.intercept] if column >= encoding.intercept else None
         if own is None or any(p.levels or p.width > 1 for p in encoding.terms[own].variables):
             raise BayesiftError(

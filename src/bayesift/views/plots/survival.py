@@ -23,7 +23,7 @@ def draw_survival(ax: Axes | None, fit: FitRecord, new: Any, level: float | None
     rows = encode_new(fit.data, new, fit.unused_terms, dict.fromkeys(["offset", "stratum"]))
     if not 0 < len(rows.index) == len(rows.rows) <= _MOST_CURVES:
         raise BayesiftError(f"Give from 1 to {_MOST_CURVES} rows, each with its stratum if any.")
-    end = baseline.ends[0 if rows.rows.stratum is None else rows.rows.stratum].min()
+    end = baseline.ends[rows.rows.strata].min()
     steps = np.unique(baseline.times[baseline.times <= end])
     times = np.unique(np.r_[0, steps[:: 1 + len(steps) // _MOST_STEPS], end])
     table = survival(fit, rows, times, level or 0.95).to_numpy().reshape(-1, len(times), 3)
