@@ -10,6 +10,11 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
+def chunks_of(places: Ints, cells_each: int, cells: int = 2**22) -> list[Ints]:
+    """Runs of about so many `cells` at most, which bounds the memory of a step."""
+    return np.array_split(places, 1 + len(places) * cells_each // cells)
+
+
 def triangular_factor(matrix: Floats) -> Floats:
     """The R of a QR factorisation, of one matrix or of a stack."""
     return cast(Floats, np.linalg.qr(matrix, mode="r"))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Bools, Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints, chunks_of
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding
 from bayesift.design.layout import lower_terms
@@ -11,7 +11,6 @@ from bayesift.design.source import Matrix, dense
 from bayesift.errors import listing
 
 _FEW_ROWS = 32
-_CELLS = 2**22  # that are made dense at once
 
 
 def separation_notes(
@@ -51,7 +50,7 @@ def _separating(data: ModelData, coefficients: Ints, edge: Floats) -> set[int]:
 def _has_threshold(X: Matrix, columns: Ints, edge: Floats, intercept: bool) -> Bools:
     """Is there a value with only highest outcomes on one side of it, and lowest on the other?"""
     separates = []
-    for some in np.array_split(columns, 1 + len(columns) * len(edge) // _CELLS):
+    for some in chunks_of(columns, len(edge)):
         block = dense(X[:, some])
         low, high = block[edge < 1], block[edge > -1]
         if not intercept:  # The value can only be 0.

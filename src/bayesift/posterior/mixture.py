@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, ndtri, stdtr
 
-from bayesift.arrays import Bools, Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints, chunks_of
 from bayesift.design.rows import Rows
 from bayesift.design.source import Matrix, dense
 from bayesift.kernels import mixture as kernel
@@ -189,7 +189,7 @@ class Mixture:
         for block in self.blocks:
             size, df = block.columns.shape[1], min(block.df, _NORMAL_DF)
             rows = np.flatnonzero((picks >= start) & (picks < start + len(block.fit)))
-            for part in np.array_split(rows, 1 + len(rows) * size**2 // 2**22):
+            for part in chunks_of(rows, size**2):
                 own = picks[part] - start
                 fit = block.fit[own]
                 s = np.where(self._in_base(block), 1, block.shrinkage[own, None])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, chunks_of
 from bayesift.design.layout import lower_terms
 from bayesift.design.source import dense
 from bayesift.errors import BayesiftError
@@ -18,7 +18,6 @@ from bayesift.posterior.mixture import thin
 
 _MOST_TERMS = 1000  # The others count as one, and split its share by their variances.
 _MOST_ROWS = 50_000
-_CELLS = 2**22
 
 Vectors = Callable[[Ints], Floats]
 """From columns to vectors that have the inner products of those columns, once centred."""
@@ -101,7 +100,7 @@ def _credit_parents(fit: FitRecord, slopes: Floats, vectors: Vectors) -> dict[in
 
 def _sum(vectors: Vectors, columns: Ints, slopes: Floats) -> Floats:
     total = vectors(columns[:0]) @ slopes[:0]
-    for some in np.array_split(columns, 1 + len(columns) * len(total) // _CELLS):
+    for some in chunks_of(columns, len(total)):
         total += vectors(some) @ slopes[some]
     return np.asarray(total)
 

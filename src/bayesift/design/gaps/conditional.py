@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Bools, Floats, Ints, inverse_of
-
-_CELLS_AT_ONCE = 2**22
+from bayesift.arrays import Bools, Floats, Ints, chunks_of, inverse_of
 
 
 class SameCount(NamedTuple):
@@ -23,7 +21,7 @@ class SameCount(NamedTuple):
         keys = np.random.default_rng(0).integers(2**50, size=missing.shape[1])
         for size in np.unique(counts[counts > 0]).tolist():
             rows = np.flatnonzero(counts == size)
-            for some in np.array_split(rows, 1 + len(rows) * size**2 // _CELLS_AT_ONCE):
+            for some in chunks_of(rows, size**2):
                 places = np.nonzero(missing[some])[1].reshape(-1, size)
                 sums = np.take(keys, places).sum(axis=1)
                 _, first, pattern = np.unique(sums, return_index=True, return_inverse=True)

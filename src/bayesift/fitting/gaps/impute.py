@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Bools, Floats, Ints
+from bayesift.arrays import Bools, Floats, Ints, chunks_of
 from bayesift.design.cross_products import CrossProducts, cross_products
 from bayesift.design.encoding import Encoding
 from bayesift.design.gaps.baseline import Baseline
@@ -18,7 +18,6 @@ from bayesift.families import Family
 from bayesift.fitting.gaps.joint import impute_jointly
 from bayesift.fitting.gaps.outcome import OutcomeModel
 
-_CELLS_AT_ONCE = 2**22
 _PROJECTIONS = 12
 _CLEARLY = 4.0  # a z score
 _FOLLOWS = (
@@ -105,7 +104,7 @@ def _filled_singly(
     """A copy, with each of these columns filled from its baseline and from the `predictors`."""
     X, roots = X.copy(), np.sqrt(shares)
     projector = np.linalg.pinv(predictors * roots[:, None]) * roots if predictors.size else None
-    for columns in np.array_split(lacking, 1 + len(lacking) * X.shape[0] // _CELLS_AT_ONCE):
+    for columns in chunks_of(lacking, X.shape[0]):
         values = dense(X[:, columns])
         missing, expected = np.isnan(values), baseline(values, shares)
         left = np.nan_to_num(values - expected)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.arrays import Floats, Ints
+from bayesift.arrays import Floats, Ints, chunks_of
 from bayesift.design.layout import TermLayout
 from bayesift.design.partialling import COLLINEAR, CentredDesign, PartialledDesign
 from bayesift.design.source import Matrix
@@ -16,7 +16,7 @@ _HELD_CELLS = 10_000_000
 
 
 def in_chunks(columns: int, height: int) -> list[Ints]:
-    return np.array_split(np.arange(columns), 1 + columns * height // _CELLS_AT_ONCE)
+    return chunks_of(np.arange(columns), height, _CELLS_AT_ONCE)
 
 
 class Spectrum(NamedTuple):
