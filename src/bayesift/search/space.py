@@ -49,6 +49,11 @@ class ModelSpace:
             prior = BetaBinomial() if prior.is_projective(self.candidates) else Tapered()
         return ModelSpace(layout, prior, min(self.max_size, len(layout)), self.effective_n)
 
+    @property
+    def is_size_pinned(self) -> bool:
+        """Some sizes are ruled out, so that even unrelated terms must change in pairs."""
+        return self.max_size < len(self) or bool(self.prior_table.by_size[:, 0].min() < -1e9)
+
     @cached_property
     def candidates(self) -> Candidates:
         return Candidates(self.layout.names, int((self.layout.stage == 0).sum()), self.effective_n)

@@ -4,12 +4,14 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints
 from bayesift.kernels import chain
+from bayesift.kernels.chain import Trace
 from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.lanes import padded
 from bayesift.kernels.overlap import new_basis
 from bayesift.kernels.sweep import Sweep
+from bayesift.marginal.base import stack_models
 from bayesift.marginal.least_squares import LeastSquaresProblem
-from bayesift.search.sampling.protocol import Model
+from bayesift.search.sampling.protocol import ChainSegment, Model
 from bayesift.search.space import ModelSpace
 
 ALL_ACTIVE_UP_TO = 150  # terms
@@ -116,3 +118,19 @@ def model_of(state: chain.State) -> Model:
     if state.counts[chain.AT_LIMIT]:
         raise TablesTooSmall
     return frozenset(state.members[: state.counts[chain.SIZE]].tolist())
+
+
+def new_trace(own_in: Floats, own_out: Floats, p: int, times: Floats, most_terms: int) -> Trace:
+    """For a draw at each of `times` but the last. In a drawn model, p is no term."""
+    drawn = np.full((len(times) - 1, max(1, most_terms)), p)
+    return Trace(own_in, own_out, np.zeros(p + 1), times, drawn, np.zeros(len(drawn)))
+
+
+def segment_of(trace: Trace, terms: Ints, scanned: Floats, last: Model) -> ChainSegment:
+    """Of all the terms, from a run on the active ones, which had the chances `scanned`."""
+    own_in, own_out, size, _, drawn, log_weights = trace
+    mass_in, mass_out = np.zeros((2, p := len(scanned)))
+    mass_in[terms], mass_out[terms] = own_in[: len(terms)], own_out[: len(terms)] / scanned[terms]
+    logs = log_weights + np.log(np.append(scanned, 1)[drawn]).sum(axis=1)
+    draws = stack_models([np.where(drawn == p, -1, drawn)])
+    return ChainSegment(mass_in, mass_out, size, draws, logs, last)

@@ -8,14 +8,18 @@ import numpy as np
 from bayesift.arrays import Floats, Ints
 from bayesift.deadline import check_time
 from bayesift.kernels import informed, laplace, neighbours
-from bayesift.kernels.chain import Trace
 from bayesift.kernels.elementary import BLOCKED
 from bayesift.kernels.lanes import padded, whole_lanes
 from bayesift.kernels.overlap import new_basis
-from bayesift.marginal.base import as_models, stack_models
+from bayesift.marginal.base import as_models
 from bayesift.marginal.glm.laplace import LaplaceMarginal
-from bayesift.search.sampling.active_set import ALL_ACTIVE_UP_TO, TablesTooSmall
-from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
+from bayesift.search.sampling.active_set import (
+    ALL_ACTIVE_UP_TO,
+    TablesTooSmall,
+    new_trace,
+    segment_of,
+)
+from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning, draw_times
 from bayesift.search.space import ModelSpace
 
 _STEPS_AT_ONCE, _CALL_SECONDS = 1024, 0.1
@@ -61,7 +65,7 @@ class InformedSampler:
         model, rng, tuning = task.start, task.rng, task.plan
         pieces = 1 if self.all_active else task.iterations
         duration, count = self.iteration_time * task.iterations / pieces, -(-task.draws // pieces)
-        times = np.minimum((np.arange(count + 1) + 0.5) * duration / count, duration)
+        times = draw_times(count, duration)
         segment = self._run(model, tuning, times, rng)
         for _ in range(pieces - 1):
             segment += self._run(segment.last, tuning, times, rng)
@@ -73,18 +77,16 @@ class InformedSampler:
         check_time()
         p, scanned = len(self.space), tuning.scan_probability
         if not self.all_active:
-            active = rng.random(p) < scanned
-            active[list(model)] = True
-            target = self._target(np.flatnonzero(active), -np.log(scanned[active]))
+            active = tuning.active_terms(model, rng)
+            target = self._target(active, -np.log(scanned[active]))
         else:
             size = self._whole.columns.base + self.most_columns
             target = self._whole._replace(data=self.marginal.fitter.observations(size))
         terms = target.terms
         state = self._state(target, model)
         own_in, own_out = np.zeros((2, len(terms)))
-        most_terms = max(1, self.most_columns + len(target.overlap.heredity))
-        drawn = np.full((len(times) - 1, most_terms), p)
-        trace = Trace(own_in, own_out, np.zeros(p + 1), times, drawn, np.zeros(len(drawn)))
+        most_terms = self.most_columns + len(target.overlap.heredity)
+        trace = new_trace(own_in, own_out, p, times, most_terms)
         jumps = as_models(np.searchsorted(terms, list(jump)).tolist() for jump in tuning.jumps)
         steps = int(
             np.clip(_CALL_SECONDS / self.marginal.seconds_per_model(len(model)), 8, _STEPS_AT_ONCE)
@@ -93,12 +95,8 @@ class InformedSampler:
             check_time()
         if state.counts[informed.AT_LIMIT]:
             raise TablesTooSmall
-        mass_in, mass_out = np.zeros((2, p))
-        mass_in[terms], mass_out[terms] = own_in, own_out / scanned[terms]
-        logs = trace.log_weights + np.log(np.append(scanned, 1)[drawn]).sum(axis=1)
-        draws = stack_models([np.where(drawn == p, -1, drawn)])
         last = frozenset(terms[state.visits[state.counts[informed.CURRENT]].included].tolist())
-        return ChainSegment(mass_in, mass_out, trace.size, draws, logs, last)
+        return segment_of(trace, terms, scanned, last)
 
     @cached_property
     def _whole(self) -> informed.Target:
@@ -119,7 +117,6 @@ class InformedSampler:
         owner, preference = np.full(by_row.shape[1], -1), padded(width) + BLOCKED
         owner[edges[single]] = single
         preference[edges[single]] = (space.prior_table.log_odds[terms] + offsets)[single]
-        pinned = space.max_size < len(layout) or space.prior_table.by_size[:, 0].min() < -1e9
         return informed.Target(
             columns,
             by_row,
@@ -137,7 +134,7 @@ class InformedSampler:
             preference,
             self.keys[terms],
             floor=min(_FLOOR, 2 / len(terms)),
-            least_affinity=0.2 if pinned else 0.0,
+            least_affinity=0.2 if space.is_size_pinned else 0.0,
             can_grow=self.most_columns < self.limit,
         )
 

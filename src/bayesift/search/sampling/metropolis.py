@@ -79,8 +79,8 @@ class MetropolisSampler:
         starts = np.cumsum(layout.widths[likely]) - layout.widths[likely]
         alike = np.maximum.reduceat(np.maximum.reduceat(np.abs(unit.T @ unit), starts), starts, 1)
         affinity = alike**4
-        if space.max_size < len(layout) or space.prior_table.by_size[:, 0].min() < -1e9:
-            affinity += 0.2  # The size is pinned, so even unrelated terms must change in pairs.
+        if space.is_size_pinned:
+            affinity += 0.2
         pairs = np.array(np.triu_indices(len(likely), 1))
         worth = (affinity * np.sqrt(np.outer(inclusion[likely], inclusion[likely])))[*pairs]
         for pair in np.argsort(-worth, kind="stable")[: np.clip((worth > 0.01).sum(), 1, 60)]:

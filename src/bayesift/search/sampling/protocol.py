@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from bayesift.arrays import Bools, Floats
+from bayesift.arrays import Bools, Floats, Ints
 from bayesift.deadline import check_time
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models, stack_models
 from bayesift.search.space import ModelSpace
@@ -20,6 +20,11 @@ _CACHED_MODELS = 200_000
 def as_sets(models: Models) -> list[Model]:
     sizes = (models >= 0).sum(axis=1).tolist()
     return [frozenset(row[:size]) for row, size in zip(models.tolist(), sizes, strict=True)]
+
+
+def draw_times(count: int, duration: float) -> Floats:
+    """Evenly spaced on a chain's own clock, and then the end."""
+    return np.minimum((np.arange(count + 1) + 0.5) * duration / count, duration)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,12 @@ class Tuning:
     def uncertainty(self) -> Floats:
         """By term: from 0 (surely in or out) to 1."""
         return np.clip(20 * self.inclusion * (1 - self.inclusion), 0, 1)
+
+    def active_terms(self, model: Model, rng: np.random.Generator) -> Ints:
+        """Those that one iteration looks at: the model's own, and each other by chance."""
+        active = rng.random(len(self.scan_probability)) < self.scan_probability
+        active[list(model)] = True
+        return np.flatnonzero(active)
 
 
 class SegmentTask(NamedTuple, Generic[Plan]):

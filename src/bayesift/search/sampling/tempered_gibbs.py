@@ -13,10 +13,9 @@ from bayesift.kernels.curves import BayesFactorCurves
 from bayesift.kernels.jumps import Jumps
 from bayesift.kernels.lanes import padded
 from bayesift.kernels.scan import scan
-from bayesift.marginal.base import stack_models
 from bayesift.marginal.least_squares import LeastSquaresProblem
-from bayesift.search.sampling.active_set import ActiveSetGram, model_of
-from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning
+from bayesift.search.sampling.active_set import ActiveSetGram, model_of, new_trace, segment_of
+from bayesift.search.sampling.protocol import ChainSegment, Model, SegmentTask, Tuning, draw_times
 from bayesift.search.space import ModelSpace
 
 _BATCH_TIME = 128.0  # on the chain's own clock
@@ -96,7 +95,7 @@ class TemperedGibbsSampler:
             for own, moves in (time, {"resting": resting}), (scans, {"is_scan": True}):
                 if duration := own * task.iterations / pieces:
                     count = math.ceil(task.draws / pieces * own / (time + scans))
-                    times = np.minimum((np.arange(count + 1) + 0.5) * duration / count, duration)
+                    times = draw_times(count, duration)
                     segments.append(self.run(gram, model, tuning, times, rng, **moves))
                     model = segments[-1].last
         return sum(segments[1:], segments[0])
@@ -104,9 +103,7 @@ class TemperedGibbsSampler:
     def active_set(self, model: Model, tuning: Tuning, rng: np.random.Generator) -> ActiveSetGram:
         if self.whole is not None:
             return self.whole
-        active = rng.random(len(self.space)) < tuning.scan_probability
-        active[list(model)] = True
-        return ActiveSetGram(self.problem, self.space, np.flatnonzero(active))
+        return ActiveSetGram(self.problem, self.space, tuning.active_terms(model, rng))
 
     def run(
         self,
@@ -131,9 +128,8 @@ class TemperedGibbsSampler:
         target, state = gram.start(self.curves, model, offsets)
         target.resting[: len(terms)] = False if resting is None else resting
         own_in, own_out = padded(2, len(terms))
-        most_terms = max(1, len(state.sweep.rows) + len(target.overlap.heredity))
-        drawn = np.full((len(times) - 1, most_terms), p)  # p is no term
-        trace = chain.Trace(own_in, own_out, np.zeros(p + 1), times, drawn, np.zeros(len(drawn)))
+        most_terms = len(state.sweep.rows) + len(target.overlap.heredity)
+        trace = new_trace(own_in, own_out, p, times, most_terms)
         if is_scan:
             shape = min(math.ceil(times[-1]), _SCANS_AT_ONCE), len(terms)
             while not scan(target, state, rng.standard_exponential(shape), trace):
@@ -149,12 +145,5 @@ class TemperedGibbsSampler:
             while not chain.run(target, state, own, rng.random((steps, 3)), trace):
                 check_time()
         own_in[target.resting > 0] = own_out[target.resting > 0] = 0
-        mass_in, mass_out = np.zeros((2, p))
-        mass_in[terms], mass_out[terms] = (
-            own_in[: len(terms)],
-            own_out[: len(terms)] / scanned[terms],
-        )
-        drawn.sort(axis=1)
-        logs = trace.log_weights + np.log(np.append(scanned, 1)[drawn]).sum(axis=1)
-        draws = stack_models([np.where(drawn == p, -1, drawn)])
-        return ChainSegment(mass_in, mass_out, trace.size, draws, logs, model_of(state))
+        trace.draws.sort(axis=1)
+        return segment_of(trace, terms, scanned, model_of(state))
