@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Bools, Floats
-from bayesift.posterior.effects import describe_effects
+from bayesift.posterior.drawn import described
+from bayesift.posterior.effects import COLUMNS, describe_effects
 from bayesift.posterior.mixture import Mixture
-
-COLUMNS = ["mean", "sd", "lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,4 @@ class Treatment:
 
 
 def _described(draws: Floats, ends: Floats) -> pd.DataFrame:
-    draws = draws.reshape(-1, draws.shape[-1])
-    values = draws.mean(axis=1), draws.std(axis=1), *np.quantile(draws, ends, axis=1)
-    return pd.DataFrame(np.transpose(values), columns=COLUMNS)
+    return pd.DataFrame(described(draws.reshape(-1, draws.shape[-1]), ends), columns=COLUMNS)

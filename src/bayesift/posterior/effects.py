@@ -9,6 +9,7 @@ from bayesift.design.levels.equations import sparse_rows
 from bayesift.errors import check_number
 from bayesift.posterior.mixture import Mixture
 
+COLUMNS = ["mean", "sd", "lower", "upper"]
 _ROWS_AT_ONCE = 512
 _DRAWS = 512
 
@@ -92,7 +93,7 @@ def describe_coefficients(
         table[base, 1:] = _described_whole(mixture, intercept, base, ends)
     elif mixture.background is not None and not conditional:
         table[:, 1:] = _with_background(mixture, intercept, table, ends)
-    return pd.DataFrame(table, columns=["inclusion", "mean", "sd", "lower", "upper", "p_positive"])
+    return pd.DataFrame(table, columns=["inclusion", *COLUMNS, "p_positive"])
 
 
 def whole_coefficients(

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesift.arrays import Floats
-from bayesift.errors import check_count, check_number
+from bayesift.errors import check_count
+from bayesift.posterior.effects import COLUMNS, tails
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,13 +36,13 @@ class WeightedDraws:
         The zeros are counted, unless `conditional`: that is given inclusion, and is NaN for a
         parameter that no draw includes.
         """
-        level = check_number("level", level, below=1)
+        ends = tails(level)
         weights = self.weights[:, None] * (self.included.to_numpy() | (not conditional))
         columns = zip(self.particles.to_numpy().T, weights.T, strict=True)
         table = pd.DataFrame(
-            [_describe(values, weight, level) for values, weight in columns],
+            [_describe(values, weight, ends) for values, weight in columns],
             index=self.inclusion.index,
-            columns=["mean", "sd", "lower", "upper", "p_positive"],
+            columns=[*COLUMNS, "p_positive"],
         )
         table.insert(0, "inclusion", self.inclusion)
         return table
@@ -53,12 +54,11 @@ class WeightedDraws:
         return self.particles.iloc[rows].reset_index(drop=True)
 
 
-def _describe(values: Floats, weights: Floats, level: float) -> list[float]:
+def _describe(values: Floats, weights: Floats, ends: Floats) -> list[float]:
     if not weights.any():
         return [np.nan] * 5
     weights = weights / weights.sum()
     mean = weights @ values
-    tails = [(1 - level) / 2, (1 + level) / 2]
-    interval = np.quantile(values, tails, weights=weights, method="inverted_cdf")
+    interval = np.quantile(values, ends, weights=weights, method="inverted_cdf")
     positive = np.average(values > 0, weights=weights)
     return [mean, np.sqrt(weights @ (values - mean) ** 2), *interval, positive]

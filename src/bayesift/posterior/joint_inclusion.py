@@ -19,7 +19,7 @@ _RIVALRY = -0.18  # the correlation between two terms' being in; the prior's is 
 _UNSETTLED = 0.45  # from an inclusion of a half
 _MOST_RIVALS = 50
 _LIKELY = 0.75
-_HALF = 0.5 + 1e-9  # so that rounding does not lift exact twins over it
+HALF = 0.5 + 1e-9  # so that rounding does not lift exact twins over it
 
 
 @dataclass(frozen=True)
@@ -106,22 +106,22 @@ class JointInclusion:
         for first, correlation in enumerate(self.similarity.correlation):
             alike = correlation >= _STAND_IN_CORRELATION
             near = np.flatnonzero(free & alike)
-            if not free[first] or self._inclusion[near].sum() <= _HALF:
+            if not free[first] or self._inclusion[near].sum() <= HALF:
                 continue
             near = near[np.lexsort((-correlation[near], near != first))]
             members = self._displacing(near, weights)
             # A total adds nothing to its parts, however often it is in without them.
             given = weights * self._held[:, taken & alike].all(axis=1)
             spare = given @ self._held[:, members].any(axis=1) < _SPARE * given.sum()
-            if spare or self._any_in(members) <= _HALF:
+            if spare or self._any_in(members) <= HALF:
                 continue
             # One may not be enough, as when a table has totals beside their parts.
             kept = [self._likeliest(members)]
             counts = self._held[:, near].sum(axis=1)
-            while weights @ (counts > len(kept)) > _HALF and len(kept) < len(members):
+            while weights @ (counts > len(kept)) > HALF and len(kept) < len(members):
                 given = weights * self._held[:, kept].all(axis=1)
                 rest = self._displacing(members[~np.isin(members, kept)], given)
-                if given @ self._held[:, rest].any(axis=1) <= given.sum() * _HALF:
+                if given @ self._held[:, rest].any(axis=1) <= given.sum() * HALF:
                     break
                 kept.append(self._likeliest(rest))
             free[members], taken[kept] = False, True

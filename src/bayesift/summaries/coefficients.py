@@ -9,7 +9,13 @@ from bayesift.errors import BayesiftError, check_count
 from bayesift.fitting.records import FitRecord
 from bayesift.io.limits import check_fits
 from bayesift.marginal.background.columns import in_chunks
-from bayesift.posterior.effects import describe_coefficients, describe_effects, exponentiated, tails
+from bayesift.posterior.effects import (
+    COLUMNS,
+    describe_coefficients,
+    describe_effects,
+    exponentiated,
+    tails,
+)
 from bayesift.posterior.predictive import Intercepts
 from bayesift.summaries.undetermined import widen_draws
 
@@ -34,12 +40,6 @@ def coefficient_table(
     return exponentiated(table, fit.ratio_scale) if exponentiate else table
 
 
-def count_intercepts(fit: FitRecord) -> int:
-    """The rows of the `coefficient_table` that belong to no term."""
-    own = _intercepts(fit)
-    return int(fit.data.encoding.intercept) if own is None else len(own.x)
-
-
 def _intercepts(fit: FitRecord) -> Intercepts | None:
     if not fit.family.has_nuisance:
         return None
@@ -59,7 +59,7 @@ def level_table(fit: FitRecord, name: str, level: float) -> pd.DataFrame:
     ends, parts = tails(level), []
     for some in np.array_split(np.arange(len(x)), 1 + len(x) // _LEVELS_AT_ONCE):
         parts.append(describe_effects(fit.posterior, x[some], shift[some], ends, noise=noise[some]))
-    table = pd.concat(parts)[["mean", "sd", "lower", "upper"]]
+    table = pd.concat(parts)[COLUMNS]
     index = pd.Index(factor.levels or (), name=factor.expression.name)
     if (classes := fit.data.encoding.classes) is not None:
         index = pd.MultiIndex.from_product([index, pd.Index(classes.labels[1:], name="outcome")])

@@ -13,7 +13,7 @@ from bayesift.errors import BayesiftError
 from bayesift.fitting.records import FitRecord
 from bayesift.io import find_column
 from bayesift.io.table import matching_columns
-from bayesift.posterior.effects import describe_effects, exponentiated
+from bayesift.posterior.effects import COLUMNS, describe_effects, exponentiated
 from bayesift.summaries.coefficients import check_ratios
 from bayesift.summaries.prediction import class_index
 from bayesift.summaries.undetermined import doubt_of_pair
@@ -68,7 +68,7 @@ def contrast(fit: FitRecord, a: Any, b: Any, ratio: bool, ends: Floats) -> Any:
     if unseen.any():
         gaps = gaps_under(noises + rng.multivariate_normal(np.zeros(2), unseen, len(draws)).T)
     values = mean, gaps.std(axis=-1), *np.quantile(gaps, ends, axis=-1), (gaps > 0).mean(axis=-1)
-    columns = dict(zip(["mean", "sd", "lower", "upper", "p_positive"], values, strict=True))
+    columns = dict(zip([*COLUMNS, "p_positive"], values, strict=True))
     return (
         pd.Series(columns, name="difference") if classes is None else pd.DataFrame(columns, classes)
     )

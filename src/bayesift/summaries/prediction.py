@@ -14,12 +14,11 @@ from bayesift.errors import BayesiftError, choose, count, warn
 from bayesift.fitting.records import FitRecord
 from bayesift.io.limits import check_fits
 from bayesift.parallel import Workers
-from bayesift.posterior.effects import tails
+from bayesift.posterior.effects import COLUMNS, tails
 from bayesift.posterior.predictive import Predictive
 from bayesift.summaries.ceiling import Held
 from bayesift.summaries.undetermined import widened
 
-_COLUMNS = ["mean", "sd", "lower", "upper"]
 _MOST_TIMES = 10_000
 
 
@@ -117,9 +116,9 @@ def class_index(fit: FitRecord) -> pd.Index | None:
 def _labelled(new: NewRows, table: Floats, within: pd.Index | None) -> pd.DataFrame:
     """With several lines for each row, if there is an index `within` them."""
     if within is None:
-        return pd.DataFrame(new.among_all(table.reshape(-1, 4)), new.index, _COLUMNS)
+        return pd.DataFrame(new.among_all(table.reshape(-1, 4)), new.index, COLUMNS)
     table = new.among_all(table.reshape(-1, len(within), 4)).reshape(-1, 4)
     outer = new.index.repeat(len(within))
     levels = [*map(outer.get_level_values, range(outer.nlevels))]
     inner = within[np.tile(np.arange(len(within)), len(new.index))]
-    return pd.DataFrame(table, pd.MultiIndex.from_arrays([*levels, inner]), _COLUMNS)
+    return pd.DataFrame(table, pd.MultiIndex.from_arrays([*levels, inner]), COLUMNS)

@@ -10,8 +10,7 @@ from scipy.special import logit
 from bayesift.design.layout import TermLayout
 from bayesift.errors import BayesiftError, check_count, check_number, choose
 from bayesift.fitting.records import SelectionRecord
-
-_EVEN = 0.5 + 1e-9
+from bayesift.posterior.joint_inclusion import HALF
 
 
 def by_term(
@@ -65,13 +64,13 @@ def selected(fit: SelectionRecord, rule: str | None = None, fdr: float | None = 
         order = np.argsort(-inclusion.round(12), kind="stable")
         rates = np.cumsum(1 - inclusion[order]) / np.arange(1, len(order) + 1)
         # Sure terms would leave room in the rate for one that is probably false.
-        chosen = order[(rates <= check_number("fdr", fdr, 0, 1)) & (inclusion[order] > _EVEN)]
+        chosen = order[(rates <= check_number("fdr", fdr, 0, 1)) & (inclusion[order] > HALF)]
     elif rule is None:
         kept = (t for terms, needed in fit.joint_inclusion.stand_ins() for t in terms[:needed])
         sure = np.setdiff1d(np.flatnonzero(inclusion > 0.5), fit.averages.correlation.terms)
         chosen = layout.with_parents([*kept, *sure])
     elif choose(rule, {"median": True, "best": False}, "rule"):
-        chosen = np.flatnonzero(inclusion > _EVEN)
+        chosen = np.flatnonzero(inclusion > HALF)
     else:
         return list(top_models(fit, 1)["terms"][0])
     return [layout.names[t] for t in sorted(chosen)]
