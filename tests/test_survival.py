@@ -14,9 +14,9 @@ import bayesift as bs
 from bayesift.cli import main
 
 R = reference("families")
-TABLE = pd.DataFrame(R["table"])
+CLUSTERED = pd.DataFrame(R["table"])
+TABLE = CLUSTERED.drop(columns="family")  # which the default would take as clusters
 RIGHT, LATE = "Surv(stop, dead) ~ a + b + g", "Surv(start, stop, dead) ~ a + b + g + strata(site)"
-pytestmark = pytest.mark.filterwarnings("ignore:Rows with the same")
 
 
 def lifetimes(seed, n=150, slopes=(0.8, 0, 0)):
@@ -45,7 +45,8 @@ def test_one_model_is_that_of_coxph(name, formula, options):
     ("name", "options"), [("surveyed", {"weights": "w"}), ("clustered", {"cluster": "family"})]
 )
 def test_robust_errors_are_near_those_of_coxph(name, options):
-    summary, theirs = bs.regress(RIGHT, TABLE, **options).summary(), R["fits"][name]
+    table = CLUSTERED if name == "clustered" else TABLE
+    summary, theirs = bs.regress(RIGHT, table, **options).summary(), R["fits"][name]
     assert (np.abs(summary["mean"] - theirs["mean"]) < 0.05 * summary["sd"]).all()
     assert (summary["sd"] / theirs["sd"]).between(0.97, 1.25).all()
 
@@ -71,7 +72,7 @@ def test_predict_is_the_hazard_against_the_average_row():
 
 
 def test_frequencies_are_repeated_rows():
-    table = TABLE[:120].assign(n=TABLE["family"] % 3 + 1)
+    table = TABLE[:120].assign(n=CLUSTERED["family"] % 3 + 1)
     counted = bs.select(LATE, table, weights="n", weight_type="frequency")
     repeated = bs.select(
         LATE, table.loc[table.index.repeat(table["n"])].sample(frac=1, random_state=0)

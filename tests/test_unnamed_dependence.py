@@ -37,15 +37,43 @@ def warned(function, *data, **options):
 @pytest.mark.parametrize(
     ("function", "family"), list(zip([bs.select, bs.regress, bs.screen], FAMILIES, strict=True))
 )
-def test_groups_earn_one_warning_wherever_their_column_is(function, family):
+def test_under_a_named_prior_groups_earn_one_warning_wherever_their_column_is(function, family):
     table = draw(0, family, shared=0.7).sort_values("site")
     labelled = table.assign(site="s" + table.site.astype(str))
     for formula, rows in ("y ~ x + site", table), ("y ~ x", table), ("y ~ x", labelled):
-        [message] = warned(function, formula, rows, family=family)
+        messages = warned(function, formula, rows, family=family, prior="zellner-siow")
+        [message] = [text for text in messages if "similar residuals" in text]
         assert "'site'" in message
         assert "cluster=" in message
     assert not warned(function, "y ~ x", table, family=family, cluster="site")
     assert not warned(function, "y ~ x + site", labelled, family=family, always="site")
+
+
+@pytest.mark.parametrize(
+    ("function", "family"), list(zip([bs.select, bs.regress, bs.screen], FAMILIES, strict=True))
+)
+def test_by_default_groups_are_taken_as_clusters(function, family):
+    table = draw(0, family, shared=0.7)
+    for formula in "y ~ x + site", "y ~ x":
+        fits = [function(formula, table, family=family, cluster=own) for own in (None, "site")]
+        found, named = (fit if function is bs.screen else fit.summary() for fit in fits)
+        np.testing.assert_allclose(found, named)
+
+
+def test_clusters_that_were_found_stay_whole_in_refits():
+    table = draw(0, "gaussian", shared=0.7)
+    found, named = (bs.select("y ~ x", table, cluster=own) for own in (None, "site"))
+    assert "taken as clusters" in found.notes[0]
+    pd.testing.assert_frame_equal(found.cross_validate(2), named.cross_validate(2))
+    pd.testing.assert_frame_equal(found.influence(2), named.influence(2))
+    blanks = table.assign(site=table["site"].mask(table.index < 3))
+    assert "23 clusters" in bs.regress("y ~ x", blanks).notes[1]
+
+
+def test_too_few_groups_to_cluster_by_earn_the_warning():
+    table = draw(0, "gaussian", shared=0.7).query("site < 112")
+    [message] = warned(bs.select, "y ~ x", table)
+    assert "cluster=" in message
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -107,7 +135,7 @@ def test_few_labels_are_no_groups_and_the_finest_groups_are_named():
     table = draw(0, "gaussian", shared=0.3)
     table["region"] = (table.site % 10).astype("category")
     table["y"] += 2 * (table.site % 2)
-    assert "'site'" in warned(bs.regress, "y ~ x", table.astype({"site": "category"}))[0]
+    assert "'site'" in bs.regress("y ~ x", table.astype({"site": "category"})).notes[0]
     few = table[["x", "y"]].assign(job=(table.site % 6).astype("category"))
     assert not warned(bs.regress, "y ~ x", few)
 

@@ -41,13 +41,13 @@ def _fit(spec: ModelSpec, options: RegressOptions) -> RegressionRecord:
     prior = as_prior("reference" if options.prior is None else options.prior)
     adapts = options.prior is None or prior.adapts
     data, family = prepare(spec, options, prior.centring(False, True)._replace(shrinks=adapts))
-    recipe = Recipe.of(_fit, spec, options, data, family)
     if isinstance(prior, ZellnerPrior):
         layout, notes = without_aliased(data.layout, data.encoding.coefficients)
         data = replace(data, layout=layout, notes=(*data.notes, *notes))
     terms = np.arange(len(data.layout))
-    data, choice = adapt(data, family, prior, options.errors, adapts, terms)
-    data = choice.applied_to(data)
+    adapted, choice = adapt(data, family, prior, options.errors, adapts, terms)
+    recipe = Recipe.of(_fit, spec, options, data, adapted.outcome, family)
+    data = choice.applied_to(adapted)
     record, warnings = fit_regression(data.guarded(), family, prior, terms)
     for warning in [*choice.warnings, *warnings]:
         warn(warning)

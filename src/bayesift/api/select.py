@@ -82,7 +82,7 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
     for warning in warnings:
         warn(warning)
     call = _printed_call(spec, options, priors, record.data)
-    recipe = Recipe.of(search_models, spec, options, prepared, family)
+    recipe = Recipe.of(search_models, spec, options, prepared, record.data.outcome, family)
     return replace(record, call=call, recipe=recipe).guarded()
 
 

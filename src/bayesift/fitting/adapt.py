@@ -9,6 +9,7 @@ from bayesift.families import Family
 from bayesift.fitting.error_choice import ErrorChoice
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import choose_errors
+from bayesift.fitting.unnamed_dependence import with_clusters
 from bayesift.marginal.residuals.tally import NO_WEIGHT, plainly_coded
 from bayesift.priors import Prior
 
@@ -34,6 +35,10 @@ def adapt(
         if whitened is data or _agree(found := choice.row_errors, assumed):
             break
         assumed = found._replace(shift=found.shift + start.shift)
+    if adapts and choice.groups is not None:
+        return adapt(
+            with_clusters(data, choice.groups), family, prior, errors, adapts, terms, pilot
+        )
     return whitened, choice._replace(adapts=adapts)
 
 

@@ -34,6 +34,7 @@ class ErrorChoice(NamedTuple):
     whitening: Whitening | None = None  # under time=; the sandwich then has its rows
     finding: str | None = None  # of the check on the variance, if there was one
     dependence: str | None = None  # the same for the check on independence
+    groups: str | None = None  # a column of clusters that this check has found
     adapts: bool = False  # see `ModelData`
 
     @property

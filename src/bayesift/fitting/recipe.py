@@ -9,11 +9,13 @@ import numpy as np
 from bayesift.arrays import Bools, Floats
 from bayesift.design.data import ModelData
 from bayesift.design.formula import Formula
+from bayesift.design.outcome import Outcome
 from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import quietly
 from bayesift.families import Family
 from bayesift.fitting.options import ModelOptions, SelectOptions
+from bayesift.fitting.unnamed_dependence import cluster_labels
 from bayesift.io import Table
 
 REFIT_TOLERANCE = 0.02
@@ -35,12 +37,16 @@ class Recipe:
         spec: ModelSpec,
         options: ModelOptions,
         prepared: ModelData,
+        fitted: Outcome,
         family: Family,
     ) -> "Recipe | None":
-        """None for cross-products, which have no table."""
+        """None for cross-products, which have no table. Clusters that the fit found are kept."""
         if prepared.rows is None or (source := prepared.rows.source) is None:
             return None
-        formula, outcome = spec.formula_for(source), prepared.outcome
+        formula, outcome = spec.formula_for(source), fitted
+        if outcome.has("cluster") and not prepared.outcome.has("cluster"):
+            labels = cluster_labels(source, *outcome.columns("cluster"))
+            source = replace(source, arrays={**source.arrays, "cluster": labels})
         source = _kept(source, [*formula.columns, *outcome.columns()], prepared.rows.is_borrowed)
         weight_type = outcome.weight_type if outcome.has("weights") else None
         scope = prepared.encoding.evaluator.borrowed

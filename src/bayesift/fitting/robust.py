@@ -45,9 +45,12 @@ def choose_errors(
     choice = _choose(data, family, prior, errors, adapts, NO_STARTS)
     if data.is_clustered or errors == "normal":
         return choice
-    if dependence := find_dependence(data, family, choice.tame):
-        choice = choice._replace(warnings=(*choice.warnings, dependence))
-    return choice._replace(dependence=dependence)
+    if (dependence := find_dependence(data, family, choice.tame)) is None:
+        return choice
+    warnings = (*choice.warnings, *filter(None, [dependence.warning]))
+    return choice._replace(
+        warnings=warnings, dependence=dependence.warning, groups=dependence.groups
+    )
 
 
 def _choose_in_time(

@@ -1,9 +1,9 @@
-"""Warn of residuals that follow a grouping column or the order of the rows. No number changes."""
+"""Find residuals that follow a grouping column, or the order of the rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from scipy.special import chdtrc, ndtr
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.data import ModelData
+from bayesift.design.encoding import BLANK
+from bayesift.design.formula import Expression
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source
 from bayesift.families import Family
@@ -21,6 +23,7 @@ _LEAST_ROWS, _ALL_ROWS, _MOST_ROWS, _RUNS = 20, 2000, 10_000, 10
 _MOST_COLUMNS, _STRONGEST = 100, 5  # of the model whose residuals are checked
 _MOST_CODED = 8
 _LEAST_LEVELS = 8  # Fewer are an ordinary predictor, and too few to cluster by.
+_LEAST_CLUSTERS = 20  # Fewer are as often periods or doses, and would cost much precision.
 _LEAST_SPREAD = 5  # of codes, in a few rows
 
 
@@ -55,8 +58,31 @@ class _Coded(NamedTuple):
         return self.is_ordered and bool((np.abs(np.diff(self.codes)) == 1).all())
 
 
-def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> str | None:
-    """A warning; empty if there is no cause, and None if the rows cannot be checked.
+class Dependence(NamedTuple):
+    warning: str = ""
+    groups: str | None = None  # the column, if it can serve as clusters
+
+
+def cluster_labels(source: Source, name: str) -> "pd.Series[Any]":
+    """A row without a label is a cluster of its own."""
+    if not (blank := (labels := source.frame[name]).isna()).any():
+        return labels
+    return (f"{name} " + labels.astype(str)).mask(blank, f"{BLANK} " + blank.cumsum().astype(str))
+
+
+def with_clusters(data: ModelData, name: str) -> ModelData:
+    """As if cluster= had named it, but it stays among the terms."""
+    rows = data.require_rows()
+    assert rows.source is not None
+    sources = {**data.outcome.sources, "cluster": (Expression.column(name),)}
+    note = f"Rows with the same {name!r} have similar residuals, so they are taken as clusters."
+    data = replace(data, outcome=replace(data.outcome, sources=sources), notes=(*data.notes, note))
+    codes, _ = pd.factorize(cluster_labels(rows.source, name), sort=True)
+    return replace(data, rows=replace(rows, cluster=codes))
+
+
+def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> Dependence | None:
+    """None if the rows cannot be checked.
 
     `tame` is about 0 for wild rows, which would hide any pattern.
     """
@@ -75,20 +101,22 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> st
     tests = {c.name: _grouping_p_value(residuals, c) for c in columns if c.has_groups}
     if found := [c for c in columns if c.name in tests and tests[c.name] < _LEVEL / len(tests)]:
         name = max(found, key=lambda column: (column.levels, -tests[column.name])).name
-        return (
+        assert data.rows.source is not None
+        return Dependence(
             f"Rows with the same {name!r} have similar residuals, which can overstate the "
-            f"evidence. If they belong together, name that column with cluster=."
+            f"evidence. If they belong together, name that column with cluster=.",
+            name if data.rows.source.frame[name].nunique() >= _LEAST_CLUSTERS else None,
         )
     products = residuals[1:] * residuals[:-1]
     if not any(column.is_clock for column in columns):
         outcome = rows.y / rows.trials if rows.exit is None else rows.exit
         products = products[_unsorted_pairs(outcome, eta)]
     if not (correlation := _serial_correlation(products)):
-        return ""
+        return Dependence()
     remedy = "name their times with time=, or their groups with cluster="
     if not family.adds_noise:
         remedy = "name their groups, or long stretches of time, with cluster="
-    return (
+    return Dependence(
         f"Neighbouring rows have similar residuals (correlation {correlation:.2f}), which can "
         f"overstate the evidence. If their order means something, {remedy}."
     )
