@@ -352,3 +352,15 @@ def test_regressions_with_their_own_imputations_are_not_compared():
         bs.compare(fits)
     fit = bs.select("y ~ x0 + x1", table)
     assert len(bs.compare({"one": fit.model(["x0"]), "both": fit.model(["x0", "x1"])})) == 2
+
+
+def test_a_column_that_is_constant_within_levels_gains_nothing_from_missing_labels():
+    noise = []
+    for seed in range(12):
+        rng, group = np.random.default_rng(seed), np.arange(900) % 30
+        table = pd.DataFrame({"g": pd.Categorical(group), "size": rng.normal(size=30)[group]})
+        table["y"] = rng.normal(size=30)[group] + 0.5 * rng.normal(size=900)
+        whole = bs.select("y ~ .", table).inclusion["size"]
+        table["g"] = table["g"].mask(rng.random(900) < 0.2)
+        noise.append(bs.select("y ~ .", table).inclusion["size"] - whole)
+    assert np.abs(noise).max() < 0.1

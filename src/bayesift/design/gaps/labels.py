@@ -8,7 +8,7 @@ import pandas as pd
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.encoding import BLANK
 from bayesift.design.formula import Factor
-from bayesift.design.source import Source
+from bayesift.design.source import Matrix, Source, dense
 
 _LEAST_ROWS = 5
 _AGREEMENT = 0.9  # of the rows in either set, the share that is in both
@@ -38,16 +38,34 @@ def with_blank_level(factor: Factor) -> Factor:
     return factor._replace(values=pd.Categorical.from_codes(codes, pd.Index(labels)))
 
 
-def dealt(levels: Ints, order: Ints) -> Ints:
+def dealt(levels: Ints, order: Ints, X: Matrix) -> Ints:
     """For factors without columns: each level takes its share of the rows that lack one.
 
     They are dealt evenly along this order of the rows, so they make no level differ from another.
+    A row goes only to levels that agree with it in the columns that are constant within levels.
+    Otherwise those would seem to vary there, and be credited with the levels' effects.
     """
     levels = levels.copy(order="F")
-    for codes in levels.T:
-        blank, known = order[codes[order] < 0], np.sort(codes[codes >= 0])
-        codes[blank] = known[((0.5 + _GOLDEN * np.arange(len(blank))) % 1 * len(known)).astype(int)]
+    for codes in (codes for codes in levels.T if (codes < 0).any()):
+        kinds, known = _kinds(codes, X), codes >= 0
+        blank = order[~known[order]]
+        pool = np.lexsort((codes, kinds))
+        pool = pool[known[pool]]
+        first, last = (
+            np.searchsorted(kinds[pool], kinds[blank], side) for side in ("left", "right")
+        )
+        sizes = np.where(last > first, last - first, len(pool))
+        steps = (0.5 + _GOLDEN * np.arange(len(blank))) % 1
+        codes[blank] = codes[pool[first * (last > first) + (steps * sizes).astype(int)]]
     return levels
+
+
+def _kinds(codes: Ints, X: Matrix) -> Ints:
+    """A code for each row's values in the columns that are constant within the known levels."""
+    known = np.flatnonzero(codes >= 0)
+    _, first, place = np.unique(codes[known], return_index=True, return_inverse=True)
+    changes = np.ravel((X[known] != X[known[first[place]]]).sum(axis=0))
+    return np.ravel(np.unique(dense(X[:, changes == 0]), axis=0, return_inverse=True)[1])
 
 
 def _marks(column: Floats | Factor, blank: Bools, source: Source) -> bool:

@@ -89,7 +89,7 @@ def with_labels(rows: Rows) -> Rows:
     if rows.levels is None or (rows.levels >= 0).all():
         return rows
     order = np.lexsort((np.ravel(rows.X.sum(axis=1)), rows.y / rows.trials))
-    return replace(rows, levels=dealt(rows.levels, order))
+    return replace(rows, levels=dealt(rows.levels, order, rows.X))
 
 
 def _shares_and_baseline(rows: Rows, weight_type: str) -> tuple[Floats, Baseline]:
