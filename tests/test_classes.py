@@ -85,6 +85,21 @@ def test_the_reference_class_does_not_matter(options):
     np.testing.assert_allclose(chances, second.predict(table[:20])[list(chances)], atol=0.01)
 
 
+def test_odds_that_are_not_proportional_are_named():
+    def share_named(spread, tables):
+        named = 0
+        for seed in range(tables):
+            rng = np.random.default_rng(seed)
+            table = pd.DataFrame(rng.normal(size=(400, 3)), columns=["shift", "spread", "noise"])
+            latent = table["shift"] + np.exp(spread * table["spread"]) * rng.logistic(size=400)
+            fit = bs.select(table, np.searchsorted([-2, -0.5, 0.5, 2], latent), family="ordinal")
+            named += any("not proportional: the effect of 'spread'" in note for note in fit.notes)
+        return named / tables
+
+    assert share_named(0.3, 10) == 1
+    assert share_named(0, 30) < 0.1
+
+
 def test_reversing_the_scale_only_turns_the_signs():
     up, down = (bs.select(f"I({s}grade) ~ a + b + g", TABLE, family="ordinal") for s in "+-")
     np.testing.assert_allclose(up.inclusion, down.inclusion, atol=1e-6)

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.baselines import Baseline, BaselineHazard
@@ -25,15 +24,12 @@ from bayesift.families.smooth import ProfileFamily
 from bayesift.kernels.profile import Structure
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.blurred import Blurred, blurred_glm
-from bayesift.marginal.glm.laplace import LaplaceMarginal
 from bayesift.posterior.mixture import Mixture
 from bayesift.posterior.predictive import Predictive
 from bayesift.priors.base import Prior
 
 _EVENTS = {"1", "yes", "y", "true", "event", "dead", "died", "death", "deceased", "failed"}
 _CENSORED = {"0", "no", "n", "false", "censored", "censor", "alive", "living", "survived"}
-_MOST_CHECKED = 200  # columns
-_FALSE_ALARMS = 0.05  # in one table
 
 
 @dataclass(frozen=True)
@@ -156,29 +152,7 @@ class Cox(ProfileFamily):
         return separation_notes(data.observed, np.r_[data.layout.base, columns], edge)
 
     def check_assumptions(self, data: ModelData, marginal: MarginalLikelihood) -> dict[str, str]:
-        """Do a column's Schoenfeld residuals follow the rank of time (Grambsch and Therneau 1994)?
-
-        Their own squares give the variance, so that a few far-out values raise no alarm.
-        """
-        assert isinstance(marginal, LaplaceMarginal)
-        rows, layout = data.observed.require_rows(), marginal.layout
-        columns = np.r_[layout.base, layout.columns]
-        columns = (columns if len(columns) <= _MOST_CHECKED else marginal.pilot)[1:]
-        if not len(columns):
-            return {}
-        sets, eta = RiskSets(rows), marginal.fitter.pilot_eta + marginal.likelihood.rows.offset
-        X = data.observed.partialled.columns.of_rows(rows.X, columns)
-        weights, repeats = rows.weights[sets.event_rows], rows.trials[sets.event_rows]
-        residuals = sets.schoenfeld(eta, X) * weights[:, None]
-        squares = residuals**2 / repeats[:, None] + 1e-300
-        _, time = np.unique(sets.times[sets.time_of_event], return_inverse=True)
-        events = np.bincount(time, weights)
-        ranks = (np.cumsum(events) - events / 2)[time]
-        trend = ranks[:, None] - ranks @ squares / squares.sum(axis=0)
-        z = (trend * residuals).sum(axis=0) / np.sqrt((trend**2 * squares).sum(axis=0) + 1e-300)
-        order = np.argsort(-np.abs(z))
-        failed = columns[order][chdtrc(1, z[order] ** 2) < _FALSE_ALARMS / len(columns)]
-        terms = dict.fromkeys(data.encoding.terms[t].name for t in data.encoding.owners(failed))
+        terms = self.terms_with_trends(data, marginal, _trends_in_time)
         finding = (
             f"The hazards are not proportional: the effect of {listing(terms)} changes over time, "
             "so the hazard ratio is an average. For a factor, strata() allows for that."
@@ -193,6 +167,24 @@ class Cox(ProfileFamily):
     def predictive(self, posterior: Mixture, baseline: Baseline | None = None) -> Predictive:
         assert isinstance(baseline, BaselineHazard)
         return CoxPredictive(posterior, baseline)
+
+
+def _trends_in_time(rows: Rows, eta: Floats, X: Floats) -> Floats:
+    """Do a column's Schoenfeld residuals follow the rank of time (Grambsch and Therneau 1994)?
+
+    Their own squares give the variance, so that a few far-out values raise no alarm.
+    """
+    sets = RiskSets(rows)
+    weights, repeats = rows.weights[sets.event_rows], rows.trials[sets.event_rows]
+    residuals = sets.schoenfeld(eta, X) * weights[:, None]
+    squares = residuals**2 / repeats[:, None] + 1e-300
+    _, time = np.unique(sets.times[sets.time_of_event], return_inverse=True)
+    events = np.bincount(time, weights)
+    ranks = (np.cumsum(events) - events / 2)[time]
+    trend = ranks[:, None] - ranks @ squares / squares.sum(axis=0)
+    return np.asarray(
+        (trend * residuals).sum(axis=0) / np.sqrt((trend**2 * squares).sum(axis=0) + 1e-300)
+    )
 
 
 def _censored_and_event(name: str, labels: tuple[str, ...]) -> tuple[str, str]:

@@ -112,8 +112,8 @@ class Gamma(Dispersed):
         rows = fitter.likelihood.rows
         ratio = rows.weights @ fitter.likelihood.mean(fitter.pilot_eta) / (rows.weights @ rows.y)
         finding = (
-            "The fitted means do not add up to the real total, so some are far off. A column with "
-            "a long tail may belong in the formula as its log."
+            "The means that the coefficients imply miss the real total, so some effect is no "
+            "constant ratio. A column with a long tail may belong in the formula as its log."
         )
         return {"total": "" if 1 / _TOTALS < ratio < _TOTALS else finding}
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import ClassVar
 
@@ -22,6 +23,7 @@ from bayesift.families.cut_points import cut_structure, cuts_at
 from bayesift.families.smooth import ProfileFamily
 from bayesift.io.rules import sort_levels
 from bayesift.kernels.profile import Structure
+from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.blurred import LOGISTIC_BLUR, Blurred
 from bayesift.posterior.drawn import ClassPredictive
 from bayesift.posterior.mixture import Mixture
@@ -101,6 +103,16 @@ class Ordinal(ProfileFamily):
         edges = [np.where(y > k, 1.0, -1.0) for k in range(int(y.max()))]
         return separation_notes(data.observed, coefficients, *edges, at_all=True)
 
+    def check_assumptions(self, data: ModelData, marginal: MarginalLikelihood) -> dict[str, str]:
+        test = partial(_trends_over_cuts, weight_type=data.outcome.weight_type)
+        terms = self.terms_with_trends(data, marginal, test)
+        finding = (
+            f"The odds are not proportional: the effect of {listing(terms)} changes along the "
+            "scale, so the odds ratio is an average, in which it may cancel. "
+            "family='multinomial' allows for that."
+        )
+        return {"proportional odds": finding if terms else ""}
+
     def baseline(self, data: ModelData, rows: Rows, mean: Floats) -> Baseline:
         eta, classes = rows.offset + rows.X @ mean, rows.y.astype(int)
         structure, level = self.structure(rows), 0.0
@@ -149,6 +161,25 @@ class _OrdinalPredictive(ClassPredictive):
         names = [f"{low}|{high}" for low, high in pairwise(outcome.levels or ())]
         variances = (root**2).sum(axis=1) + zeros.doubt
         return Intercepts(names, slopes - zeros.X, levels - zeros.offset, variances)
+
+
+def _trends_over_cuts(rows: Rows, eta: Floats, X: Floats, weight_type: str) -> Floats:
+    """Score tests of an effect that rises from one cut-point to the next.
+
+    The scores of the fitted parameters are projected out, and what is left gives its own variance.
+    """
+    cuts, classes = cuts_at(cut_structure(rows), eta), rows.y.astype(int)
+    gaps, places = cuts[:, None] - eta, np.arange(len(cuts))[:, None]
+    signs = 1.0 * (classes == places) - (classes == places + 1)
+    chances = _chances(gaps)[classes, np.arange(len(rows))]
+    roots = np.sqrt(rows.counts(weight_type))
+    scores = signs * expit(gaps) * expit(-gaps) / (chances + 1e-300) * rows.weights / roots
+    fitted = np.vstack([scores, X * scores.sum(axis=0)])
+    fitted /= np.linalg.norm(fitted, axis=1, keepdims=True) + 1e-300
+    trends = X * ((cuts - cuts.mean()) @ scores)
+    left = trends - trends @ fitted.T @ np.linalg.pinv(fitted @ fitted.T, 1e-10) @ fitted
+    squares = (left**2).sum(axis=1) + 1e-6 * (trends**2).sum(axis=1) + 1e-300
+    return np.asarray(left @ roots / np.sqrt(squares))
 
 
 def _matched_cuts(rows: Rows, eta: Floats, scale: Floats | float) -> Floats:

@@ -1,9 +1,11 @@
 """Families whose likelihood is smooth and concave in η, served by Laplace's approximation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import chdtrc
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
@@ -28,6 +30,7 @@ from bayesift.priors.g import GPrior, ZellnerPrior
 from bayesift.priors.normal import Normal
 
 _WIDEST_OFFSET = 50
+_MOST_CHECKED, _FALSE_ALARMS = 200, 0.05  # columns, and the chance that any of them fails
 
 
 class SmoothFamily(Distribution, Family):
@@ -103,6 +106,25 @@ class ProfileFamily(ProfileDistribution, SmoothFamily):
         score = self.derivatives(structure, eta + rows.offset)[1]
         information = self.information(rows, structure, eta + rows.offset) + 1e-8 * rows.weights
         return eta + score / information, information
+
+    def terms_with_trends(
+        self,
+        data: ModelData,
+        marginal: MarginalLikelihood,
+        test: Callable[[Rows, Floats, Floats], Floats],
+    ) -> list[str]:
+        """Those whose effect is not proportional. From the rows, η and X, `test` gives each z."""
+        assert isinstance(marginal, LaplaceMarginal)
+        rows, layout = data.observed.require_rows(), marginal.layout
+        columns = np.r_[layout.base, layout.columns]
+        columns = (columns if len(columns) <= _MOST_CHECKED else marginal.pilot)[1:]
+        if not len(columns):
+            return []
+        eta = marginal.fitter.pilot_eta + marginal.likelihood.rows.offset
+        z = test(rows, eta, data.observed.partialled.columns.of_rows(rows.X, columns))
+        order = np.argsort(-np.abs(z))
+        failed = columns[order][chdtrc(1, z[order] ** 2) < _FALSE_ALARMS / len(columns)]
+        return [*dict.fromkeys(data.encoding.terms[t].name for t in data.encoding.owners(failed))]
 
     def design_effect(self, data: ModelData, rows: Rows, eta: Floats) -> float:
         """The factor by which robust errors raise the variance of the nuisance parameters."""
