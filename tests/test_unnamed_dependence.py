@@ -70,10 +70,12 @@ def test_clusters_that_were_found_stay_whole_in_refits():
     assert "23 clusters" in bs.regress("y ~ x", blanks).notes[1]
 
 
-def test_too_few_groups_to_cluster_by_earn_the_warning():
+def test_a_few_groups_are_clusters_only_if_a_term_is_constant_within_them():
     table = draw(0, "gaussian", shared=0.7).query("site < 112")
-    [message] = warned(bs.select, "y ~ x", table)
+    [message] = warned(bs.select, "y ~ x + site", table)
     assert "cluster=" in message
+    fit = bs.select("y ~ x + size", table.assign(size=np.sin(table["site"])))
+    assert "taken as clusters" in fit.notes[0]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -13,6 +13,7 @@ from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import BLANK
 from bayesift.design.formula import Expression
+from bayesift.design.gaps.labels import constant_within
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source
 from bayesift.families import Family
@@ -101,11 +102,10 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
     tests = {c.name: _grouping_p_value(residuals, c) for c in columns if c.has_groups}
     if found := [c for c in columns if c.name in tests and tests[c.name] < _LEVEL / len(tests)]:
         name = max(found, key=lambda column: (column.levels, -tests[column.name])).name
-        assert data.rows.source is not None
         return Dependence(
             f"Rows with the same {name!r} have similar residuals, which can overstate the "
             f"evidence. If they belong together, name that column with cluster=.",
-            name if data.rows.source.frame[name].nunique() >= _LEAST_CLUSTERS else None,
+            name if _are_clusters(data, name) else None,
         )
     products = residuals[1:] * residuals[:-1]
     if not any(column.is_clock for column in columns):
@@ -120,6 +120,18 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
         f"Neighbouring rows have similar residuals (correlation {correlation:.2f}), which can "
         f"overstate the evidence. If their order means something, {remedy}."
     )
+
+
+def _are_clusters(data: ModelData, name: str) -> bool:
+    """A few groups are, if a term that does not read their column is constant within them."""
+    rows, encoding, columns = data.require_rows(), data.encoding, data.layout.columns
+    assert rows.source is not None
+    codes, labels = pd.factorize(rows.source.frame[name])
+    if len(labels) >= _LEAST_CLUSTERS:
+        return True
+    constant = columns[constant_within(codes, rows.X)[columns - encoding.intercept]]
+    terms = (encoding.terms[t] for t in encoding.owners(constant))
+    return any(all(name not in v.expression.columns for v in term.variables) for term in terms)
 
 
 def _checked_rows(n: int) -> Ints:

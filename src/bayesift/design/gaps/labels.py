@@ -63,9 +63,14 @@ def dealt(levels: Ints, order: Ints, X: Matrix) -> Ints:
 def _kinds(codes: Ints, X: Matrix) -> Ints:
     """A code for each row's values in the columns that are constant within the known levels."""
     known = np.flatnonzero(codes >= 0)
-    _, first, place = np.unique(codes[known], return_index=True, return_inverse=True)
-    changes = np.ravel((X[known] != X[known[first[place]]]).sum(axis=0))
-    return np.ravel(np.unique(dense(X[:, changes == 0]), axis=0, return_inverse=True)[1])
+    own = dense(X[:, constant_within(codes[known], X[known])])
+    return np.ravel(np.unique(own, axis=0, return_inverse=True)[1])
+
+
+def constant_within(codes: Ints, X: Matrix) -> Bools:
+    """By column: has it one value in each group?"""
+    _, first, place = np.unique(codes, return_index=True, return_inverse=True)
+    return np.ravel((X[first[place]] != X).sum(axis=0) == 0)
 
 
 def _marks(column: Floats | Factor, blank: Bools, source: Source) -> bool:
