@@ -1,17 +1,21 @@
 """How kernels are compiled and cached."""
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
 
@@ -31,27 +35,66 @@ _OPTIONS = {
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 
 
+class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only linked into kernels, and optimised there.
+
+    Numba would also optimise each helper by itself, with all that it calls, and make machine code
+    for it that never runs.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *rest)
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        """Numba makes so many objects that collecting garbage would take a seventh of its time."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the machine code on disk."""
     cached = _cache_for(function)
-    compiled = njit(**_OPTIONS)(function)
+    compiled = njit(pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     compiled._cache = cached
     return cast(F, compiled)
 
 
 def helper(function: F) -> F:
-    """Compile a function that only kernels call."""
-    return cast(F, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only kernels call. Numba would pass on the caller's `forceinline`."""
+    return cast(F, njit(forceinline=False, **_HELPER_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """Compile a short helper into each of its callers."""
-    return cast(F, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(F, njit(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
 def shared(function: F) -> F:
     """Inline a function into kernels, and leave it plain Python for other callers."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
 def callback(function: Callable[..., None], signature: Any, calls: Callable[..., Any]) -> int:
