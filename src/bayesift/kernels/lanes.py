@@ -211,11 +211,24 @@ def _on_bits(emit: Callable[..., Any]) -> Any:
     return _primitive(_lanes, lambda b, x: b.bitcast(emit(b, b.bitcast(x, _INTS)), _FLOATS), _lanes)
 
 
+def temporary(size: int) -> Any:
+    """A function that gives a kernel a strip on its stack, or in registers if it fits."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():  # Numba's `alloca_once` would fill it with zeros.
+            memory = builder.alloca(ir.ArrayType(_FLOATS, size))
+        return builder.bitcast(memory, _DOUBLE.as_pointer())
+
+    return intrinsic(lambda _: (STRIP(), generate))
+
+
 strip = _primitive(STRIP, lambda b, start: start, types.Array)
 strip_from = _primitive(
     STRIP, lambda b, s, i: b.bitcast(_address(b, s, i), s.type), STRIP, types.int64
 )
 """strip_from(s, i)[j] is s[i + j]; s may be an array."""
+number = _primitive(types.float64, lambda b, s, i: b.load(b.gep(s, [i])), STRIP, types.int64)
+"""number(s, i) is lane i of s[0], and runs on into s[1]."""
 spread = _primitive(_lanes, lambda b, x: x, _lanes)
 lane = _primitive(types.float64, lambda b, x, i: b.extract_element(x, i), _lanes, types.int64)
 total = _primitive(types.float64, _total, _lanes)

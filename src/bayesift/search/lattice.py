@@ -48,7 +48,9 @@ class LatticeSearch:
                 continue
             t = centre + node * step
             problem, log_node = self._problem(t), self.base.at(t)[0] - log_base + np.log(step)
-            parts[node] = sums = tree.sum(problem, guess, log_unit - log_node, log_floor, context)
+            # The nodes share one allowance for skipping, in parts that add up to less than 1.
+            own_floor = log_floor + np.log(8 / (len(parts) + 8) / (len(parts) + 9))
+            parts[node] = sums = tree.sum(problem, guess, log_unit - log_node, own_floor, context)
             moments.append(tree.moments(problem, sums.averages))
             log_floor = max(log_floor, sums.log_total)
             if sums.log_total > log_floor + _NEGLIGIBLE:

@@ -21,8 +21,8 @@ from bayesift.kernels.lanes import (
     spread,
     strip,
 )
-from bayesift.kernels.tree.memory import KEPT, Accumulators, Cutoffs, LeafBlock, Tree, Workspace
-from bayesift.kernels.tree.schur import VARIANCE, WEIGHT, ascend, descend
+from bayesift.kernels.tree.memory import Accumulators, Cutoffs, LeafBlock, Path, Tree, Workspace
+from bayesift.kernels.tree.schur import WEIGHT, ascend, descend, start_sums
 
 
 @inlined
@@ -40,7 +40,7 @@ def _split(
 
 
 @inlined
-def split(tree: Tree, work: Workspace, gram: Strip) -> None:
+def _split_all(tree: Tree, work: Workspace, gram: Strip) -> None:
     """Find every subset's r and log factor. Constant arguments let the compiler unroll."""
     leaf, penalised = work.leaf, tree.curves.penalised
     strip(leaf.r)[0] = gram[0]
@@ -70,7 +70,7 @@ def _merge(leaf: LeafBlock, sums: Strip, t: int, low: int, high: int, out: Accum
 
 
 @inlined
-def merge(tree: Tree, leaf: LeafBlock, sums: Strip, out: Accumulators) -> None:
+def _merge_all(tree: Tree, leaf: LeafBlock, sums: Strip, out: Accumulators) -> None:
     """Gather the subsets' sums into the node's."""
     for t in range(tree.leaf_terms):
         if tree.edge[t + 1] != t + 1 or t > 2:
@@ -84,7 +84,7 @@ def merge(tree: Tree, leaf: LeafBlock, sums: Strip, out: Accumulators) -> None:
 
 
 @inlined
-def read_tables(tree: Tree, work: Workspace, size: int, columns: int) -> None:
+def _read_tables(tree: Tree, work: Workspace, size: int, columns: int) -> None:
     """Find each subset's log weight and shrinkage."""
     curves, leaf, z = tree.curves, work.leaf, strip(work.leaf.z)
     for m in range(len(leaf.r)):
@@ -102,29 +102,16 @@ def read_tables(tree: Tree, work: Workspace, size: int, columns: int) -> None:
 
 
 @inlined
-def weigh(
-    tree: Tree, work: Workspace, sums: Strip, size: int, columns: int, out: Accumulators
-) -> Lanes:
-    """Start each subset's sums with its own model, and return the largest weight.
-
-    Given s, E[σ²] = known + per_rss (κ + r s). E[s²] is E[s] - E[s κ].
-    """
-    leaf, known = work.leaf, tree.curves.known_noise
-    heaviest, noise = spread(0.0), strip(out.sums)[len(out.sums) - 1]
+def _weigh(tree: Tree, work: Workspace, sums: Strip, size: int, columns: int) -> Lanes:
+    """Start each subset's sums with its own model, and return the largest weight."""
+    leaf, known, heaviest = work.leaf, spread(tree.curves.known_noise), spread(0.0)
     for m in range(len(leaf.r)):
         weight, r = exp(strip(leaf.log_weight)[m]), strip(leaf.r)[m]
         heaviest = maximum(heaviest, weight)
         kappa, s_kappa = strip(leaf.kappa)[m], strip(leaf.s_kappa)[m]
         per_rss = row(work.curves, columns + tree.leaf_width[m])[NOISE]
-        s = 1 - kappa
-        noise += weight * (known + per_rss * (kappa + r * s))
-        own = row(leaf.sums, m) if m else sums
-        own[VARIANCE] = weight * (known + per_rss * (s_kappa + r * (s - s_kappa)))
-        own[WEIGHT] = weight
-        own[WEIGHT + 1] = weight * (kappa - 1)
-        own[WEIGHT + 2] = weight * (s - s_kappa)
+        start_sums(row(leaf.sums, m) if m else sums, weight, r, kappa, s_kappa, per_rss, known)
         strip(work.size_mass)[size + tree.leaf_size[m]] += weight
-    strip(out.sums)[len(out.sums) - 1] = noise
     return heaviest
 
 
@@ -137,19 +124,34 @@ def lightest_kept(cut: Cutoffs, uniform: Lanes, subsets: int) -> Lanes:
 
 @inlined
 def keep(
-    cut: Cutoffs, leaf: LeafBlock, prefixes: Ints, model: int, uniform: Lanes, out: Accumulators
+    cut: Cutoffs, log_weight: Lanes, prefixes: Ints, model: int, uniform: Lanes, out: Accumulators
 ) -> None:
-    """List the models that the sample may want."""
-    for m in range(len(leaf.r)):
-        log_weight, own = strip(leaf.log_weight)[m], uniform + m / len(leaf.r)
-        own -= floor(own)
-        margin = exp(log_weight) - minimum(own * cut.priority, cut.weight)
-        strip(out.best)[0] = maximum(log_weight, strip(out.best)[0])
-        if any_lane(margin > 0):
-            for i in range(len(prefixes)):
-                if lane(margin, i) > 0 and leaf.log_weight[m, i] > BLOCKED / 2:
-                    kept = out.counts[KEPT]
-                    out.models[kept] = prefixes[i] | model | m
-                    out.log_weights[kept] = leaf.log_weight[m, i]
-                    out.uniforms[kept] = lane(own, i)
-                    out.counts[KEPT] += 1
+    """List one subset in those lanes where the sample may want it."""
+    margin = exp(log_weight) - lightest_kept(cut, uniform, 1)
+    strip(out.best)[0] = maximum(log_weight, strip(out.best)[0])
+    if any_lane(margin > 0):
+        for i in range(len(prefixes)):
+            if lane(margin, i) > 0 and lane(log_weight, i) > BLOCKED / 2:
+                kept = out.kept[0]
+                out.models[kept] = prefixes[i] | model
+                out.log_weights[kept] = lane(log_weight, i)
+                out.uniforms[kept] = lane(uniform - floor(uniform), i)
+                out.kept[0] += 1
+
+
+@inlined
+def sum_subsets(
+    tree: Tree, cut: Cutoffs, prefixes: Ints, work: Workspace, out: Accumulators, path: Path
+) -> None:
+    """Start a node's sums with the subsets of the leaf terms."""
+    leaf, sums, subsets = work.leaf, row(work.sums, path.node), len(work.leaf.r)
+    strip(leaf.log_factor)[0] = strip(work.log_factor)[path.node] - cut.log_unit
+    _split_all(tree, work, row(work.gram, path.node))
+    _read_tables(tree, work, path.size, path.columns)
+    heaviest = _weigh(tree, work, sums, path.size, path.columns)
+    uniform = strip(work.uniform)[0] + path.shift
+    if any_lane(heaviest > lightest_kept(cut, uniform, subsets)):
+        for m in range(subsets):
+            log_weight = strip(leaf.log_weight)[m]
+            keep(cut, log_weight, prefixes, path.model | m, uniform + m / subsets, out)
+    _merge_all(tree, leaf, sums, out)

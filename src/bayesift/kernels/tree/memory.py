@@ -16,9 +16,10 @@ from bayesift.kernels.tree.schur import packed, sums_length
 
 LEAF_TERMS = 4
 """The subsets of this many terms form a leaf block, whose flat loops pipeline well."""
-LONG, SHORT = 12, 8
-"""A local curve's coefficients for the log Bayes factor, and for a moment of the shrinkage."""
-KEPT, SKIPPED = range(2)
+PLAIN_TERMS = 10
+"""See `plain_subtree`."""
+CURVES = 3
+"""The local ones: the Bayes factor, E[κ] and E[s κ]."""
 
 
 class Tree(NamedTuple):
@@ -39,9 +40,18 @@ class Tree(NamedTuple):
 
 class Cutoffs(NamedTuple):
     log_unit: float  # weights are exp(log weight - log_unit)
-    log_skip: float  # a subtree of models that are all lighter than this is skipped
     weight: float  # a model is kept if it is heavier than this,
     priority: float  # or if its weight over its uniform exceeds this
+
+
+class Path(NamedTuple):
+    """A node, and the free terms that were taken on the way to it."""
+
+    node: int
+    size: int
+    columns: int
+    model: int
+    shift: float
 
 
 class LeafBlock(NamedTuple):
@@ -78,14 +88,27 @@ class Workspace(NamedTuple):
     members: Ints  # these three are for `count_by_stage`
     present: Bools
     counts: Ints
-    local: Floats  # the coefficients of the local curves
-    local_range: Floats
-    local_values: Floats
     leaf: LeafBlock
 
 
+class Shortcuts(NamedTuple):
+    """What only a large search has, so that a small one has less to compile."""
+
+    tolerance: float  # for the relative error of a weight
+    allowance: float  # the mass that may be skipped for each prefix
+    unspent: Floats  # (1,): what is left of the allowances so far
+    skipped: Floats  # (1,): a bound on the mass skipped
+    coefficients: Floats  # of the local curves, by number of free columns
+    log_peak: Floats  # likewise: the log Bayes factor at the least r
+    scale: Floats  # the rest are for `plain_subtree`
+    term_factor: Floats
+    block_shift: Floats
+    cutoffs: Floats
+    weights: Floats
+
+
 class Accumulators(NamedTuple):
-    sums: Floats  # see `schur`; the sum of w E[σ²] is appended
+    sums: Floats  # see `schur`
     included: Floats  # masses by term
     excluded: Floats
     size: Floats
@@ -93,7 +116,7 @@ class Accumulators(NamedTuple):
     models: Ints  # those kept
     log_weights: Floats
     uniforms: Floats
-    counts: Ints  # models KEPT, and subtrees SKIPPED
+    kept: Ints  # (1,): how many
 
 
 def new_workspace(tree: Tree, stages: int) -> Workspace:
@@ -126,17 +149,32 @@ def new_workspace(tree: Tree, stages: int) -> Workspace:
         members=np.zeros(terms, dtype=np.int64),
         present=np.zeros(terms, dtype=bool),
         counts=np.zeros((stages, 2), dtype=np.int64),
-        local=scratch(free_columns + 1, 3, LONG),
-        local_range=scratch(2),
-        local_values=scratch(LONG + 2),
         leaf=leaf,
+    )
+
+
+def new_shortcuts(tree: Tree, tolerance: float, allowance: float) -> Shortcuts:
+    widths, upper = tree.edge[tree.free] + 1, np.arange(PLAIN_TERMS - LEAF_TERMS)
+    blocks = np.arange(2 ** len(upper))[:, None] >> upper & 1
+    return Shortcuts(
+        tolerance,
+        allowance,
+        unspent=np.zeros(1),
+        skipped=np.zeros(1),
+        coefficients=scratch(widths, CURVES),
+        log_peak=np.zeros(widths),
+        scale=scratch(PLAIN_TERMS + 1),
+        term_factor=scratch(PLAIN_TERMS),
+        block_shift=blocks @ tree.shift[LEAF_TERMS + upper],
+        cutoffs=scratch(len(blocks)),
+        weights=scratch(2**PLAIN_TERMS),
     )
 
 
 def new_accumulators(tree: Tree, sample_size: int) -> Accumulators:
     terms, capacity = len(tree.term), (LANES << tree.free) + 2 * sample_size
     return Accumulators(
-        sums=scratch(sums_length(len(tree.root) - 1) + 1),
+        sums=scratch(sums_length(len(tree.root) - 1)),
         included=scratch(terms),
         excluded=scratch(terms),
         size=scratch(terms + 1),
@@ -144,5 +182,5 @@ def new_accumulators(tree: Tree, sample_size: int) -> Accumulators:
         models=np.empty(capacity, dtype=np.int64),
         log_weights=np.empty(capacity),
         uniforms=np.empty(capacity),
-        counts=np.zeros(2, dtype=np.int64),
+        kept=np.zeros(1, dtype=np.int64),
     )

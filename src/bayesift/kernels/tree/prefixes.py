@@ -7,7 +7,7 @@ from bayesift.kernels.lanes import LANES, minimum, row, spread, strip, strip_fro
 from bayesift.kernels.model_prior import PriorTable, count_by_stage, parents_in, size_prior
 from bayesift.kernels.overlap import choose_bases
 from bayesift.kernels.tree.memory import Accumulators, Tree, Workspace
-from bayesift.kernels.tree.schur import WEIGHT, packed, substitute
+from bayesift.kernels.tree.schur import WEIGHT, add_sums, packed, substitute
 
 LARGEST_INFLATION = 1e14
 """A model with a larger variance inflation factor lacks full rank."""
@@ -132,9 +132,8 @@ def collect_prefixes(tree: Tree, work: Workspace, out: Accumulators) -> None:
     """Carry the root's sums up through the prefixes, and add them to `out`."""
     sums = row(work.sums, tree.free)
     for j in range(tree.edge[tree.free] + 1, len(tree.root)):
-        substitute(sums, j, strip_from(work.slopes, packed(j)), sums)
-    for i in range(len(out.sums) - 1):
-        strip(out.sums)[i] += sums[i]
+        substitute(j, sums, strip_from(work.slopes, packed(j)), sums)
+    add_sums(len(tree.root) - 1, strip(out.sums), sums)
     for t in range(tree.free, len(tree.term)):
         taken = strip(work.in_prefix)[t]
         strip(out.included)[t] += sums[WEIGHT] * taken

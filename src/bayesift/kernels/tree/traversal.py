@@ -5,90 +5,94 @@ has just taken term t, and has the terms below t left; the root is node `free`.
 """
 
 from bayesift.arrays import Ints
-from bayesift.kernels.curves import read_table
 from bayesift.kernels.elementary import BLOCKED
-from bayesift.kernels.jit import ZERO, helper, kernel
-from bayesift.kernels.lanes import LANES, any_lane, maximum, row, spread, strip, strip_from
+from bayesift.kernels.jit import ZERO, helper, inlined, kernel
+from bayesift.kernels.lanes import LANES, any_lane, row, strip, strip_from
 from bayesift.kernels.model_prior import PriorTable
-from bayesift.kernels.tree import leaf_block
-from bayesift.kernels.tree.local_curves import fit_local_curves, read_local_curves
-from bayesift.kernels.tree.memory import KEPT, SKIPPED, Accumulators, Cutoffs, Tree, Workspace
+from bayesift.kernels.tree import leaf_block, plain_subtree
+from bayesift.kernels.tree.local_curves import NO_CURVES
+from bayesift.kernels.tree.memory import (
+    PLAIN_TERMS,
+    Accumulators,
+    Cutoffs,
+    Path,
+    Shortcuts,
+    Tree,
+    Workspace,
+)
 from bayesift.kernels.tree.prefixes import collect_prefixes, load_prefixes, project_prefixes
-from bayesift.kernels.tree.schur import WEIGHT, ascend, descend, least_r, packed, sums_length
+from bayesift.kernels.tree.schur import WEIGHT, ascend, descend, packed, sums_length
+from bayesift.kernels.tree.skipping import skip
 
-_LEAST_LOCAL_DEPTH = 10
 _LEAST_BOUNDED_NODE = 8
 """Bounding a subtree costs about as much as visiting one with fewer terms than this."""
 
 
+@inlined
+def _root(tree: Tree) -> Path:
+    return Path(tree.free, ZERO, ZERO, ZERO, 0.0)
+
+
 @kernel
 def sum_prefixes(
-    tree: Tree, prior: PriorTable, cut: Cutoffs, prefixes: Ints, work: Workspace, out: Accumulators
+    tree: Tree,
+    prior: PriorTable,
+    cut: Cutoffs,
+    prefixes: Ints,
+    work: Workspace,
+    shortcuts: Shortcuts | None,
+    out: Accumulators,
 ) -> int:
     """Add the models under `prefixes` to `out` while it has room; return how many were done."""
     done = 0
-    while done < len(prefixes) and out.counts[KEPT] + (LANES << tree.free) <= len(out.models):
+    while done < len(prefixes) and out.kept[0] + (LANES << tree.free) <= len(out.models):
         batch = prefixes[done : done + LANES]
+        done += len(batch)
         load_prefixes(tree, prior, batch, work)
         project_prefixes(tree, work)
-        if _may_matter(tree, cut.log_skip, work, tree.free, ZERO, ZERO):
-            _traverse(tree, cut, batch, work, out)
-            collect_prefixes(tree, work, out)
-        else:
-            out.counts[SKIPPED] += 1
-        done += len(batch)
+        if shortcuts is not None:
+            shortcuts.unspent[0] += len(batch) * shortcuts.allowance
+            if skip(tree, cut.log_unit, work, shortcuts, _root(tree), tree.free):
+                continue
+        _traverse(tree, cut, batch, work, shortcuts, out)
+        collect_prefixes(tree, work, out)
     return done
 
 
 @helper
-def _may_matter(
-    tree: Tree, log_skip: float, work: Workspace, node: int, size: int, columns: int
-) -> bool:
-    """Could any model under this node be heavy enough? None fits better than the largest."""
-    if log_skip <= BLOCKED:
-        return True
-    curves = tree.curves
-    r = least_r(work.gram, node, tree.edge[node])
-    needed = log_skip - strip(work.log_factor)[node]
-    for t in range(node):
-        needed -= maximum(strip(work.term_factor)[t], 0.0)
-    single_columns, prior = tree.edge[node] == node, spread(BLOCKED)
-    for more in range(tree.edge[node] + 1):
-        own = strip(work.size_prior)[size + min(more, node)]
-        prior = own if single_columns else maximum(prior, own)
-        bound = read_table(curves.log_bayes_factor, row(work.curves, columns + more), r, curves)
-        if any_lane(prior + bound > needed):
-            return True
-    return False
-
-
-@helper
-def _traverse(tree: Tree, cut: Cutoffs, prefixes: Ints, work: Workspace, out: Accumulators) -> None:
+def _traverse(
+    tree: Tree,
+    cut: Cutoffs,
+    prefixes: Ints,
+    work: Workspace,
+    shortcuts: Shortcuts | None,
+    out: Accumulators,
+) -> None:
     """Visit the nodes depth first. Gram matrices go down the tree, and sums come up."""
     edge, log_factors = tree.edge, strip(work.log_factor)
-    node = deepest = tree.free
+    deepest = tree.free
     while deepest > 0 and not any_lane(strip(work.size_prior)[deepest] > BLOCKED / 2):
         deepest -= 1
-    local = deepest >= _LEAST_LOCAL_DEPTH and fit_local_curves(
-        tree, work, least_r(work.gram, node, edge[node]), row(work.gram, node)[0]
-    )
-    size = columns = model = ZERO  # of the free terms taken so far
-    shift = 0.0
+    local = NO_CURVES
+    if shortcuts is not None and deepest > PLAIN_TERMS // 2:
+        local = plain_subtree.prepare(tree, work, shortcuts)
+    node, size, columns, model, shift = _root(tree)
     while True:
-        sums = row(work.sums, node)
-        strip(work.leaf.log_factor)[0] = log_factors[node] - cut.log_unit
-        leaf_block.split(tree, work, row(work.gram, node))
-        if local:
-            read_local_curves(tree, work, size, columns)
-        else:
-            leaf_block.read_tables(tree, work, size, columns)
-        heaviest = leaf_block.weigh(tree, work, sums, size, columns, out)
-        uniform = strip(work.uniform)[0] + shift
-        if any_lane(heaviest > leaf_block.lightest_kept(cut, uniform, len(work.leaf.r))):
-            leaf_block.keep(cut, work.leaf, prefixes, model, uniform, out)
-        leaf_block.merge(tree, work.leaf, sums, out)
+        path, sums = Path(node, size, columns, model, shift), row(work.sums, node)
+        child = tree.leaf_terms  # the first whose subtree is still to do
+        if shortcuts is not None and local.terms and node >= PLAIN_TERMS:
+            lowest = ZERO + PLAIN_TERMS
+            if node > lowest and skip(tree, cut.log_unit, work, shortcuts, path, lowest):
+                child = lowest
+                for i in range(sums_length(lowest)):
+                    sums[i] = 0.0
+            elif size + PLAIN_TERMS // 2 < deepest and plain_subtree.sum_subsets(
+                tree, cut, prefixes, work, shortcuts, out, local, path
+            ):
+                child = lowest
+        if child == tree.leaf_terms:
+            leaf_block.sum_subsets(tree, cut, prefixes, work, out, path)
 
-        child = tree.leaf_terms
         while True:
             if child == node:  # All its children are done: hand its sums to its parent.
                 if node == tree.free:
@@ -112,15 +116,14 @@ def _traverse(tree: Tree, cut: Cutoffs, prefixes: Ints, work: Workspace, out: Ac
                 log_factors[child] = descend(
                     low, high, gram, smaller, slopes, log_factor, tree.curves.penalised
                 )
-                wider = columns + high - low
-                if child < _LEAST_BOUNDED_NODE or _may_matter(
-                    tree, cut.log_skip, work, child, size + 1, wider
-                ):
+                wider, shifted, skipped = columns + high - low, shift + tree.shift[child], False
+                path = Path(child, size + 1, wider, model | 1 << child, shifted)
+                if shortcuts is not None and child >= _LEAST_BOUNDED_NODE:
+                    skipped = skip(tree, cut.log_unit, work, shortcuts, path, child)
+                if not skipped:
                     work.parent[child] = node
-                    node, size, columns = child, size + 1, wider
-                    model, shift = model | (1 << child), shift + tree.shift[child]
+                    node, size, columns, model, shift = path
                     break
-                out.counts[SKIPPED] += 1
             for i in range(sums_length(low), sums_length(high)):
                 sums[i] = 0.0
             child += 1

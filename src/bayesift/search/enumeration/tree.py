@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesift.arrays import Floats, Ints, triangular_factor
 from bayesift.kernels.lanes import LANES
-from bayesift.kernels.tree.memory import LEAF_TERMS, Tree
+from bayesift.kernels.tree.memory import LEAF_TERMS, PLAIN_TERMS, Tree
 from bayesift.kernels.tree.prefixes import list_prefixes
-from bayesift.kernels.tree.schur import WEIGHT
+from bayesift.kernels.tree.schur import NOISE_VARIANCE, WEIGHT
 from bayesift.marginal.base import MarginalLikelihood, Models, as_models
 from bayesift.marginal.least_squares import ExactMoments, LeastSquaresProblem
 from bayesift.search.context import Context
@@ -19,10 +19,11 @@ from bayesift.search.result import SearchResult
 from bayesift.search.space import ModelSpace
 
 MOST_TERMS = 62  # the bits of a model
-_MOST_FREE_TERMS = 14
+_FREE_TERMS = 14  # and one more from 29 terms, where there are batches to spare
 _MOST_FREE_COLUMNS = 48
-_GRAM_ERROR = 1e-7  # a term that could cause more goes in the prefixes
+_GRAM_ERROR = 5e-8  # a term that could cause more goes in the prefixes
 _TASK_SECONDS = 0.2
+_SORTED_TOGETHER = 2**16  # prefixes
 
 
 class TreeSearch:
@@ -36,13 +37,13 @@ class TreeSearch:
         weak_first = np.argsort(survey.strength, kind="stable")
         safe = ~space.has_children & (survey.rounding < _GRAM_ERROR)
         safe &= problem.layout.overlap_table.group < 0
-        if len(layout.columns) >= problem.partialled.df and p <= _MOST_FREE_TERMS:
+        if len(layout.columns) >= problem.partialled.df and p <= _FREE_TERMS:
             safe[:] = False  # The survey sees only part of a wide table.
         self.stage = int(np.bincount(layout.stage[safe], minlength=1).argmax())
         free = weak_first[(safe & (layout.stage == self.stage))[weak_first]]
         free = free[np.argsort(layout.widths[free], kind="stable")]
         free = free[np.cumsum(layout.widths[free]) <= _MOST_FREE_COLUMNS]
-        free = free[: np.clip(p - LANES.bit_length(), 0, _MOST_FREE_TERMS)]
+        free = free[: np.clip(p - LANES.bit_length(), 0, _FREE_TERMS + (p >= 29))]
         rest = weak_first[~np.isin(weak_first, free)]
         rest = rest[np.argsort(-layout.stage[rest], kind="stable")]
         self.terms, self.free = np.r_[free, rest], len(free)
@@ -53,7 +54,9 @@ class TreeSearch:
         nodes = max(self.prefixes, min(self.prefixes * 2.0**self.free, 4 * LANES * models))
         width = layout.widths[free[:LEAF_TERMS]].mean() if self.free else 1
         per_prefix = 2e-7 + 4e-11 * len(layout.columns) ** 3
-        self.seconds = self.prefixes * per_prefix + nodes * 3.5e-9 * width**1.5
+        is_plain = p >= SKIP_FROM and (layout.widths[free] == 1).sum() >= PLAIN_TERMS
+        per_node = 1.7e-9 if is_plain else 4e-9 * width**1.5
+        self.seconds = self.prefixes * per_prefix + nodes * per_node
 
     def run(self, context: Context) -> SearchResult:
         guess, log_unit = self.best_guess()
@@ -104,29 +107,42 @@ class TreeSearch:
         return add_up(sum_under, task, self._jobs(guess[0]), self.prefixes, plan, context)
 
     def _jobs(self, guess: Ints) -> Iterator[Ints]:
-        """The allowed prefixes, from the guess's own outwards, so that thresholds rise early."""
-        bit = {int(term): 1 << place for place, term in enumerate(self.terms[self.free :])}
-        parents = self.space.layout.parents
-        masks = np.array([sum(bit[p] for p in parents.get(t, ())) for t in bit], dtype=np.int64)
-        first = sum(bit.get(int(term), 0) for term in guess)
         # Short runs too need enough tasks to keep the threads busy.
         seconds = min(_TASK_SECONDS, max(self.seconds / 48, 0.004))
         most = int(np.clip(self.prefixes * seconds / self.seconds / LANES, 1, 4096))
-        batches = counter = 0
+        batches = 0
+        for prefixes in self._prefixes(guess):
+            while len(prefixes):
+                # The first rounds have few tasks and keep nearly every model, so they are short.
+                batches = min(most, batches + 1 + batches // 4)
+                job, prefixes = np.split(prefixes, [batches * LANES])
+                yield job << self.free
+
+    def _prefixes(self, guess: Ints) -> Iterator[Ints]:
+        """The allowed ones, from the guess's own outwards, so that thresholds rise early.
+
+        Those of equal width come together, so that a batch can share its local curves.
+        """
+        terms, layout = self.terms[self.free :], self.space.layout
+        bit = {int(term): 1 << place for place, term in enumerate(terms)}
+        masks = np.array([sum(bit[p] for p in layout.parents.get(t, ())) for t in bit], np.int64)
+        first, counter = sum(bit.get(int(term), 0) for term in guess), 0
+        widths = layout.widths[terms]
+        by_width = {width: sum(bit[t] for t in terms[widths == width]) for width in set(widths)}
         while counter < 2 ** len(bit):
-            # The first rounds have few tasks and keep nearly every model, so they are short.
-            batches = min(most, batches + 1 + batches // 4)
-            prefixes = np.empty(batches * LANES, dtype=np.int64)
+            prefixes = np.empty(_SORTED_TOGETHER, dtype=np.int64)
             count, counter = list_prefixes(masks, self.max_size, first, counter, prefixes)
-            if count:
-                yield prefixes[:count] << self.free
+            excess = np.full(count, -widths[np.isin(terms, guess)].sum())
+            for width, mask in by_width.items():
+                excess += width * np.bitwise_count(prefixes[:count] & mask)
+            yield prefixes[np.argsort(np.abs(excess + 0.25), kind="stable")]
 
     def moments(self, problem: LeastSquaresProblem, averages: Floats) -> ExactMoments:
         size = len(self.space.layout.columns) + 2
         joint = np.zeros((size, size))
-        joint[np.tril_indices(size)] = averages[WEIGHT:-1]
+        joint[np.tril_indices(size)] = averages[WEIGHT:]
         joint += np.tril(joint, -1).T
-        return problem.with_base(self.terms, joint[0, 2:], joint[2:, 2:], averages[-1])
+        return problem.with_base(self.terms, joint[0, 2:], joint[2:, 2:], averages[NOISE_VARIANCE])
 
     def result(self, sums: ModelSums, log_unit: float, moments: ExactMoments) -> SearchResult:
         p, sample = len(self.terms), sums.sample
