@@ -9,7 +9,6 @@ Times are by the wall clock. With OMP_NUM_THREADS=1, fits take one thread and th
 """
 
 import argparse
-import multiprocessing
 import os
 import re
 import subprocess
@@ -17,14 +16,13 @@ import sys
 import tempfile
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 from feature_cases import CASES, Case
-from released import REPOSITORY, released_source
+from released import REPOSITORY, alternately, ask, both_versions, released_source
 from scipy.stats import norm
 from timing import print_table, processor
 
@@ -70,31 +68,9 @@ table_of = lru_cache(maxsize=1)(Case.table)
 # Beside the last release
 
 
-def worker(source):
-    """A process that imports bayesift from this folder."""
-    sys.path.insert(0, str(source))
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-    assert pool.submit(imported_from).result() == source
-    sys.path.pop(0)
-    return pool
-
-
-def imported_from():
-    warnings.simplefilter("ignore")
-    return Path(bs.__file__).parents[1]
-
-
 def fit_seconds(function, case, seed):
     table = table_of(case, seed)
     return seconds(lambda: getattr(bs, function)(case.formula, table, **case.options))
-
-
-def alternately(steps, budget=2):
-    """The least time of each. Taking turns spreads the machine's moods evenly."""
-    rounds = [[step() for step in steps]]  # This one may compile.
-    while len(rounds) < 3 or (len(rounds) < 30 and np.sum(rounds[1:]) < budget):
-        rounds.append([step() for step in steps])
-    return np.min(rounds, axis=0)
 
 
 def default_fits(cases, seed):
@@ -102,10 +78,10 @@ def default_fits(cases, seed):
     jobs += [
         (name, case) for name in ("regress", "screen") for case in cases if compared(name, case)
     ]
-    with worker(released_source()) as old, worker(REPOSITORY / "src") as new:
+    with both_versions() as pools:
         for function, case in jobs:
             job = fit_seconds, function, case, seed
-            before, now = alternately([partial(ask, pool, *job) for pool in (old, new)], 1)
+            before, now = alternately([partial(ask, pool, *job) for pool in pools], 1)
             holds = now <= max(2 * before, before + 0.005)
             times = milliseconds(before), milliseconds(now), f"{now / before:.2f}"
             yield [f"`{function}`, {case.name}", *times, "yes" if holds else "NO"]
@@ -114,10 +90,6 @@ def default_fits(cases, seed):
 def compared(function, case):
     plain = case.was_released and case.family in ("gaussian", "binomial") and not case.trait
     return plain and (case.p < case.n) == (function == "regress")
-
-
-def ask(pool, *job):
-    return pool.submit(*job).result()
 
 
 def start_up():

@@ -50,14 +50,3 @@ def run_parts(doc, *parts):
     print(processor(), flush=True)
     for name in names:
         named[name]()
-
-
-def r_peer(package, job, X, y):
-    """Seconds and inclusion probabilities of a peer's exact search, or None if it is missing."""
-    from outside import Missing, in_r, numbered
-
-    try:
-        seconds, inclusion = in_r(f"{package} exact", numbered(X, y))
-    except Missing:
-        return None
-    return seconds[0], inclusion[0]
