@@ -88,6 +88,21 @@ def test_a_wide_table_survives_wild_outcomes(form):
     assert (fit.errors, fit.selected()) == ("student-t", ["x0", "x1"])
 
 
+def test_large_outcomes_that_a_wide_table_explains_keep_their_weight():
+    """Rows come in families, and most outcomes are near 0 with little noise."""
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        families = rng.random((25, 200)) < rng.beta(0.6, 2, 200)
+        X = 1.0 * (families[rng.integers(25, size=150)] ^ (rng.random((150, 200)) < 0.03))
+        mean = 0.3 + np.logaddexp(0, 8 * stats.zscore(X[:, :40] @ rng.normal(size=40)))
+        y = mean * rng.gamma(5, 0.2, 150)
+        default, robust = (
+            np.mean((bs.select(X, y, max_size=1, errors=errors).predict(X) - mean) ** 2)
+            for errors in (None, "robust")
+        )
+        assert default < 1.4 * robust
+
+
 def test_slopes_are_those_of_the_student_likelihood():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 2))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from bayesift.arrays import inverse_of
+from bayesift.arrays import Floats, inverse_of
 from bayesift.errors import BayesiftError
 from bayesift.marginal.autoregression import Starts
 from bayesift.marginal.residuals.discount import Discount, Shares
@@ -86,8 +86,37 @@ class _Candidate:
             return Shares(wild, 0, 0)
         if heavy := ramp(self.student.gain, _GAIN) * self.symmetry:
             heavy *= self._agreement(self.student, self.power)
-        tails = untied * max(heavy, self.power * self.symmetry)
-        return Shares(max(wild, tails, untied * self.power), tails, untied * self.power)
+        tails, spread = untied * max(heavy, self.power * self.symmetry), untied * self.power
+        if (tails or spread) and not fits.residuals.sandwich.has_full_model:
+            most = self._agreement_after_selection(Shares(max(wild, tails, spread), tails, spread))
+            tails, spread = min(tails, most), min(spread, most)
+        return Shares(max(wild, tails, spread), tails, spread)
+
+    def _agreement_after_selection(self, shares: Shares) -> float:
+        """Weights that leave one model's slopes alone can still make the search choose another.
+
+        Columns that suit the quiet rows then displace those that set the large outcomes apart.
+        So the model that the discounted rows select must also predict the rows as they are.
+        """
+        fits, discount = self.fits, self.discount(shares)
+        own = discount.sandwich(fits.data).reference
+        left = own.score / own.information + fits.rows.y - discount.y
+        design = np.hstack([own.design, discount.plain.reference.design])
+        root = np.sqrt(fits.weights * fits.tame)
+        design /= np.linalg.norm(design * root[:, None], axis=0)
+        # The two models may share columns, or hold copies of one.
+        least = left - design @ np.linalg.lstsq(design * root[:, None], left * root)[0]
+        return self._closeness(left, least)
+
+    def _closeness(self, left: Floats, least: Floats) -> float:
+        """Of a fit's residuals to those of least squares on the tame rows, in size and in sum."""
+        fits = self.fits
+        kept = fits.weights * fits.tame
+        close = ramp(float(kept @ left**2 / (kept @ least**2)), _WORSE_FIT)
+        if not fits.data.encoding.intercept:  # With one, those of least squares sum to 0.
+            return close
+        noise = (kept * least) ** 2 / fits.residuals.sandwich.frequencies
+        return close * ramp(abs(kept @ left) / np.sqrt(noise.sum()), _WRONG_TOTAL)
 
     def _agreement(self, student: StudentFit, power: float) -> float:
         """If least squares on the tame rows has other slopes or fits far better, it is wanted."""
@@ -99,10 +128,8 @@ class _Candidate:
             left_by(basis, kept * factors, fits.residuals.values)
             for factors in (student.factors**t_share / variances, 1)
         )
-        agrees = ramp(float(kept @ left**2 / (kept @ least**2)), _WORSE_FIT)
-        if fits.data.encoding.intercept:  # Least squares leaves residuals whose sum is 0.
-            noise = (kept * least) ** 2 / fits.residuals.sandwich.frequencies
-            agrees *= ramp(abs(kept @ left) / np.sqrt(noise.sum()), _WRONG_TOTAL)
+        agrees = self._closeness(left, least)
+        if fits.data.encoding.intercept:
             miss = float(abs(kept @ left) / (kept @ np.abs(least)))
             # Only Student's part of the fit has its mean added back.
             agrees *= ramp(miss, _WRONG_MEAN) * ramp((1 - t_share) * miss, _LOST_MEAN)
