@@ -1,5 +1,7 @@
 """Notes on what a careful analyst would spot, and silence on clean tables."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +40,7 @@ def notes(table, formula="y ~ .", **options):
 
 def test_clean_tables_earn_no_note():
     noted = [notes(clean(seed, n)) for seed in range(15) for n in (40, 400)]
-    assert not [note for own in noted for note in own if "looks like" in note or "apart" in note]
+    assert not [note for own in noted for note in own if re.search("looks like|apart|Read", note)]
 
 
 @pytest.mark.parametrize(
@@ -59,14 +61,14 @@ def test_a_code_for_missing(column, code, cells):
     table = clean().astype(float)
     table.loc[: cells - 1, column] = code
     table.loc[50, "age"] = np.nan
-    [note] = (note for note in notes(table) if "missing=" in note)
+    [note] = (note for note in notes(table, prior="reference") if "missing=" in note)
     assert note.startswith(f"{code} lies apart from the other values of {column!r}")
 
 
 def test_a_code_for_missing_beside_one_for_refused():
     table = clean()
     table.loc[:8, "score"] = [97, 98, 99] * 3
-    assert notes(table)[0].startswith("99 lies apart")
+    assert notes(table, prior="reference")[0].startswith("99 lies apart")
 
 
 def test_numeric_identifiers():

@@ -83,3 +83,11 @@ def miscoded_predictor(rng: Generator) -> Drawn:
     table, options = measured(predictors(rng, 250), rng.normal(size=250))
     table.loc[0, "real"] = -999
     return table, options
+
+
+@scenario
+def codes_in_predictors(rng: Generator) -> Drawn:
+    table, options = measured(predictors(rng, 250), rng.normal(size=250))
+    for name, code in ("real", 999), ("noise0", -99):
+        table[name] = table[name].mask(rng.random(250) < 0.05, code)
+    return table, options

@@ -304,7 +304,9 @@ class BMARegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         """The predictive mean and, if asked for, its standard deviation with the noise."""
         X = self._new_rows(X)
         mean = np.asarray(X @ self.coef_ + self.intercept_)
-        if (lacking := np.isnan(mean) | (not self.selection_.family.adds_noise)).any():
+        fit = self.selection_._record
+        is_linear = fit.family.adds_noise and not fit.data.encoding.missing_codes
+        if (lacking := np.isnan(mean) | (not is_linear)).any():
             mean[lacking] = self.selection_.predict(X[lacking])
         if not return_std:
             return mean

@@ -40,7 +40,8 @@ def _with_treatment(spec: ModelSpec, options: RegressOptions) -> RegressionRecor
 def _fit(spec: ModelSpec, options: RegressOptions) -> RegressionRecord:
     prior = as_prior("reference" if options.prior is None else options.prior)
     adapts = options.prior is None or prior.adapts
-    data, family = prepare(spec, options, prior.centring(False, True)._replace(shrinks=adapts))
+    centring = prior.centring(False, True)._replace(shrinks=adapts, reads_codes=adapts)
+    data, family = prepare(spec, options, centring)
     if isinstance(prior, ZellnerPrior):
         layout, notes = without_aliased(data.layout, data.encoding.coefficients)
         data = replace(data, layout=layout, notes=(*data.notes, *notes))

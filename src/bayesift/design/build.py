@@ -9,6 +9,7 @@ import numpy as np
 from bayesift.arrays import Bools, Floats
 from bayesift.design.encoding import BLANK, Encoding, Evaluator, Variable
 from bayesift.design.formula import Expression, Factor, Formula, label
+from bayesift.design.gaps.codes import Codes, code_notes, find_codes, without_codes
 from bayesift.design.gaps.labels import is_an_answer, with_blank_level
 from bayesift.design.leaks import blank_by_outcome
 from bayesift.design.outcome import Outcome
@@ -54,6 +55,12 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
     design = encode(spec, formula, source, centring, profile.empty, roles)
     y = np.full(len(design.kept), np.nan)
     y[design.kept] = design.rows.y
+    codes: Codes = {}
+    if centring.reads_codes and spec.parsed is None:  # A refit's table has been read already.
+        codes = find_codes(source, formula, design.outcome.columns(), y)
+    if codes:
+        source, notes = without_codes(source, codes), notes + code_notes(codes)
+        design = encode(spec, formula, source, centring, profile.empty, roles)
     named = {*formula.named, *keep}
     factors = [name for name in formula.columns if name in profile.levels and name not in named]
     if leaks := blank_by_outcome(source, factors, y):
@@ -66,7 +73,8 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
         + list(design.notes)
     )
     reading = source.table.notes_on([*asked, *design.outcome.columns()])
-    return design._replace(notes=(*reading, *notes))
+    encoding = replace(design.encoding, missing_codes=codes)
+    return design._replace(encoding=encoding, notes=(*reading, *notes))
 
 
 def with_frequencies(spec: ModelSpec, source: Source) -> Source:

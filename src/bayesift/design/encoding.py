@@ -182,6 +182,7 @@ class Encoding:
     array_width: int | None = None  # if the rows came as an array, whose columns go by position
     date_styles: dict[str, DateStyle] = field(default_factory=dict)  # for new rows to follow
     classes: Classes | None = None
+    missing_codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by column
 
     @property
     def predictors(self) -> int:

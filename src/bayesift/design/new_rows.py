@@ -12,6 +12,7 @@ from bayesift.arrays import Bools, Floats
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import Encoding
 from bayesift.design.formula import parse_variable
+from bayesift.design.gaps.codes import without_codes
 from bayesift.design.outcome import Outcome
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, dense, refuse
@@ -74,7 +75,7 @@ def encode_new(
     source = _by_position(source, encoding) if source.positional else source
     outcome = _outcome(data.outcome, source, given)
     needed = list(dict.fromkeys([*encoding.columns(skip), *outcome.columns()]))
-    source = _with_columns(source, needed, outcome)
+    source = without_codes(_with_columns(source, needed, outcome), encoding.missing_codes)
     arrays = {role: given[role] for role in outcome.arrays}
     source = source.with_arrays(
         {role: np.full(len(source.frame), v) if np.isscalar(v) else v for role, v in arrays.items()}

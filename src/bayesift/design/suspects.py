@@ -13,6 +13,7 @@ from scipy.special import fdtrc
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.formula import Formula
+from bayesift.design.gaps.codes import COMPANIONS, HIGH, LOW
 from bayesift.design.outcome import Outcome
 from bayesift.design.source import Source
 from bayesift.errors import listing, notes_on
@@ -22,13 +23,6 @@ _LEAST_ROWS = 20
 _MOST_CLASSES = 30
 _MOST_TESTED = 100  # columns that get a closer look
 _FALSE_ALARMS = 1e-4  # in one table, of the test against the outcome
-
-_NINES = 10.0 ** np.arange(1, 10) - 1
-_CODES = np.r_[_NINES, 99.9, 999.9, 9999.9, 99.99, 999.99, 9999.99]
-_HIGH = np.r_[_CODES, _NINES[1:] - 1, _NINES[2:] / 9 * 8, _NINES[2:] / 9 * 7]
-_LOW = -np.r_[_HIGH, 1, 88, 77]
-_COMPANIONS = np.r_[_HIGH, _LOW, _NINES - 2, 2 - _NINES, 8, 77, 88, -2, -3, -8]
-"""Beside a code, these stand for "refused", "not asked" and the like."""
 
 _IDENTIFIERS = {"id", "pid", "uid", "identifier"}
 _SERIALS = {"no", "nr", "number", "key", "serial", "code", "subject", "patient", "case", "record"}
@@ -74,7 +68,7 @@ def find_suspects(
     sample = np.vstack([part.to_numpy(dtype=float) for part in parts])
     low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
 
-    may_have_code = np.flatnonzero(np.isin(high, _HIGH) | np.isin(low, _LOW))[:_MOST_TESTED]
+    may_have_code = np.flatnonzero(np.isin(high, HIGH) | np.isin(low, LOW))[:_MOST_TESTED]
     codes = {names[j]: _missing_code(sample[:, j]) for j in may_have_code}
     suspects = [Suspect(name, "missing", code) for name, code in codes.items() if code]
 
@@ -159,11 +153,11 @@ def _spaced(source: Source, start: int, step: int) -> slice | Ints:
 def _missing_code(cells: Floats) -> float:
     """A customary code that is the largest or the least value, and lies apart; or else 0."""
     values, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
-    for end, codes in (-1, _HIGH), (0, _LOW):
+    for end, codes in (-1, HIGH), (0, LOW):
         if not len(values) or (code := values[end]) not in codes:
             continue
-        is_code = np.isin(values, _COMPANIONS) & (values / code > 0.7)
-        if code < 0 and np.isin(values[values < 0], _COMPANIONS).all():
+        is_code = np.isin(values, COMPANIONS) & (values / code > 0.7)
+        if code < 0 and np.isin(values[values < 0], COMPANIONS).all():
             is_code = values < 0
         rest, times = values[~is_code], counts[is_code].sum()
         if len(rest) < 2:

@@ -24,6 +24,7 @@ class Centring(NamedTuple):
     every_level: bool = False  # a column for each, from which any coding can be had later
     absorbs: bool = False  # large factors in `always`, which needs a flat prior on the base
     shrinks: bool = False  # the other large factors
+    reads_codes: bool = False  # such as 999, as missing
 
 
 class Roles(NamedTuple):

@@ -42,6 +42,7 @@ class Prior:
             crossed_numbers=not heredity,
             absorbs=self.has_flat_base,
             shrinks=self.adapts,
+            reads_codes=self.adapts,
         )
 
     def unsuited_to(self, family: str) -> BayesiftError:

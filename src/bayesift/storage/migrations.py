@@ -20,7 +20,7 @@ def _from_format_1(content: Any) -> Any:
     migrate_expressions(data)
     data["outcome"] |= {"weight_type": "precision", "ordered": False, "strata": []}
     data["adjustment"] = None
-    data["encoding"] |= {"dates": [], "classes": None}
+    data["encoding"] |= {"dates": [], "classes": None, "missing_codes": []}
     data |= {"absorbed": 0, "levels": None, "column_blocks": None, "imputed": 0}
     data |= {"checks": [], "baseline": None, "smearing": None, "spreads": None, "ceiling": None}
     none, no_rows = np.empty(0, np.int64), np.empty((0, 0))

@@ -85,7 +85,8 @@ _ENCODING = record(
     Encoding,
     {"terms": sequence(_TERM), "intercept": PLAIN, "kinds": mapping(), "evaluator": EVALUATOR}
     | {"array_width": PLAIN, "dates": mapping(record(DateStyle, plain("dayfirst", "first_year")))}
-    | {"classes": optional(record(Classes, {"outcome": PLAIN, "labels": _TUPLE, "centre": PLAIN}))},
+    | {"classes": optional(record(Classes, {"outcome": PLAIN, "labels": _TUPLE, "centre": PLAIN}))}
+    | {"missing_codes": mapping(_TUPLE)},
 )
 _OUTCOME = record(
     Outcome,
