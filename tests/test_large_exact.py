@@ -68,3 +68,11 @@ def test_the_error_stays_within_a_tolerance_that_is_loose_enough_to_show(prior, 
         fit = bs.select(table, "y", prior=prior, **EXACT)
         full = without_shortcuts(monkeypatch, table, "y", prior=prior, **EXACT)
         assert 1e-9 < np.abs(fit.inclusion - full.inclusion).max() < 2e-2
+
+
+def test_a_bound_never_points_the_wrong_way(monkeypatch):
+    table = diffuse_table(0, p=22).drop(columns="f")
+    options = {"model_prior": bs.Bernoulli(1e-15), **EXACT}
+    shown = bs.select(table, "y", **options).term_summary()["log_bayes_factor"]
+    truth = without_shortcuts(monkeypatch, table, "y", **options).term_summary()["log_bayes_factor"]
+    assert (shown.isna() | (shown / truth).between(0, 1.001)).all()

@@ -13,6 +13,7 @@ from bayesift.errors import BayesiftError, Noiseless, listing
 
 _LONGEST_LEAK = 30  # columns, where the full model cannot be fitted
 _LEAST_EVENTS = 10
+_SLIPS = 0.05  # of the rarer outcome's rows: some causes of death are unknown
 
 
 def check_varies(data: ModelData) -> None:
@@ -71,10 +72,15 @@ def blank_by_outcome(source: Source, factors: Sequence[str], y: Floats) -> list[
     Their blank would become a level. `y` is NaN in the rows that are not fitted.
     """
     y = y[fitted := ~np.isnan(y)]
-    if min((y == 0).sum(), (y == 1).sum()) < _LEAST_EVENTS:
+    rarer = min((y == 0).sum(), (y == 1).sum())
+    if rarer < _LEAST_EVENTS:
         return []
     blanks = {name: source.frame[name].isna().to_numpy()[fitted] for name in factors}
-    return [name for name, blank in blanks.items() if (blank == y).all() or (~blank == y).all()]
+    return [
+        name
+        for name, blank in blanks.items()
+        if min((blank != y).sum(), (~blank != y).sum()) <= _SLIPS * rarer
+    ]
 
 
 def _leaked(data: ModelData, leak: Ints, factors: Sequence[str] = ()) -> Noiseless:

@@ -27,6 +27,8 @@ def term_table(fit: SelectionRecord) -> pd.DataFrame:
     layout, result = fit.data.layout, fit.result
     with np.errstate(invalid="ignore"):
         log_bayes_factor = result.log_odds - logit(fit.prior_inclusion)
+        # Odds that an extreme prior alone put beyond resolution say nothing of the evidence.
+        log_bayes_factor[result.bounded & (log_bayes_factor * result.log_odds < 0)] = np.nan
     columns = [
         by_term(layout, fit.prior_inclusion, "prior_inclusion"),
         by_term(layout, result.inclusion, "inclusion"),
