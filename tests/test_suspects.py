@@ -80,6 +80,17 @@ def test_numeric_identifiers():
     assert "identifier: 'patientID', 'who' and 'account'." in note
 
 
+def test_an_id_that_differs_in_every_row_is_left_out():
+    table = clean().sort_values("y").assign(patient_id=np.arange(300) * 3, lipid=np.arange(300))
+    fit = bs.select("y ~ . - lipid", table, errors="normal")
+    assert "patient_id" not in fit.inclusion
+    assert any("Left out as an identifier" in note for note in fit.notes)
+    assert len(fit.predict(table.drop(columns="patient_id"))) == 300
+    assert "patient_id" in bs.select("y ~ patient_id", table, errors="normal").inclusion
+    assert "patient_id" in bs.select(table.drop(columns="y"), table.y, errors="normal").inclusion
+    assert "lipid" in bs.select(table, "y", errors="normal").inclusion
+
+
 def test_classes_are_known_by_name_or_by_the_outcome():
     rng, table = np.random.default_rng(0), clean()
     table["race"], table["q7"] = rng.integers(1, 4, 300), rng.integers(1, 7, 300)
@@ -126,5 +137,7 @@ def test_a_column_that_is_filled_only_after_the_event_is_left_out(outcome):
     table["gappy"] = pd.Series(noise).where(died | (rng.random(200) < 0.2))
     fit = bs.select(f"{outcome} ~ .", table)
     assert {*fit.inclusion.index} - {"days"} == {"x", "gappy"}
-    assert any("gives away the outcome of every row: 'cause'" in note for note in fit.notes)
+    assert any("gives away the outcome: 'cause'" in note for note in fit.notes)
+    table.loc[died.argmax(), "cause"] = None
+    assert "cause" not in bs.select(f"{outcome} ~ .", table).inclusion
     assert "cause" in bs.select(f"{outcome} ~ x + cause", table).inclusion

@@ -18,7 +18,7 @@ from bayesift.design.row_counts import RowCounts
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source, refuse
 from bayesift.design.spec import COMPANIONS, SURVIVAL, ModelSpec
-from bayesift.design.suspects import find_suspects
+from bayesift.design.suspects import find_suspects, numeric_identifiers
 from bayesift.design.terms import Centring, Roles, code_terms, coding_by_level, factor_variable
 from bayesift.errors import BayesiftError, notes_on
 from bayesift.io.rules import sort_levels
@@ -29,7 +29,7 @@ _BLANK_LEVEL = (
     "matter by its blanks alone."
 )
 _BLANK_BY_OUTCOME = (
-    "Left out, since whether it is blank gives away the outcome of every row: {}. To keep it, name "
+    "Left out, since whether it is blank gives away the outcome: {}. To keep it, name "
     "it in the formula."
 )
 _UNUSED_CLASSES = "No fitted row has the outcome {}, so that is left out, and is never predicted."
@@ -51,7 +51,10 @@ def build(spec: ModelSpec, centring: Centring, roles: Roles) -> Design:
     profile = ColumnProfile.of(source, formula.columns)
     asked = formula.columns
     keep = [*roles.always, *roles.grouped]
-    formula, notes = profile.without_identifiers(formula, keep)
+    # An X that comes apart from its y holds chosen features, which must keep their places.
+    is_raw = spec.formula is not None or isinstance(spec.outcome, str)
+    numbers = numeric_identifiers(source, formula.columns) if is_raw else []
+    formula, notes = profile.without_identifiers(formula, keep, numbers)
     design = encode(spec, formula, source, centring, profile.empty, roles)
     y = np.full(len(design.kept), np.nan)
     y[design.kept] = design.rows.y

@@ -68,13 +68,16 @@ class ColumnProfile:
         return ColumnProfile(rows, empty, dates, filled, levels, counters, suspects)
 
     def without_identifiers(
-        self, formula: Formula, keep: Collection[str]
+        self, formula: Formula, keep: Collection[str], numbers: Collection[str] = ()
     ) -> tuple[Formula, list[str]]:
+        """Of text, and the `numbers` that are known to be."""
+        filled, levels = self.filled, self.levels
+        text = {n for n in levels if filled[n] >= 20 and len(levels[n]) > 0.9 * filled[n]}
         found = [
             name
             for name in formula.columns
-            if name in self.levels and name not in formula.named and name not in keep
-            if self.filled[name] >= 20 and len(self.levels[name]) > 0.9 * self.filled[name]
+            if name in text or name in numbers
+            if name not in formula.named and name not in keep
         ]
         note = "Left out as an identifier, since nearly every value differs: {}."
         return formula.without(found), notes_on(note, found)

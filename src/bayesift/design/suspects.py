@@ -93,6 +93,20 @@ def find_suspects(
     return tuple(suspects)
 
 
+def numeric_identifiers(source: Source, names: Sequence[str]) -> list[str]:
+    """The sure ones: whole numbers that all differ, under a name such as patient_id."""
+    if source.sparse is not None or len(source.frame) < _LEAST_ROWS:
+        return []
+    endings, types = tuple(_IDENTIFIERS), source.column_types
+    named = [n for n in names if n.lower().endswith(endings) and _last_word(n) in _IDENTIFIERS]
+    columns = {name: source.frame[name] for name in named if types[name] == "number"}
+    return [
+        name
+        for name, cells in columns.items()
+        if cells.nunique() == source.count(np.ones(len(cells), bool)) and (cells % 1 == 0).all()
+    ]
+
+
 def suspect_notes(suspects: Sequence[Suspect]) -> list[str]:
     notes = []
     if coded := {s.column: f"{s.code:.10g}" for s in suspects if s.kind == "missing"}:
