@@ -389,3 +389,38 @@ def test_the_print_and_the_report_show_the_levels_and_no_dummies(tmp_path):
         assert fit.group_effects("h")["mean"].idxmax() in text
         assert "Likeliest models" in text
         assert not re.search(r"\bg\[", text)
+
+
+def yearly_panel(seed, units=300, years=12):
+    """A trend, beside shocks that a year's rows share. `by_year` and `by_unit` are noise."""
+    rng = np.random.default_rng(seed)
+    unit, year = np.divmod(np.arange(units * years), years)
+    shocks, by_year = rng.normal(size=(2, years))[:, year]
+    effects, by_unit = rng.normal(size=(2, units))[:, unit]
+    y = 2 * effects + 0.4 * year + 0.3 * shocks + rng.normal(size=len(unit))
+    labels = pd.Categorical(unit)
+    return pd.DataFrame(
+        {"y": y, "unit": labels, "year": year, "by_year": by_year, "by_unit": by_unit}
+    )
+
+
+@pytest.mark.parametrize("unit", ["unit", "(1 | unit)"])
+def test_clusters_that_cross_a_factor_leave_a_term_the_evidence_of_fixed_effects(unit):
+    noise = []
+    for seed in range(6):
+        table = yearly_panel(seed)
+        fit = bs.select(f"y ~ {unit} + year + by_year + by_unit", table, cluster="year")
+        fixed = bs.select("y ~ unit + year + by_year", table, cluster="year", always="unit")
+        found, known = (f.term_summary().log_bayes_factor["year"] for f in (fit, fixed))
+        assert found == pytest.approx(known, rel=0.15)
+        assert fit.inclusion["year"] > 0.99
+        noise.append(fit.inclusion[["by_year", "by_unit"]])
+    assert np.mean(noise) < 0.4
+
+
+def test_the_clusters_add_nothing_to_the_r2_of_a_model_with_a_factor():
+    table = yearly_panel(0, units=60)
+    clustered, plain = (
+        bs.regress("y ~ unit", table, **options) for options in ({"cluster": "year"}, NORMAL)
+    )
+    assert clustered.r2 == pytest.approx(plain.r2, abs=0.03)

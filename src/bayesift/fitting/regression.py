@@ -44,7 +44,9 @@ def fit_regression(
     log_bayes_factor = float(scores.log_bayes_factor[0])
     if data.pilot is not None:
         own = np.flatnonzero(np.isin(data.layout.with_columns, terms))
-        (gain, unexplained), base_gain = corrections(data, family, prior, as_models([own]))
+        (gain, unexplained), base_gain = corrections(
+            data, family, prior, as_models([own]), scores.log_bayes_factor
+        )
         base, log_bayes_factor = base + base_gain, log_bayes_factor + float(gain[0, 0])
         r2 = corrected_r2(r2, unexplained[0])
     log_marginals = LogMarginals(base + log_bayes_factor, base - marginal.score_offset)

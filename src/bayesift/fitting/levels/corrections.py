@@ -8,22 +8,24 @@ carried over to the others by a regression on their terms.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import fdtrc, logsumexp
 
 from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.layout import TermLayout
 from bayesift.design.levels.effects import RowErrors
 from bayesift.families import Family
+from bayesift.fitting.averaging import LazyAverages
 from bayesift.fitting.levels.pilot import variance_priors
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.marginal.base import Models, as_models, stack_models
-from bayesift.marginal.levels.variance import scan
+from bayesift.marginal.levels.variance import half_cauchy, scan
 from bayesift.priors import Prior
 from bayesift.search.result import SearchResult
 
 _MOST_SCANS = 12
 _UNREACHABLE = 40.0  # log odds that no correction will overturn
+_SLIGHT = 2.0  # a difference in log evidence that says little of the design effect
 
 
 class Corrections(NamedTuple):
@@ -34,9 +36,12 @@ class Corrections(NamedTuple):
 
 
 def corrections(
-    data: ModelData, family: Family, prior: Prior, models: Models
+    data: ModelData, family: Family, prior: Prior, models: Models, searched: Floats
 ) -> tuple[Corrections, float]:
-    """Also that of the base model's log marginal likelihood. The subsets are the pilot's."""
+    """Also that of the base model's log marginal likelihood. The subsets are the pilot's.
+
+    `searched` are the log Bayes factors that are to be corrected.
+    """
     pilot, original, layout = data.pilot, data.observed, data.layout.searched()
     assert pilot is not None
     original.require_rows()
@@ -44,11 +49,23 @@ def corrections(
     likelihood = family.level_likelihood(
         original, pilot.rows, np.unique(columns[columns >= 0]), pilot.reference
     ).under(prior)
-    held = likelihood.evaluate(likelihood.reduce(pilot.variances), columns)
-    evaluations = [likelihood.evaluate(likelihood.reduce(c), columns) for c in pilot.centres]
-    at_centres, misfits = np.array(evaluations).transpose(1, 0, 2)
-    logs = at_centres + pilot.log_widths.sum(axis=1)[:, None] - held.log_evidence
-    unexplained = np.log(misfits / held.misfit)
+
+    def evaluated(variances: Floats) -> Floats:
+        """The log evidence and the misfit, each by row of `variances` and by model."""
+        values = [likelihood.evaluate(likelihood.reduce(v), columns) for v in variances]
+        return np.array(values).transpose(1, 0, 2)
+
+    factors = len(data.encoding.by_level)
+    is_factor = np.arange(len(pilot.variances)) < factors  # The other is the clusters' intercept.
+    (held,), (held_misfit,) = evaluated(pilot.variances[None] * is_factor)
+    at_centres, misfits = evaluated(pilot.centres)
+    logs = at_centres + pilot.log_widths.sum(axis=1)[:, None]
+    if is_factor.all():
+        logs -= held
+        unexplained = np.log(misfits / held_misfit)
+    else:  # The search has allowed for the clusters already, and they explain nothing.
+        logs -= scan(likelihood, columns, pilot.variances, factors, half_cauchy).log_evidence
+        unexplained = np.log(evaluated(pilot.centres * is_factor)[1] / held_misfit)
     holds = pilot.centres > 0
     for factor, variance_prior in enumerate(variance_priors(data, pilot.rows)):
         if variance_prior is None:
@@ -66,10 +83,24 @@ def corrections(
             changes[s] = own
         if len(subsets):
             logs[subsets] += changes[subsets, 0]
-            unexplained[subsets] += changes[subsets, 1]
+            unexplained[subsets] += changes[subsets, 1] * is_factor[factor]
+    if data.is_clustered:
+        logs -= _overstated(logsumexp(logs, axis=0), held, np.append(searched, 0))
     bare = holds.sum(axis=1).argmin()
     relative = (values[:, :-1] - values[bare, -1] for values in (logs, unexplained))
     return Corrections(*relative), float(logs[bare, -1])
+
+
+def _overstated(gains: Floats, held: Floats, searched: Floats) -> Floats:
+    """The part of each model's gain on the best that rests on the rows' being independent.
+
+    A model that lacks a term wins back some of its loss by moving the variances. The search has
+    cut that loss by the design effect, so the gain must be cut alike, or it could exceed the loss.
+    """
+    best = searched.argmax()
+    gains, held, searched = (values - values[best] for values in (gains, held, searched))
+    kept = (searched * np.sign(held) + _SLIGHT) / (np.abs(held) + _SLIGHT)
+    return np.asarray(gains * (1 - kept.clip(0, 1)))
 
 
 def factor_alone(
@@ -86,7 +117,9 @@ def factor_alone(
     levels = len(data.encoding.by_level[data.layout.names[term]].levels or ())
     k, (without, within) = (levels - 1) * data.encoding.predictors, misfits
     f = float(max(without - within, 0) / k / likelihood.noise_variance(within, k))
-    log_bayes_factor = corrections(alone, family, prior, none)[0].log_bayes_factor[0, 0]
+    log_bayes_factor = corrections(alone, family, prior, none, np.zeros(1))[0].log_bayes_factor[
+        0, 0
+    ]
     return [1 - within / without, f, float(fdtrc(k, likelihood.noise_df - k, f)), log_bayes_factor]
 
 
@@ -95,11 +128,14 @@ def corrected_r2(r2: Floats, log_unexplained: Floats) -> Floats:
 
 
 def corrections_of_sample(
-    data: ModelData, family: Family, prior: Prior, result: SearchResult
+    data: ModelData, family: Family, prior: Prior, averages: LazyAverages
 ) -> Corrections:
+    result = averages.result
     rows, extra = _representatives(data.layout.searched(), result, len(data.require_rows()))
     models = stack_models([result.sample[rows], extra])
-    both = corrections(data, family, prior, stack_models([models, as_models([[]])]))[0]
+    with_base = stack_models([models, as_models([[]])])
+    searched = averages.scores(with_base)[0] if data.is_clustered else np.zeros(len(with_base))
+    both = corrections(data, family, prior, with_base, searched)[0]
     known, of_base = np.split(np.concatenate(both), [-1], axis=1)
     terms = np.unique(models[models >= 0])
     X = _indicators(models, terms)

@@ -82,7 +82,7 @@ def with_factors(
         both = np.sort(np.where(both < 0, len(layout), both), axis=1)
         return stack_models([np.where(both == len(layout), -1, both)])
 
-    shifts = corrections_of_sample(data, family, prior, old)
+    shifts = corrections_of_sample(data, family, prior, averages)
     every = np.arange(len(old.sample))
     priors = [space.log_priors(joined(np.full(len(every), s), every)) for s in range(len(holds))]
     given = shifts.log_bayes_factor + priors  # by subset, given the model
