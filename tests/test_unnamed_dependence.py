@@ -145,3 +145,38 @@ def test_few_labels_are_no_groups_and_the_finest_groups_are_named():
 def test_zeros_that_are_stored_in_one_block_are_quiet():
     table = draw(0, "gaussian")[["x", "y"]].clip(lower=0)
     assert not warned(bs.regress, "y ~ x", table.sort_values("y", key=np.sign, kind="stable"))
+
+
+def panel(seed, correlation, units=30, years=12):
+    """Each unit passes a law in some year, to no effect."""
+    rng = np.random.default_rng(seed)
+    unit, year = np.divmod(np.arange(units * years), years)
+    noise = lfilter([1], [1, -correlation], rng.normal(size=(units, years))).ravel()
+    table = pd.DataFrame({"unit": pd.Categorical(unit), "year": year})
+    law = 1.0 * (year >= rng.integers(1, years, units)[unit])
+    return table.assign(law=law, y=rng.normal(size=units)[unit] + noise)
+
+
+def is_clustered(fit):
+    return any("taken as clusters" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("order", ["unit", "year"])
+def test_a_factor_of_the_model_becomes_the_clusters_if_its_rows_are_serially_correlated(order):
+    for seed in range(4):
+        table = panel(seed, 0.7).sort_values(order, kind="stable")
+        found, named = (bs.regress("y ~ unit + law", table, cluster=c) for c in (None, "unit"))
+        assert is_clustered(found)
+        np.testing.assert_allclose(found.summary(), named.summary())
+
+
+@pytest.mark.parametrize("order", ["unit", "y"])
+def test_a_factor_of_the_model_with_independent_rows_is_no_cluster(order):
+    for seed in range(10):
+        assert not is_clustered(bs.regress("y ~ unit + law", panel(seed, 0).sort_values(order)))
+
+
+def test_the_hours_of_one_series_are_no_clusters():
+    y = lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=1200))
+    table = pd.DataFrame({"hour": pd.Categorical(np.arange(1200) % 24), "y": y})
+    assert any("Neighbouring rows" in text for text in warned(bs.regress, "y ~ hour", table))

@@ -11,7 +11,7 @@ from scipy.special import chdtrc, ndtr
 
 from bayesift.arrays import Bools, Floats, Ints
 from bayesift.design.data import ModelData
-from bayesift.design.encoding import BLANK
+from bayesift.design.encoding import BLANK, Variable
 from bayesift.design.formula import Expression
 from bayesift.design.gaps.labels import constant_within
 from bayesift.design.rows import Rows
@@ -100,8 +100,11 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
     eta, residuals = fit
     columns = list(islice(_coded_columns(data, places), _MOST_CODED))
     tests = {c.name: _grouping_p_value(residuals, c) for c in columns if c.has_groups}
-    if found := [c for c in columns if c.name in tests and tests[c.name] < _LEVEL / len(tests)]:
-        name = max(found, key=lambda column: (column.levels, -tests[column.name])).name
+    found = [c for c in columns if c.name in tests and tests[c.name] < _LEVEL / len(tests)]
+    if not any(_has_constant_term(data, c.name) for c in found):  # It has the most to lose.
+        found += _panel_units(data, rows, places, eta, residuals, columns)
+    if found:
+        name = max(found, key=lambda column: (column.levels, -tests.get(column.name, 1))).name
         return Dependence(
             f"Rows with the same {name!r} have similar residuals, which can overstate the "
             f"evidence. If they belong together, name that column with cluster=.",
@@ -123,12 +126,16 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
 
 
 def _are_clusters(data: ModelData, name: str) -> bool:
-    """A few groups are, if a term that does not read their column is constant within them."""
+    source = data.require_rows().source
+    assert source is not None
+    return source.frame[name].nunique() >= _LEAST_CLUSTERS or _has_constant_term(data, name)
+
+
+def _has_constant_term(data: ModelData, name: str) -> bool:
+    """Is a term that does not read this column constant within its groups?"""
     rows, encoding, columns = data.require_rows(), data.encoding, data.layout.columns
     assert rows.source is not None
-    codes, labels = pd.factorize(rows.source.frame[name])
-    if len(labels) >= _LEAST_CLUSTERS:
-        return True
+    codes, _ = pd.factorize(rows.source.frame[name])
     constant = columns[constant_within(codes, rows.X)[columns - encoding.intercept]]
     terms = (encoding.terms[t] for t in encoding.owners(constant))
     return any(all(name not in v.expression.columns for v in term.variables) for term in terms)
@@ -181,9 +188,7 @@ def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
     source = data.require_rows().source
     if source is None or source.sparse is not None:
         return
-    parts = (term.variables for term in data.encoding.terms if not term.plain)
-    factors = (own[0].expression for own in parts if len(own) == 1 and own[0].levels)
-    known = {*data.outcome.columns(), *(name for e in factors for name in e.columns)}
+    known = {*data.outcome.columns(), *(n for f in _factors(data) for n in f.expression.columns)}
     labels = [name for name, kind in source.column_types.items() if kind != "number"]
     for name in [*labels, *_whole_numbers(source, places)]:
         if name not in known:
@@ -196,6 +201,37 @@ def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
             if len(levels) >= _LEAST_LEVELS and missing.mean() < 0.5:
                 codes = np.where(missing, len(levels) + np.cumsum(missing), codes)
                 yield _Coded(name, codes, len(levels), kind)
+
+
+def _factors(data: ModelData) -> Iterator[Variable]:
+    parts = (term.variables for term in data.encoding.terms if not term.plain)
+    return (own[0] for own in parts if len(own) == 1 and own[0].levels)
+
+
+def _panel_units(
+    data: ModelData, rows: Rows, places: Ints, eta: Floats, residuals: Floats, others: list[_Coded]
+) -> Iterator[_Coded]:
+    """Factors of the model within whose levels each row's residual follows the one before."""
+    if (source := data.require_rows().source) is None or source.sparse is not None:
+        return
+    outcome = rows.y / rows.trials if rows.exit is None else rows.exit
+    large = (f.expression.columns for f in _factors(data) if len(f.levels or ()) >= _LEAST_CLUSTERS)
+    names = [name for own in large if len(own) == 1 for name in own if name in source.frame]
+    for name in names[:_MOST_CODED]:
+        codes, labels = pd.factorize(source.frame[name].take(places), use_na_sentinel=False)
+        sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
+        centred = residuals - (np.bincount(codes, residuals) / sizes)[codes]
+        # Centring makes the independent rows of a level differ, by this much.
+        bias = np.bincount(codes, centred**2) / np.maximum(sizes * (sizes - 1), 1)
+        products = centred[order[1:]] * centred[order[:-1]] + bias[codes[order[1:]]]
+        pairs = np.diff(codes[order]) == 0
+        steps = (np.diff(c.codes[order])[pairs] for c in others if c.is_ordered)
+        if not any((own > 0).all() or (own < 0).all() for own in steps):  # No column is a clock.
+            pairs &= _unsorted_pairs(outcome[order], eta[order])
+        # The hours of one long series are no units: clusters would part its likest rows.
+        across = _serial_correlation((residuals[1:] * residuals[:-1])[np.diff(codes) != 0])
+        if _serial_correlation(products[pairs]) > across:
+            yield _Coded(name, codes, len(labels), "factor")
 
 
 def _whole_numbers(source: Source, places: Ints) -> list[str]:
