@@ -1,4 +1,4 @@
-"""The warning about groups and order that the caller did not name."""
+"""Groups and order that the caller did not name."""
 
 import warnings
 
@@ -81,10 +81,12 @@ def test_a_few_groups_are_clusters_only_if_a_term_is_constant_within_them():
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("n", [400, 5000])
 def test_the_order_of_the_rows_earns_a_warning_and_changes_no_number(family, n):
-    table = draw(1, family, n, drift=1)
+    table, options = draw(1, family, n, drift=1), {"family": family}
+    if family == "gaussian":  # The default would take the order as time.
+        options["prior"] = "reference"
     with pytest.warns(bs.BayesiftWarning, match="time=" if family == "gaussian" else "cluster="):
-        fit = bs.regress("y ~ x", table, family=family)
-    shuffled = bs.regress("y ~ x", table.sample(frac=1, random_state=0), family=family)
+        fit = bs.regress("y ~ x", table, **options)
+    shuffled = bs.regress("y ~ x", table.sample(frac=1, random_state=0), **options)
     np.testing.assert_allclose(fit.summary(), shuffled.summary(), 1e-5)
     assert fit._record.data.rows.source is None  # A fit does not keep the caller's table.
 
@@ -180,3 +182,60 @@ def test_the_hours_of_one_series_are_no_clusters():
     y = lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=1200))
     table = pd.DataFrame({"hour": pd.Categorical(np.arange(1200) % 24), "y": y})
     assert any("Neighbouring rows" in text for text in warned(bs.regress, "y ~ hour", table))
+
+
+def series(seed, correlation=0.8, n=200):
+    noise = np.random.default_rng(seed).normal(size=(n, 6))
+    values = lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise, axis=0)
+    table = pd.DataFrame(values, columns=["x", *"abcd", "y"])
+    return table.assign(y=table.y + 0.5 * table.x)
+
+
+def is_timed(fit):
+    return any("taken as time" in note for note in fit.notes)
+
+
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+def test_noise_seldom_passes_for_an_effect_in_a_series_without_times():
+    found = pd.DataFrame(bs.select("y ~ .", series(seed)).inclusion for seed in range(25))
+    assert (found[[*"abcd"]].max(axis=1) > 0.95).mean() < 0.1
+    assert (found["x"] > 0.95).mean() > 0.8
+
+
+@pytest.mark.parametrize("function", [bs.select, bs.regress])
+@pytest.mark.parametrize("gaps", [0, 20])
+def test_a_series_is_fitted_as_if_its_rows_were_numbered(function, gaps, tmp_path):
+    table = series(0)
+    table.loc[table.sample(gaps, random_state=0).index, "x"] = np.nan
+    found, named = (function(table, "y", time=own) for own in (None, np.arange(200)))
+    assert is_timed(found)
+    pd.testing.assert_frame_equal(found.summary(), named.summary())
+    pd.testing.assert_frame_equal(found.cross_validate(2), named.cross_validate(2))
+    found.save(tmp_path / "fit")
+    new = series(1)[:3].drop(columns="y")
+    np.testing.assert_allclose(bs.load(tmp_path / "fit").predict(new), named.predict(new))
+
+
+def test_named_errors_or_a_named_prior_keep_the_rows_independent():
+    assert not is_timed(bs.select("y ~ .", series(0), errors="normal"))
+    for options in {"errors": "robust"}, {"prior": "zellner-siow"}:
+        assert "time=" in warned(bs.select, "y ~ .", series(0), **options)[-1]
+
+
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+@pytest.mark.parametrize("seed", range(4))
+def test_sorted_rows_are_not_taken_as_a_series(seed):
+    table, groups = series(seed, 0, 400), np.arange(400) // 20
+    curved = table.assign(y=table.x**2 + table.y / 5)
+    proxy = table.y + 0.3 * np.random.default_rng(seed + 9).normal(size=400)
+    for rows in (
+        table.sort_values("y").assign(year=range(1600, 2000)),
+        table.iloc[np.argsort(proxy)],
+        table.iloc[np.lexsort((proxy, groups))],
+        curved.sort_values("x"),
+        curved.iloc[np.lexsort((table.x, groups // 5))],
+        table.assign(
+            x=10.0 ** (dose := np.arange(400) // 4 % 8), y=table.y + 4 * np.tanh(dose - 3)
+        ),
+    ):
+        assert not is_timed(bs.regress("y ~ x + a", rows))

@@ -1,4 +1,4 @@
-"""Rows that depend on one another, with `cluster=` or `time=` given."""
+"""Rows that depend on one another, most with `cluster=` or `time=` given."""
 
 from typing import Any
 
@@ -156,6 +156,12 @@ def series(rng: Generator, times: Any, correlation: float, noise: int = 6) -> Dr
 @scenario
 def persistent_series(rng: Generator) -> Drawn:
     return series(rng, range(250), 0.9)
+
+
+@scenario
+def series_without_times(rng: Generator) -> Drawn:
+    table, _ = series(rng, range(200), 0.8)
+    return table.sort_values("t").drop(columns="t"), {}
 
 
 @scenario

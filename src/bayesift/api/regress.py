@@ -8,8 +8,10 @@ from bayesift.api.arguments import takes
 from bayesift.api.select import search_models
 from bayesift.api.treatment import fit_treatment
 from bayesift.design.collinearity import without_aliased
+from bayesift.design.data import ModelData
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import warn
+from bayesift.families import Family
 from bayesift.fitting.adapt import adapt
 from bayesift.fitting.options import RegressOptions
 from bayesift.fitting.prepare import prepare
@@ -41,13 +43,20 @@ def _fit(spec: ModelSpec, options: RegressOptions) -> RegressionRecord:
     prior = as_prior("reference" if options.prior is None else options.prior)
     adapts = options.prior is None or prior.adapts
     centring = prior.centring(False, True)._replace(shrinks=adapts, reads_codes=adapts)
-    data, family = prepare(spec, options, centring)
-    if isinstance(prior, ZellnerPrior):
-        layout, notes = without_aliased(data.layout, data.encoding.coefficients)
-        data = replace(data, layout=layout, notes=(*data.notes, *notes))
+
+    def prepared(spec: ModelSpec) -> tuple[ModelData, Family]:
+        data, family = prepare(spec, options, centring)
+        if isinstance(prior, ZellnerPrior):
+            layout, notes = without_aliased(data.layout, data.encoding.coefficients)
+            data = replace(data, layout=layout, notes=(*data.notes, *notes))
+        return data, family
+
+    data, family = prepared(spec)
     terms = np.arange(len(data.layout))
-    adapted, choice = adapt(data, family, prior, options.errors, adapts, terms)
-    recipe = Recipe.of(_fit, spec, options, data, adapted.outcome, family)
+    adapted, choice = adapt(
+        data, family, prior, options.errors, adapts, terms, None, lambda s: prepared(spec.on(s))[0]
+    )
+    recipe = Recipe.of(_fit, spec, options, data, adapted, family)
     data = choice.applied_to(adapted)
     record, warnings = fit_regression(data.guarded(), family, prior, terms)
     for warning in [*choice.warnings, *warnings]:

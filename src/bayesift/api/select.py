@@ -8,6 +8,7 @@ from bayesift.api.arguments import takes
 from bayesift.api.treatment import fit_treatment
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import Pilot
+from bayesift.design.source import Source
 from bayesift.design.spec import COMPANIONS, ModelSpec
 from bayesift.errors import warn
 from bayesift.families import Family
@@ -61,9 +62,13 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
         prepared, family = prepare(spec, options, centring, options.groups, options.heredity)
         n_rows, prepared = prepared.n_rows, weigh_odd_rows(prepared, family, priors.prior)
 
+        def again(source: Source) -> ModelData:
+            data, _ = prepare(spec.on(source), options, centring, options.groups, options.heredity)
+            return weigh_odd_rows(data, family, priors.prior)
+
         def fit(path: FilePath | None, pilot: Pilot | None) -> tuple[SelectionRecord, list[str]]:
-            prior = priors.prior
-            data, choice = adapt(prepared, family, prior, options.errors, prior.adapts, pilot=pilot)
+            prior, errors = priors.prior, options.errors
+            data, choice = adapt(prepared, family, prior, errors, prior.adapts, None, pilot, again)
             data, checkpoint = replace(choice.applied_to(data), n_rows=n_rows), NoCheckpoint()
             if path is not None:
                 from bayesift.search.enumeration.checkpoint import Checkpoint
@@ -82,7 +87,7 @@ def search_models(spec: ModelSpec, options: SelectOptions) -> SelectionRecord:
     for warning in warnings:
         warn(warning)
     call = _printed_call(spec, options, priors, record.data)
-    recipe = Recipe.of(search_models, spec, options, prepared, record.data.outcome, family)
+    recipe = Recipe.of(search_models, spec, options, prepared, record.data, family)
     return replace(record, call=call, recipe=recipe).guarded()
 
 
@@ -101,7 +106,9 @@ def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors, data:
     spelled = {"prior": priors.prior, "model_prior": priors.model_prior}
     if data.outcome.weight_type == "sampling":
         options = replace(options, weight_type="sampling")
-    if data.adjustment is not None and data.adjustment.is_in_full:
+    # Naming the errors would stop the order of the rows from being taken as time.
+    found_time = data.outcome.has("time") and "time" not in spec.companions
+    if data.adjustment is not None and data.adjustment.is_in_full and not found_time:
         options = replace(options, errors=data.errors)
     rest = changed_fields(options, but=[*spelled, *COMPANIONS, *options_of(RunOptions)])
     if isinstance(options.family, Family) and not changed_fields(options.family):

@@ -53,6 +53,12 @@ class ModelSpec:
             raise BayesiftError("A formula needs a table as the second argument.")
         return replace(spec, data=second, formula=first, outcome=None)
 
+    def on(self, source: Source) -> "ModelSpec":
+        """For these rows, and the arrays that they have beside them."""
+        companions = {**self.companions, **source.arrays}
+        outcome = companions.pop("y", self.outcome if isinstance(self.outcome, str) else None)
+        return replace(self, data=source, outcome=outcome, companions=companions)
+
     def formula_for(self, source: Source) -> Formula:
         if self.parsed is not None:
             return self.parsed

@@ -1,15 +1,18 @@
 """Suit the model to the table: first the levels of its factors, and then its errors."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesift.arrays import Ints
 from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import Pilot, RowErrors
+from bayesift.design.source import Source
 from bayesift.families import Family
 from bayesift.fitting.error_choice import ErrorChoice
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import choose_errors
-from bayesift.fitting.unnamed_dependence import with_clusters
+from bayesift.fitting.unnamed_dependence import in_row_order, with_clusters
 from bayesift.marginal.residuals.tally import NO_WEIGHT, plainly_coded
 from bayesift.priors import Prior
 
@@ -25,8 +28,12 @@ def adapt(
     adapts: bool,
     terms: Ints | None = None,
     pilot: Pilot | None = None,
+    prepare: Callable[[Source], ModelData] | None = None,
 ) -> tuple[ModelData, ErrorChoice]:
-    """The levels' means depend on the rows' weights and correlation, so the two go in turn."""
+    """The levels' means depend on the rows' weights and correlation, so the two go in turn.
+
+    `prepare` makes `data` again from its table, once that has been given times.
+    """
     may_discount = family.adds_noise and (errors == "student-t" or (adapts and errors is None))
     assumed = start = _without_codes(data, family) if may_discount else RowErrors()
     for _ in range(_MOST_ROUNDS):
@@ -36,10 +43,12 @@ def adapt(
             break
         assumed = found._replace(shift=found.shift + start.shift)
     if adapts and choice.groups is not None:
-        return adapt(
-            with_clusters(data, choice.groups), family, prior, errors, adapts, terms, pilot
-        )
-    return whitened, choice._replace(adapts=adapts)
+        data = with_clusters(data, choice.groups)
+    elif adapts and errors is None and choice.is_series:
+        data = in_row_order(data, prepare)
+    else:
+        return whitened, choice._replace(adapts=adapts)
+    return adapt(data, family, prior, errors, adapts, terms, pilot)
 
 
 def _without_codes(data: ModelData, family: Family) -> RowErrors:

@@ -35,6 +35,7 @@ class ErrorChoice(NamedTuple):
     finding: str | None = None  # of the check on the variance, if there was one
     dependence: str | None = None  # the same for the check on independence
     groups: str | None = None  # a column of clusters that this check has found
+    is_series: bool = False  # it has found that the rows are in the order of time
     adapts: bool = False  # see `ModelData`
 
     @property

@@ -9,13 +9,12 @@ import numpy as np
 from bayesift.arrays import Bools, Floats
 from bayesift.design.data import ModelData
 from bayesift.design.formula import Formula
-from bayesift.design.outcome import Outcome
 from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import quietly
 from bayesift.families import Family
 from bayesift.fitting.options import ModelOptions, SelectOptions
-from bayesift.fitting.unnamed_dependence import cluster_labels
+from bayesift.fitting.unnamed_dependence import found_arrays
 from bayesift.io import Table
 
 REFIT_TOLERANCE = 0.02
@@ -37,20 +36,18 @@ class Recipe:
         spec: ModelSpec,
         options: ModelOptions,
         prepared: ModelData,
-        fitted: Outcome,
+        fitted: ModelData,
         family: Family,
     ) -> "Recipe | None":
-        """None for cross-products, which have no table. Clusters that the fit found are kept."""
+        """None for cross-products, which have no table. Clusters or times that were found stay."""
         if prepared.rows is None or (source := prepared.rows.source) is None:
             return None
-        formula, outcome = spec.formula_for(source), fitted
-        if outcome.has("cluster") and not prepared.outcome.has("cluster"):
-            labels = cluster_labels(source, *outcome.columns("cluster"))
-            source = replace(source, arrays={**source.arrays, "cluster": labels})
+        formula, outcome = spec.formula_for(source), fitted.outcome
+        source = replace(source, arrays={**source.arrays, **found_arrays(prepared, fitted)})
         source = _kept(source, [*formula.columns, *outcome.columns()], prepared.rows.is_borrowed)
         weight_type = outcome.weight_type if outcome.has("weights") else None
         scope = prepared.encoding.evaluator.borrowed
-        spec = replace(_on(spec, source), scope=scope, weight_type=weight_type, parsed=formula)
+        spec = replace(spec.on(source), scope=scope, weight_type=weight_type, parsed=formula)
         options = for_refits(replace(options, family=family))
         return cls(fitter, spec, options)
 
@@ -67,7 +64,7 @@ class Recipe:
     def refit(self, kept: Bools, counts: Floats | None = None) -> Any:
         """The record of these rows. `counts`, for all the rows, replace frequency weights."""
         assert self.fitter is not None
-        spec = _on(self.spec, self.source.take(kept))
+        spec = self.spec.on(self.source.take(kept))
         if counts is not None:
             spec = replace(spec, companions={**spec.companions, "weights": counts[kept]})
         with quietly():
@@ -80,12 +77,6 @@ def for_refits(options: ModelOptions) -> ModelOptions:
         return options
     tolerance = max(options.tolerance, REFIT_TOLERANCE)
     return replace(options, tolerance=tolerance, executor=None, checkpoint=None, progress=False)
-
-
-def _on(spec: ModelSpec, source: Source) -> ModelSpec:
-    """For these rows, and the arrays that they have beside them."""
-    companions = {**spec.companions, **source.arrays}
-    return replace(spec, data=source, outcome=companions.pop("y", None), companions=companions)
 
 
 def _kept(source: Source, columns: list[str], is_large: bool) -> Source:

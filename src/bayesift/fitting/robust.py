@@ -49,7 +49,10 @@ def choose_errors(
         return choice
     warnings = (*choice.warnings, *filter(None, [dependence.warning]))
     return choice._replace(
-        warnings=warnings, dependence=dependence.warning, groups=dependence.groups
+        warnings=warnings,
+        dependence=dependence.warning,
+        groups=dependence.groups,
+        is_series=dependence.is_series,
     )
 
 

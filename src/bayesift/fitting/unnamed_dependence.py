@@ -1,12 +1,13 @@
 """Find residuals that follow a grouping column, or the order of the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 from scipy.special import chdtrc, ndtr
 
 from bayesift.arrays import Bools, Floats, Ints
@@ -16,6 +17,7 @@ from bayesift.design.formula import Expression
 from bayesift.design.gaps.labels import constant_within
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source
+from bayesift.errors import quietly
 from bayesift.families import Family
 
 _LEVEL = 0.001  # of false alarms, for the groups and again for the order
@@ -26,6 +28,16 @@ _MOST_CODED = 8
 _LEAST_LEVELS = 8  # Fewer are an ordinary predictor, and too few to cluster by.
 _LEAST_CLUSTERS = 20  # Fewer are as often periods or doses, and would cost much precision.
 _LEAST_SPREAD = 5  # of codes, in a few rows
+_PIECE, _SHORTEST_RUN = 50, 10  # rows that get a curve of their own
+_MOST_KEYS = 3
+_LEAST_SLOPE = 0.9  # of the whitened outcome on η
+_LOCAL_LEVEL = 0.01
+_LEAST_LEFT = 0.05  # of the residuals' variance: less is what the curves have missed of a curve
+_LEAST_UNSORTED = 0.9  # of the pairs of neighbours: an AR(1) would bias rows sorted by outcome
+_TAKEN_AS_TIME = (
+    "Neighbouring rows have similar residuals, so their order is taken as time. If it is not, set "
+    "errors='robust' or 'normal'."
+)
 
 
 class _Coded(NamedTuple):
@@ -59,12 +71,31 @@ class _Coded(NamedTuple):
         return self.is_ordered and bool((np.abs(np.diff(self.codes)) == 1).all())
 
 
+class _Fit(NamedTuple):
+    eta: Floats
+    residuals: Floats  # standardised
+    signal: Floats  # η about its mean, on their scale
+    columns: int
+
+
 class Dependence(NamedTuple):
     warning: str = ""
     groups: str | None = None  # the column, if it can serve as clusters
+    is_series: bool = False  # the order of the rows can serve as time
 
 
-def cluster_labels(source: Source, name: str) -> "pd.Series[Any]":
+def found_arrays(prepared: ModelData, fitted: ModelData) -> "dict[str, pd.Series[Any]]":
+    """By role, the clusters or times that the fit has found, as a caller would give them."""
+    source, outcome = prepared.require_rows().source, fitted.outcome
+    assert source is not None
+    if outcome.has("cluster") and not prepared.outcome.has("cluster"):
+        return {"cluster": _cluster_labels(source, *outcome.columns("cluster"))}
+    if outcome.has("time") and not prepared.outcome.has("time"):
+        return {"time": pd.Series(fitted.require_rows().time, source.frame.index, name="time")}
+    return {}
+
+
+def _cluster_labels(source: Source, name: str) -> "pd.Series[Any]":
     """A row without a label is a cluster of its own."""
     if not (blank := (labels := source.frame[name]).isna()).any():
         return labels
@@ -78,8 +109,23 @@ def with_clusters(data: ModelData, name: str) -> ModelData:
     sources = {**data.outcome.sources, "cluster": (Expression.column(name),)}
     note = f"Rows with the same {name!r} have similar residuals, so they are taken as clusters."
     data = replace(data, outcome=replace(data.outcome, sources=sources), notes=(*data.notes, note))
-    codes, _ = pd.factorize(cluster_labels(rows.source, name), sort=True)
+    codes, _ = pd.factorize(_cluster_labels(rows.source, name), sort=True)
     return replace(data, rows=replace(rows, cluster=codes))
+
+
+def in_row_order(data: ModelData, prepare: Callable[[Source], ModelData] | None) -> ModelData:
+    """As if time= had numbered the rows. Gaps are filled anew, from the neighbours too."""
+    rows = data.require_rows()
+    time, source = np.arange(len(rows), dtype=float), rows.source
+    assert source is not None
+    notes = (*data.notes, _TAKEN_AS_TIME)
+    if data.imputed and prepare is not None:
+        arrays = {**source.arrays, "time": pd.Series(time, source.frame.index)}
+        with quietly():
+            timed = prepare(replace(source, arrays=arrays))
+        return replace(timed, notes=notes, fingerprint=data.fingerprint)
+    outcome = replace(data.outcome, arrays=(*data.outcome.arrays, "time"))
+    return replace(data, rows=replace(rows, time=time), outcome=outcome, notes=notes)
 
 
 def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> Dependence | None:
@@ -97,32 +143,98 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
         rows = replace(rows, weights=rows.weights * tame[places])
     if (fit := _fit(data, family, rows)) is None:
         return None
-    eta, residuals = fit
     columns = list(islice(_coded_columns(data, places), _MOST_CODED))
-    tests = {c.name: _grouping_p_value(residuals, c) for c in columns if c.has_groups}
+    tests = {c.name: _grouping_p_value(fit.residuals, c) for c in columns if c.has_groups}
+    order = _serial_dependence(data, family, rows, places, fit, any(c.is_clock for c in columns))
     found = [c for c in columns if c.name in tests and tests[c.name] < _LEVEL / len(tests)]
     if not any(_has_constant_term(data, c.name) for c in found):  # It has the most to lose.
-        found += _panel_units(data, rows, places, eta, residuals, columns)
+        found += _panel_units(data, rows, places, fit.eta, fit.residuals, columns)
     if found:
         name = max(found, key=lambda column: (column.levels, -tests.get(column.name, 1))).name
         return Dependence(
             f"Rows with the same {name!r} have similar residuals, which can overstate the "
             f"evidence. If they belong together, name that column with cluster=.",
             name if _are_clusters(data, name) else None,
+            order.is_series,
         )
+    return order
+
+
+def _serial_dependence(
+    data: ModelData, family: Family, rows: Rows, places: Ints, fit: _Fit, has_clock: bool
+) -> Dependence:
+    eta, residuals = fit.eta, fit.residuals
     products = residuals[1:] * residuals[:-1]
-    if not any(column.is_clock for column in columns):
-        outcome = rows.y / rows.trials if rows.exit is None else rows.exit
-        products = products[_unsorted_pairs(outcome, eta)]
-    if not (correlation := _serial_correlation(products)):
+    unsorted = _unsorted_pairs(rows.y / rows.trials if rows.exit is None else rows.exit, eta)
+    if not (correlation := _serial_correlation(products if has_clock else products[unsorted])):
         return Dependence()
     remedy = "name their times with time=, or their groups with cluster="
     if not family.adds_noise:
         remedy = "name their groups, or long stretches of time, with cluster="
-    return Dependence(
+    warning = (
         f"Neighbouring rows have similar residuals (correlation {correlation:.2f}), which can "
         f"overstate the evidence. If their order means something, {remedy}."
     )
+    source = data.require_rows().source
+    # Factors without columns may part the rows into several series.
+    takes_time = family.adds_noise and data.outcome.weight_type == "precision"
+    if source is None or not takes_time or data.encoding.by_level:
+        return Dependence(warning)
+    is_series = bool(unsorted.mean() > _LEAST_UNSORTED) and _is_local(residuals, source, places)
+    return Dependence(warning, is_series=is_series and not _whitening_shrinks(fit))
+
+
+def _whitening_shrinks(fit: _Fit) -> bool:
+    """Beyond chance, as it does if the order follows the outcome. A Hausman test along η."""
+    signal, y, slope = fit.signal, fit.signal + fit.residuals, 1.0
+    if not (size := signal @ signal) > 1e-9:
+        return False
+    for _ in range(5):
+        errors = y - slope * signal
+        lag = np.clip(1 - np.mean(np.diff(errors) ** 2) / errors.var() / 2, 0, 0.999)
+        x, whitened = (values[1:] - lag * values[:-1] for values in (signal, y))
+        slope = (x @ whitened) / (x @ x)
+    fading = lag ** np.arange(len(y))
+    plain = 2 * fading @ np.correlate(signal, signal, "full")[len(y) - 1 :] / size - 1
+    # What least squares has more of variance, in units of that under independence.
+    excess = errors.var() * max(plain - (1 - lag**2) * size / (x @ x), 1e-9)
+    z = ((1 - slope) * size - fit.columns * excess) / np.sqrt(size * excess)  # η is overfitted.
+    return bool(slope < _LEAST_SLOPE and ndtr(-z) < _LOCAL_LEVEL)
+
+
+def _is_local(residuals: Floats, source: Source, places: Ints) -> bool:
+    """Are neighbours still alike about a curve? Sorting leaves independent noise about one."""
+    n, products, left, df = len(places), [], 0.0, 0
+    pieces = np.clip(n // _PIECE, 1, _RUNS)
+    keys = list(islice(_sort_keys(source, places), _MOST_KEYS))
+    cuts = np.unique(np.concatenate([np.arange(pieces) * n // pieces, *(k[1] for k in keys)]))
+    table = np.column_stack([residuals, np.arange(n), *(k[0] for k in keys)])
+    for piece in np.split(table, cuts[1:]):
+        x = (piece[:, 1:] - piece[:, 1:].mean(axis=0)) / (piece[:, 1:].std(axis=0) + 1e-300)
+        basis = orth(np.c_[np.ones(len(x)), x, x**2], 1e-8)
+        if (own := len(x) - basis.shape[1]) > 1:
+            rest = piece[:, 0] - basis @ (piece[:, 0] @ basis)
+            # Fitting the curve makes independent neighbours differ, by this much.
+            bias = (basis[1:] * basis[:-1]).sum(axis=1) * (rest @ rest) / own
+            products.append(rest[1:] * rest[:-1] + bias)
+            left, df = left + rest @ rest, df + own
+    if not df:
+        return False
+    variance = max(left / df, _LEAST_LEFT)
+    return bool(_serial_correlation(np.concatenate(products) / variance, _LOCAL_LEVEL))
+
+
+def _sort_keys(source: Source, places: Ints) -> Iterator[tuple[Floats, Ints]]:
+    """Columns that are sorted, perhaps within groups: their values, and where a curve must end."""
+    numbers = source.frame.iloc[:, :_MOST_COLUMNS].take(places).select_dtypes("number")
+    for values in numbers.ffill().bfill().to_numpy(float).T:
+        if np.isfinite(values).all():
+            steps = np.diff(values)
+            back, on = sorted([np.flatnonzero(steps > 0), np.flatnonzero(steps < 0)], key=len)
+            if len(on) and len(back) <= min(len(on) / 3, len(places) / _SHORTEST_RUN):
+                # Replicates of a dose share whatever a curve misses of its effect.
+                has_replicates = len(on) < len(places) / 2
+                yield values, 1 + (np.r_[back, on] if has_replicates else back)
 
 
 def _are_clusters(data: ModelData, name: str) -> bool:
@@ -150,8 +262,8 @@ def _checked_rows(n: int) -> Ints:
     return np.ravel(starts[:, None] + np.arange(length))
 
 
-def _fit(data: ModelData, family: Family, rows: Rows) -> tuple[Floats, Floats] | None:
-    """η and standardised residuals, from the full model or from its strongest columns."""
+def _fit(data: ModelData, family: Family, rows: Rows) -> _Fit | None:
+    """Of the full model, or of its strongest columns."""
     layout, partialled = data.layout, data.partialled
     columns, most = layout.columns, min(len(rows) // 2, _MOST_COLUMNS)
     if len(layout.base) + len(columns) > most:
@@ -180,7 +292,8 @@ def _fit(data: ModelData, family: Family, rows: Rows) -> tuple[Floats, Floats] |
     if data.outcome.weight_type == "sampling":  # They may depend on the outcome.
         residuals *= np.sqrt(rows.weights)
     residuals -= residuals.mean()
-    return eta, residuals / (residuals.std() + 1e-300)
+    signal, scale = (eta - level) * np.sqrt(weights), residuals.std() + 1e-300
+    return _Fit(eta, residuals / scale, signal / scale, len(columns))
 
 
 def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
@@ -280,14 +393,14 @@ def _follows_value(residuals: Floats, column: _Coded) -> bool:
     return bool(between > within / 2)
 
 
-def _serial_correlation(products: Floats) -> float:
+def _serial_correlation(products: Floats, level: float = _LEVEL) -> float:
     """From the products of neighbours; 0 unless it is beyond doubt and large enough to matter."""
     if len(products) < _LEAST_ROWS - 1:
         return 0.0
     z = products.sum() / np.sqrt(np.maximum(products @ products, len(products)))
     correlation = float(products.mean())
     matters = 1 + correlation > _LEAST_EFFECT * (1 - correlation)
-    return correlation if matters and ndtr(-z) < _LEVEL else 0.0
+    return correlation if matters and ndtr(-z) < level else 0.0
 
 
 def _unsorted_pairs(y: Floats, eta: Floats) -> Bools:
