@@ -82,6 +82,7 @@ def test_numeric_identifiers():
 
 def test_an_id_that_differs_in_every_row_is_left_out():
     table = clean().sort_values("y").assign(patient_id=np.arange(300) * 3, lipid=np.arange(300))
+    table["patient_id"] = table["patient_id"].where(table["lipid"] != 7)
     fit = bs.select("y ~ . - lipid", table, errors="normal")
     assert "patient_id" not in fit.inclusion
     assert any("Left out as an identifier" in note for note in fit.notes)

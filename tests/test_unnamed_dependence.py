@@ -163,7 +163,7 @@ def is_clustered(fit):
     return any("taken as clusters" in note for note in fit.notes)
 
 
-@pytest.mark.parametrize("order", ["unit", "year"])
+@pytest.mark.parametrize("order", ["unit", "year", "y"])
 def test_a_factor_of_the_model_becomes_the_clusters_if_its_rows_are_serially_correlated(order):
     for seed in range(4):
         table = panel(seed, 0.7).sort_values(order, kind="stable")

@@ -95,7 +95,7 @@ def find_suspects(
 
 def numeric_identifiers(source: Source, names: Sequence[str]) -> list[str]:
     """The sure ones: whole numbers that all differ, under a name such as patient_id."""
-    if source.sparse is not None or len(source.frame) < _LEAST_ROWS:
+    if source.sparse is not None:
         return []
     endings, types = tuple(_IDENTIFIERS), source.column_types
     named = [n for n in names if n.lower().endswith(endings) and _last_word(n) in _IDENTIFIERS]
@@ -103,7 +103,8 @@ def numeric_identifiers(source: Source, names: Sequence[str]) -> list[str]:
     return [
         name
         for name, cells in columns.items()
-        if cells.nunique() == source.count(np.ones(len(cells), bool)) and (cells % 1 == 0).all()
+        if cells.nunique() == source.count(cells.notna().to_numpy()) >= _LEAST_ROWS
+        if not (cells % 1 > 0).any()
     ]
 
 

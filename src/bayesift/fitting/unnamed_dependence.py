@@ -15,6 +15,7 @@ from bayesift.design.data import ModelData
 from bayesift.design.encoding import BLANK, Variable
 from bayesift.design.formula import Expression
 from bayesift.design.gaps.labels import constant_within
+from bayesift.design.leaks import blank_by_outcome
 from bayesift.design.rows import Rows
 from bayesift.design.source import Source
 from bayesift.errors import quietly
@@ -303,6 +304,8 @@ def _coded_columns(data: ModelData, places: Ints) -> Iterator[_Coded]:
         return
     known = {*data.outcome.columns(), *(n for f in _factors(data) for n in f.expression.columns)}
     labels = [name for name, kind in source.column_types.items() if kind != "number"]
+    if labels:
+        known.update(blank_by_outcome(source, labels, data.require_rows().y))
     for name in [*labels, *_whole_numbers(source, places)]:
         if name not in known:
             kind, column = source.column_types[name], source.frame[name]
@@ -332,7 +335,7 @@ def _panel_units(
     names = [name for own in large if len(own) == 1 for name in own if name in source.frame]
     for name in names[:_MOST_CODED]:
         codes, labels = pd.factorize(source.frame[name].take(places), use_na_sentinel=False)
-        sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
+        sizes, order = np.bincount(codes), _panel_order(codes, others)
         centred = residuals - (np.bincount(codes, residuals) / sizes)[codes]
         # Centring makes the independent rows of a level differ, by this much.
         bias = np.bincount(codes, centred**2) / np.maximum(sizes * (sizes - 1), 1)
@@ -342,9 +345,20 @@ def _panel_units(
         if not any((own > 0).all() or (own < 0).all() for own in steps):  # No column is a clock.
             pairs &= _unsorted_pairs(outcome[order], eta[order])
         # The hours of one long series are no units: clusters would part its likest rows.
-        across = _serial_correlation((residuals[1:] * residuals[:-1])[np.diff(codes) != 0])
+        apart = (np.diff(codes) != 0) & _unsorted_pairs(outcome, eta)
+        across = _serial_correlation((residuals[1:] * residuals[:-1])[apart])
         if _serial_correlation(products[pairs]) > across:
             yield _Coded(name, codes, len(labels), "factor")
+
+
+def _panel_order(units: Ints, columns: list[_Coded]) -> Ints:
+    """By unit, and then by a column of periods that the units share, or else as the rows stand."""
+    for column in columns:
+        if column.is_ordered and column.levels <= 2 * np.bincount(units).max():
+            order = np.lexsort((column.codes, units))
+            if (np.diff(units[order]) | np.diff(column.codes[order])).all():  # None comes twice.
+                return order
+    return np.argsort(units, kind="stable")
 
 
 def _whole_numbers(source: Source, places: Ints) -> list[str]:
