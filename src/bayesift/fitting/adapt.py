@@ -10,9 +10,9 @@ from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.design.source import Source
 from bayesift.families import Family
 from bayesift.fitting.error_choice import ErrorChoice
+from bayesift.fitting.independence.remedies import in_row_order, with_clusters
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import choose_errors
-from bayesift.fitting.unnamed_dependence import in_row_order, with_clusters
 from bayesift.marginal.residuals.tally import NO_WEIGHT, plainly_coded
 from bayesift.priors import Prior
 

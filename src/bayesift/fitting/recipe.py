@@ -13,8 +13,8 @@ from bayesift.design.source import Source
 from bayesift.design.spec import ModelSpec
 from bayesift.errors import quietly
 from bayesift.families import Family
+from bayesift.fitting.independence.remedies import found_arrays
 from bayesift.fitting.options import ModelOptions, SelectOptions
-from bayesift.fitting.unnamed_dependence import found_arrays
 from bayesift.io import Table
 
 REFIT_TOLERANCE = 0.02

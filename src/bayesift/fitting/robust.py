@@ -9,8 +9,8 @@ from bayesift.errors import BayesiftError, choose
 from bayesift.families import Family
 from bayesift.fitting.dependence import Whitening, check_dependence, cluster_note
 from bayesift.fitting.error_choice import ALLOWED, ErrorChoice, only_told
+from bayesift.fitting.independence.check import find_dependence
 from bayesift.fitting.stream_errors import choose_for_stream
-from bayesift.fitting.unnamed_dependence import find_dependence
 from bayesift.marginal.autoregression import NO_STARTS, Starts
 from bayesift.marginal.base import MarginalLikelihood
 from bayesift.marginal.residuals.choice import find_discount

@@ -1,0 +1,1 @@
+"""Dependence between rows that the caller did not name."""

@@ -1,0 +1,97 @@
+"""Find residuals that follow a grouping column, or the order of the rows."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.data import ModelData
+from bayesift.design.rows import Rows
+from bayesift.families import Family
+from bayesift.fitting.independence.groups import (
+    MOST_CODED,
+    are_clusters,
+    coded_columns,
+    grouping_p_value,
+    has_constant_term,
+    panel_units,
+)
+from bayesift.fitting.independence.order import (
+    is_local,
+    serial_correlation,
+    unsorted_pairs,
+    whitening_shrinks,
+)
+from bayesift.fitting.independence.residuals import (
+    LEAST_ROWS,
+    LEVEL,
+    QuickFit,
+    checked_rows,
+    quick_fit,
+)
+
+_LEAST_UNSORTED = 0.9  # of the pairs of neighbours: an AR(1) would bias rows sorted by outcome
+
+
+class Dependence(NamedTuple):
+    warning: str = ""
+    groups: str | None = None  # the column, if it can serve as clusters
+    is_series: bool = False  # the order of the rows can serve as time
+
+
+def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> Dependence | None:
+    """None if the rows cannot be checked.
+
+    `tame` is about 0 for wild rows, which would hide any pattern.
+    """
+    if data.rows is None or len(data.rows) < LEAST_ROWS or not data.partialled.rss:
+        return None
+    places = checked_rows(len(data.rows))
+    if np.ndim(share := data.rows.share):  # Copies have been allowed for, so one of each will do.
+        places = np.flatnonzero(np.diff(np.floor(np.cumsum(share) + 0.4), prepend=0))
+    rows = data.rows if len(places) == len(data.rows) else data.rows[places]
+    if isinstance(tame, np.ndarray):
+        rows = replace(rows, weights=rows.weights * tame[places])
+    if (fit := quick_fit(data, family, rows)) is None:
+        return None
+    columns = list(islice(coded_columns(data, places), MOST_CODED))
+    tests = {c.name: grouping_p_value(fit.residuals, c) for c in columns if c.has_groups}
+    order = _serial_dependence(data, family, rows, places, fit, any(c.is_clock for c in columns))
+    found = [c for c in columns if c.name in tests and tests[c.name] < LEVEL / len(tests)]
+    if not any(has_constant_term(data, c.name) for c in found):  # It has the most to lose.
+        found += panel_units(data, rows, places, fit.eta, fit.residuals, columns)
+    if found:
+        name = max(found, key=lambda column: (column.levels, -tests.get(column.name, 1))).name
+        return Dependence(
+            f"Rows with the same {name!r} have similar residuals, which can overstate the "
+            f"evidence. If they belong together, name that column with cluster=.",
+            name if are_clusters(data, name) else None,
+            order.is_series,
+        )
+    return order
+
+
+def _serial_dependence(
+    data: ModelData, family: Family, rows: Rows, places: Ints, fit: QuickFit, has_clock: bool
+) -> Dependence:
+    eta, residuals = fit.eta, fit.residuals
+    products = residuals[1:] * residuals[:-1]
+    unsorted = unsorted_pairs(rows.y / rows.trials if rows.exit is None else rows.exit, eta)
+    if not (correlation := serial_correlation(products if has_clock else products[unsorted])):
+        return Dependence()
+    remedy = "name their times with time=, or their groups with cluster="
+    if not family.adds_noise:
+        remedy = "name their groups, or long stretches of time, with cluster="
+    warning = (
+        f"Neighbouring rows have similar residuals (correlation {correlation:.2f}), which can "
+        f"overstate the evidence. If their order means something, {remedy}."
+    )
+    source = data.require_rows().source
+    # Factors without columns may part the rows into several series.
+    takes_time = family.adds_noise and data.outcome.weight_type == "precision"
+    if source is None or not takes_time or data.encoding.by_level:
+        return Dependence(warning)
+    is_series = bool(unsorted.mean() > _LEAST_UNSORTED) and is_local(residuals, source, places)
+    return Dependence(warning, is_series=is_series and not whitening_shrinks(fit))
