@@ -80,10 +80,9 @@ def test_a_few_groups_are_clusters_only_if_a_term_is_constant_within_them():
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("n", [400, 5000])
-def test_the_order_of_the_rows_earns_a_warning_and_changes_no_number(family, n):
-    table, options = draw(1, family, n, drift=1), {"family": family}
-    if family == "gaussian":  # The default would take the order as time.
-        options["prior"] = "reference"
+@pytest.mark.filterwarnings("ignore:Over-dispersion")
+def test_under_a_named_prior_the_order_earns_a_warning_and_changes_no_number(family, n):
+    table, options = draw(1, family, n, drift=1), {"family": family, "prior": "reference"}
     with pytest.warns(bs.BayesiftWarning, match="time=" if family == "gaussian" else "cluster="):
         fit = bs.regress("y ~ x", table, **options)
     shuffled = bs.regress("y ~ x", table.sample(frac=1, random_state=0), **options)
@@ -163,6 +162,10 @@ def is_clustered(fit):
     return any("taken as clusters" in note for note in fit.notes)
 
 
+def is_cut(fit):
+    return any("stretches of rows" in note for note in fit.notes)
+
+
 @pytest.mark.parametrize("order", ["unit", "year", "y"])
 def test_a_factor_of_the_model_becomes_the_clusters_if_its_rows_are_serially_correlated(order):
     for seed in range(4):
@@ -181,7 +184,9 @@ def test_a_factor_of_the_model_with_independent_rows_is_no_cluster(order):
 def test_the_hours_of_one_series_are_no_clusters():
     y = lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=1200))
     table = pd.DataFrame({"hour": pd.Categorical(np.arange(1200) % 24), "y": y})
-    assert any("Neighbouring rows" in text for text in warned(bs.regress, "y ~ hour", table))
+    fit = bs.regress("y ~ hour", table)
+    assert is_cut(fit)
+    assert not any("the same 'hour'" in note for note in fit.notes)
 
 
 def series(seed, correlation=0.8, n=200):
@@ -238,4 +243,55 @@ def test_sorted_rows_are_not_taken_as_a_series(seed):
             x=10.0 ** (dose := np.arange(400) // 4 % 8), y=table.y + 4 * np.tanh(dose - 3)
         ),
     ):
-        assert not is_timed(bs.regress("y ~ x + a", rows))
+        fit = bs.regress("y ~ x + a", rows)
+        assert not is_timed(fit)
+        assert not is_cut(fit)
+
+
+def noisy_series(seed, family, n=300):
+    """Noise of its own hides each row's drift from a test of neighbours."""
+    table, rng = series(seed, 0.95, n), np.random.default_rng([1, seed])
+    outcomes = {
+        "gaussian": rng.normal(table.y, 1.5),
+        "binomial": rng.binomial(1, expit(table.y)),
+        "poisson": rng.poisson(np.exp(table.y / 2)),
+    }
+    return table.assign(y=outcomes[family])
+
+
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_noise_seldom_passes_for_an_effect_in_a_noisy_series(family):
+    def false_share(**options):
+        tables = (noisy_series(seed, family) for seed in range(40))
+        fits = (bs.select("y ~ .", table, family=family, **options) for table in tables)
+        return np.mean([fit.inclusion[[*"abcd"]].max() > 0.95 for fit in fits])
+
+    assert false_share() <= 0.1 < false_share(errors="normal")
+
+
+@pytest.mark.parametrize("function", [bs.select, bs.regress])
+def test_a_series_of_counts_is_fitted_as_if_its_stretches_were_clusters(function, tmp_path):
+    table = noisy_series(0, "poisson")
+    table.loc[::15, "x"] = np.nan
+    clusters = None, np.arange(300) // 30
+    found, named = (function(table, "y", family="poisson", cluster=own) for own in clusters)
+    assert is_cut(found)
+    pd.testing.assert_frame_equal(found.summary(), named.summary())
+    pd.testing.assert_frame_equal(found.cross_validate(2), named.cross_validate(2))
+    found.save(tmp_path / "fit")
+    new = series(1)[:3].drop(columns="y")
+    np.testing.assert_allclose(bs.load(tmp_path / "fit").predict(new), named.predict(new))
+
+
+def test_the_printed_call_finds_the_stretches_again():
+    table = noisy_series(0, "binomial")
+    fit = bs.select("y ~ .", table)
+    assert is_cut(fit)
+    pd.testing.assert_series_equal(eval(fit._record.call).inclusion, fit.inclusion)
+
+
+@pytest.mark.parametrize("n", [25, 100])
+def test_rows_in_no_order_are_not_cut(n):
+    tables = (np.exp(series(seed, 0, n)) for seed in range(60))
+    assert not any(is_cut(bs.regress("log(y) ~ .", table)) for table in tables)

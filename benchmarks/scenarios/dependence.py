@@ -12,6 +12,7 @@ from scenarios.parts import (
     Section,
     binary,
     counts,
+    measured,
     persistent,
     predictors,
     sample,
@@ -162,6 +163,31 @@ def persistent_series(rng: Generator) -> Drawn:
 def series_without_times(rng: Generator) -> Drawn:
     table, _ = series(rng, range(200), 0.8)
     return table.sort_values("t").drop(columns="t"), {}
+
+
+def drifting(rng: Generator, n: int) -> tuple[pd.DataFrame, Any]:
+    """Columns in the order of time, which is not named, and a drift to add to η."""
+    table, _ = series(rng, range(n), 0.9)
+    table = table.sort_values("t")
+    return table.drop(columns=["t", "y"]), 0.4 * persistent(rng, (n,), 0.9)
+
+
+@scenario
+def noisy_series_without_times(rng: Generator) -> Drawn:
+    table, drift = drifting(rng, 400)
+    return measured(table, drift + rng.normal(0, 0.6, 400))
+
+
+@scenario
+def binary_series_without_times(rng: Generator) -> Drawn:
+    table, drift = drifting(rng, 2000)
+    return binary(rng, table, drift), {}
+
+
+@scenario
+def count_series_without_times(rng: Generator) -> Drawn:
+    table, drift = drifting(rng, 400)
+    return counts(rng, table, 1 + drift), {"family": "poisson"}
 
 
 @scenario

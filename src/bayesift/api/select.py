@@ -106,9 +106,9 @@ def _printed_call(spec: ModelSpec, options: SelectOptions, priors: Priors, data:
     spelled = {"prior": priors.prior, "model_prior": priors.model_prior}
     if data.outcome.weight_type == "sampling":
         options = replace(options, weight_type="sampling")
-    # Naming the errors would stop the order of the rows from being taken as time.
-    found_time = data.outcome.has("time") and "time" not in spec.companions
-    if data.adjustment is not None and data.adjustment.is_in_full and not found_time:
+    # Naming the errors would stop the order of the rows from being allowed for.
+    found_order = {"time", "cluster"}.intersection(data.outcome.arrays) - set(spec.companions)
+    if data.adjustment is not None and data.adjustment.is_in_full and not found_order:
         options = replace(options, errors=data.errors)
     rest = changed_fields(options, but=[*spelled, *COMPANIONS, *options_of(RunOptions)])
     if isinstance(options.family, Family) and not changed_fields(options.family):

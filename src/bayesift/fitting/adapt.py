@@ -10,7 +10,7 @@ from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.design.source import Source
 from bayesift.families import Family
 from bayesift.fitting.error_choice import ErrorChoice
-from bayesift.fitting.independence.remedies import in_row_order, with_clusters
+from bayesift.fitting.independence.remedies import in_row_order, in_stretches, with_clusters
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import choose_errors
 from bayesift.marginal.residuals.tally import NO_WEIGHT, plainly_coded
@@ -44,8 +44,8 @@ def adapt(
         assumed = found._replace(shift=found.shift + start.shift)
     if adapts and choice.groups is not None:
         data = with_clusters(data, choice.groups)
-    elif adapts and errors is None and choice.is_series:
-        data = in_row_order(data, prepare)
+    elif adapts and errors is None and choice.order is not None:
+        data = in_row_order(data, prepare) if choice.order == "time" else in_stretches(data)
     else:
         return whitened, choice._replace(adapts=adapts)
     return adapt(data, family, prior, errors, adapts, terms, pilot)

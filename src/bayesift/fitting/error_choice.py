@@ -9,6 +9,7 @@ from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import RowErrors
 from bayesift.families import Family
 from bayesift.fitting.dependence import Whitening, average_row
+from bayesift.fitting.independence.check import Order
 from bayesift.marginal.residuals.discount import Discount
 from bayesift.marginal.residuals.shape import find_noise
 from bayesift.marginal.sandwich import Misfit, Sandwich
@@ -35,7 +36,7 @@ class ErrorChoice(NamedTuple):
     finding: str | None = None  # of the check on the variance, if there was one
     dependence: str | None = None  # the same for the check on independence
     groups: str | None = None  # a column of clusters that this check has found
-    is_series: bool = False  # it has found that the rows are in the order of time
+    order: Order | None = None  # how to allow for the order of the rows, if that matters
     adapts: bool = False  # see `ModelData`
 
     @property

@@ -52,7 +52,7 @@ def choose_errors(
         warnings=warnings,
         dependence=dependence.warning,
         groups=dependence.groups,
-        is_series=dependence.is_series,
+        order=dependence.order,
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
 from bayesift.families import Family
+from bayesift.fitting.independence.drift import drifts, has_wandering_column
 from bayesift.fitting.independence.groups import (
     MOST_CODED,
     are_clusters,
@@ -32,13 +33,15 @@ from bayesift.fitting.independence.residuals import (
     quick_fit,
 )
 
+Order = Literal["time", "stretches"]  # how to allow for the order of the rows
+
 _LEAST_UNSORTED = 0.9  # of the pairs of neighbours: an AR(1) would bias rows sorted by outcome
 
 
 class Dependence(NamedTuple):
     warning: str = ""
     groups: str | None = None  # the column, if it can serve as clusters
-    is_series: bool = False  # the order of the rows can serve as time
+    order: Order | None = None
 
 
 def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> Dependence | None:
@@ -58,7 +61,7 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
         return None
     columns = list(islice(coded_columns(data, places), MOST_CODED))
     tests = {c.name: grouping_p_value(fit.residuals, c) for c in columns if c.has_groups}
-    order = _serial_dependence(data, family, rows, places, fit, any(c.is_clock for c in columns))
+    serial = _serial_dependence(data, family, rows, places, fit, any(c.is_clock for c in columns))
     found = [c for c in columns if c.name in tests and tests[c.name] < LEVEL / len(tests)]
     if not any(has_constant_term(data, c.name) for c in found):  # It has the most to lose.
         found += panel_units(data, rows, places, fit.eta, fit.residuals, columns)
@@ -68,30 +71,37 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
             f"Rows with the same {name!r} have similar residuals, which can overstate the "
             f"evidence. If they belong together, name that column with cluster=.",
             name if are_clusters(data, name) else None,
-            order.is_series,
+            serial.order,
         )
-    return order
+    return serial
 
 
 def _serial_dependence(
     data: ModelData, family: Family, rows: Rows, places: Ints, fit: QuickFit, has_clock: bool
 ) -> Dependence:
-    eta, residuals = fit.eta, fit.residuals
+    eta, residuals, source = fit.eta, fit.residuals, data.require_rows().source
     products = residuals[1:] * residuals[:-1]
     unsorted = unsorted_pairs(rows.y / rows.trials if rows.exit is None else rows.exit, eta)
-    if not (correlation := serial_correlation(products if has_clock else products[unsorted])):
-        return Dependence()
+    correlation = serial_correlation(products if has_clock else products[unsorted])
+    finding = f"Neighbouring rows have similar residuals (correlation {correlation:.2f})"
+    warning = _warning(finding, family) if correlation else ""
+    if source is None or not unsorted.mean() > _LEAST_UNSORTED:
+        return Dependence(warning)
+    if correlation and is_local(residuals, source, places) and not whitening_shrinks(fit):
+        # Factors without columns may part the rows into several series.
+        takes_time = family.adds_noise and data.outcome.weight_type == "precision"
+        takes_time &= not data.encoding.by_level
+        return Dependence(warning, order="time" if takes_time else "stretches")
+    if has_wandering_column(source, places, data.outcome.columns()) and (
+        correlation or drifts(fit)
+    ):
+        finding = "The residuals seem to drift from row to row"
+        return Dependence(warning or _warning(finding, family), order="stretches")
+    return Dependence(warning)
+
+
+def _warning(finding: str, family: Family) -> str:
     remedy = "name their times with time=, or their groups with cluster="
     if not family.adds_noise:
         remedy = "name their groups, or long stretches of time, with cluster="
-    warning = (
-        f"Neighbouring rows have similar residuals (correlation {correlation:.2f}), which can "
-        f"overstate the evidence. If their order means something, {remedy}."
-    )
-    source = data.require_rows().source
-    # Factors without columns may part the rows into several series.
-    takes_time = family.adds_noise and data.outcome.weight_type == "precision"
-    if source is None or not takes_time or data.encoding.by_level:
-        return Dependence(warning)
-    is_series = bool(unsorted.mean() > _LEAST_UNSORTED) and is_local(residuals, source, places)
-    return Dependence(warning, is_series=is_series and not whitening_shrinks(fit))
+    return f"{finding}, which can overstate the evidence. If their order means something, {remedy}."

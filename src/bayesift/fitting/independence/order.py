@@ -67,7 +67,7 @@ def whitening_shrinks(fit: QuickFit) -> bool:
     plain = 2 * fading @ np.correlate(signal, signal, "full")[len(y) - 1 :] / size - 1
     # What least squares has more of variance, in units of that under independence.
     excess = errors.var() * max(plain - (1 - lag**2) * size / (x @ x), 1e-9)
-    z = ((1 - slope) * size - fit.columns * excess) / np.sqrt(size * excess)  # η is overfitted.
+    z = ((1 - slope) * size - len(fit.design) * excess) / np.sqrt(size * excess)  # η is overfitted.
     return bool(slope < _LEAST_SLOPE and ndtr(-z) < _LOCAL_LEVEL)
 
 

@@ -12,7 +12,13 @@ from bayesift.design.encoding import BLANK
 from bayesift.design.formula import Expression
 from bayesift.design.source import Source
 from bayesift.errors import quietly
+from bayesift.fitting.independence.drift import stretches
 
+_LEAST_STRETCHES = 10
+_TAKEN_AS_CLUSTERS = (
+    "The residuals seem to drift from row to row, so stretches of rows are taken as clusters. "
+    "If their order means nothing, set errors='robust' or 'normal'."
+)
 _TAKEN_AS_TIME = (
     "Neighbouring rows have similar residuals, so their order is taken as time. If it is not, set "
     "errors='robust' or 'normal'."
@@ -24,7 +30,9 @@ def found_arrays(prepared: ModelData, fitted: ModelData) -> "dict[str, pd.Series
     source, outcome = prepared.require_rows().source, fitted.outcome
     assert source is not None
     if outcome.has("cluster") and not prepared.outcome.has("cluster"):
-        return {"cluster": _cluster_labels(source, *outcome.columns("cluster"))}
+        if names := outcome.columns("cluster"):
+            return {"cluster": _cluster_labels(source, *names)}
+        return {"cluster": pd.Series(fitted.require_rows().cluster, source.frame.index)}
     if outcome.has("time") and not prepared.outcome.has("time"):
         return {"time": pd.Series(fitted.require_rows().time, source.frame.index, name="time")}
     return {}
@@ -61,3 +69,12 @@ def in_row_order(data: ModelData, prepare: Callable[[Source], ModelData] | None)
         return replace(timed, notes=notes, fingerprint=data.fingerprint)
     outcome = replace(data.outcome, arrays=(*data.outcome.arrays, "time"))
     return replace(data, rows=replace(rows, time=time), outcome=outcome, notes=notes)
+
+
+def in_stretches(data: ModelData) -> ModelData:
+    """As if cluster= had cut the rows into stretches: few, so that they outlast the drift."""
+    rows = data.require_rows()
+    codes = stretches(len(rows), max(round(len(rows) ** (1 / 3)), _LEAST_STRETCHES))
+    outcome = replace(data.outcome, arrays=(*data.outcome.arrays, "cluster"))
+    notes = (*data.notes, _TAKEN_AS_CLUSTERS)
+    return replace(data, rows=replace(rows, cluster=codes), outcome=outcome, notes=notes)

@@ -19,7 +19,7 @@ class QuickFit(NamedTuple):
     eta: Floats
     residuals: Floats  # standardised
     signal: Floats  # η about its mean, on their scale
-    columns: int
+    design: Floats  # (columns, rows), weighted as they are
 
 
 def checked_rows(n: int) -> Ints:
@@ -62,4 +62,4 @@ def quick_fit(data: ModelData, family: Family, rows: Rows) -> QuickFit | None:
         residuals *= np.sqrt(rows.weights)
     residuals -= residuals.mean()
     signal, scale = (eta - level) * np.sqrt(weights), residuals.std() + 1e-300
-    return QuickFit(eta, residuals / scale, signal / scale, len(columns))
+    return QuickFit(eta, residuals / scale, signal / scale, design * np.sqrt(weights))

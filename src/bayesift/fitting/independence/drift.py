@@ -1,0 +1,69 @@
+"""Slow drift in the residuals, which columns that wander would pass for effects of their own.
+
+Noise hides it from a test of neighbours, as a binary outcome does. So do the columns themselves,
+for the fit has already given them much of it. They show more plainly that the rows are a series.
+"""
+
+import numpy as np
+from scipy.special import fdtrc, ndtr
+
+from bayesift.arrays import Floats, Ints
+from bayesift.design.source import Source
+from bayesift.fitting.independence.residuals import LEAST_EFFECT, LEVEL, MOST_COLUMNS, QuickFit
+
+_DRIFT_LEVEL = 0.1  # It is asked only of a series, where a miss costs more than a false alarm.
+_STRETCHES = 5, 15, 45
+_LAG, _MOST_STEP = 5, 0.75  # the step to the next row, over that to the fifth
+_LEAST_MOVES = 0.2  # the share of the steps that go up, and of those that go down
+
+
+def stretches(rows: int, count: int) -> Ints:
+    return np.arange(rows) * count // rows
+
+
+def has_wandering_column(source: Source, places: Ints, outcomes: list[str]) -> bool:
+    """One that goes up and down by small steps. Sorting leaves a rise, or noise about a curve."""
+    types = list(source.column_types.items())[:MOST_COLUMNS]
+    names = [name for name, kind in types if kind == "number" and name not in outcomes]
+    if source.sparse is not None or not names:
+        return False
+    table = source.frame.take(places)[names]
+    values = table.to_numpy(float)
+    near, far = _steps(values, 1), _steps(values, _LAG)
+    turns = np.minimum((near > 0).mean(axis=0), (near < 0).mean(axis=0)) > _LEAST_MOVES
+    wanders = turns & (np.abs(near).mean(axis=0) < _MOST_STEP * np.abs(far).mean(axis=0))
+    if not wanders.any():
+        return False
+    ranks = table.loc[:, wanders].rank()
+    scores = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
+    z = (scores[1:] * scores[:-1]).sum(axis=0) / np.sqrt(ranks.count().to_numpy())
+    return bool(ndtr(-z.max()) < LEVEL / len(names))
+
+
+def _steps(values: Floats, lag: int) -> Floats:
+    with np.errstate(invalid="ignore"):
+        steps = values[lag:] - values[:-lag]
+    return np.where(np.isfinite(steps), steps, 0)
+
+
+def drifts(fit: QuickFit) -> bool:
+    """By F tests of a mean for each stretch of the rows, at a few lengths."""
+    table = np.vstack([fit.design, fit.residuals])
+    total, df = _rss_within(table, 1), len(fit.residuals) - len(fit.design)
+    for count in (count for count in _STRETCHES if 3 * count <= df):
+        left = _rss_within(table, count)
+        ratio = (total - left) / (count - 1) / (left / (df - count))
+        if ratio > LEAST_EFFECT and fdtrc(count - 1, df - count, ratio) < _DRIFT_LEVEL:
+            return True
+    return False
+
+
+def _rss_within(table: Floats, count: int) -> float:
+    """Of the last row of the table on the others, about the means of the stretches."""
+    codes = stretches(table.shape[1], count)
+    sizes = np.bincount(codes)
+    means = np.add.reduceat(table, np.cumsum(sizes) - sizes, axis=1) / sizes
+    within = table - means[:, codes]
+    gram = within @ within.T
+    slopes = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-12)[0]
+    return max(float(gram[-1, -1] - slopes @ gram[:-1, -1]), 1e-12)
