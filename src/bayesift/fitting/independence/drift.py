@@ -5,6 +5,7 @@ for the fit has already given them much of it. They show more plainly that the r
 """
 
 import numpy as np
+import pandas as pd
 from scipy.special import fdtrc, ndtr
 
 from bayesift.arrays import Floats, Ints
@@ -27,14 +28,13 @@ def has_wandering_column(source: Source, places: Ints, outcomes: list[str]) -> b
     names = [name for name, kind in types if kind == "number" and name not in outcomes]
     if source.sparse is not None or not names:
         return False
-    table = source.frame.take(places)[names]
-    values = table.to_numpy(float)
+    values = source.frame.take(places).take(source.places(names), axis=1).to_numpy(float)
     near, far = _steps(values, 1), _steps(values, _LAG)
     turns = np.minimum((near > 0).mean(axis=0), (near < 0).mean(axis=0)) > _LEAST_MOVES
     wanders = turns & (np.abs(near).mean(axis=0) < _MOST_STEP * np.abs(far).mean(axis=0))
     if not wanders.any():
         return False
-    ranks = table.loc[:, wanders].rank()
+    ranks = pd.DataFrame(values[:, wanders]).rank()
     scores = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
     z = (scores[1:] * scores[:-1]).sum(axis=0) / np.sqrt(ranks.count().to_numpy())
     return bool(ndtr(-z.max()) < LEVEL / len(names))

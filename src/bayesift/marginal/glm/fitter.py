@@ -95,8 +95,9 @@ class Fitter:
     def batches(self, models: Ints, low: int, high: int) -> Iterator[tuple[slice, ColumnSet, Ints]]:
         """Runs of models, the columns that they use, and their places among those."""
         own = models[low:high]
-        # One model is not worth all the columns, unless they are borrowed and others will follow.
-        if (len(models) == 1 and not self.like) or self._whole is None:
+        # A small model is not worth all the columns, unless they are borrowed and others follow.
+        is_small = len(models) == 1 and 2 * models.shape[1] < len(self.likelihood.scale)
+        if (is_small and not self.like) or self._whole is None:
             used = np.concatenate([self.base, np.unique(own[:, len(self.base) :])])
             used = used[used >= 0]
             if len(used) > max(_COLUMNS_AT_ONCE, 3 * own.shape[1]):
