@@ -312,3 +312,15 @@ def test_a_level_of_one_row_is_no_evidence_for_its_factor(label, formula):
     fit = bs.select(formula, table, errors="robust")
     assert fit.inclusion["g"] < 0.1
     assert fit.summary().loc["x", "sd"] < 0.12
+
+
+@pytest.mark.parametrize(("share", "n_noise"), [(0.05, 2), (0.2, 2), (0.2, 600)])
+def test_the_only_rows_that_have_noise_are_no_outliers(share, n_noise):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(500, n_noise))).add_prefix("x")
+    table["listed"], on_sale = rng.exponential(900, 500), rng.random(500) < share
+    table["sale"] = pd.Series(rng.choice([*"abc"], 500)).where(on_sale)
+    table["paid"] = table["listed"] - on_sale * rng.uniform(100, 300, 500)
+    fit = bs.select(table, "paid", tolerance=0.05)
+    assert fit.inclusion[["listed", "sale"]].min() > 0.99
+    assert not any("wild" in note for note in fit.notes)

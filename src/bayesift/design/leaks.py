@@ -45,6 +45,7 @@ def check_varies_within_levels(data: ModelData) -> None:
 
 def check_leaks(data: ModelData, among: Ints) -> list[str]:
     """Refuse an outcome that some of these columns give away, and note one that nearly does."""
+    among = among[data.partialled.squares[among] > 0]  # Its rows may all be outliers.
     if len(leak := _find_leak(data.partialled, among)):
         factors = data.encoding.by_level.items()
         raise _leaked(data, leak, [name for name, f in factors if f.coding == "absorbed"])

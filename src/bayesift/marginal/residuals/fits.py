@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesift.arrays import Bools, Floats
+from bayesift.design.collinearity import EXACT_FIT
 from bayesift.design.noise import spread_of
 from bayesift.marginal.autoregression import Starts
 from bayesift.marginal.residuals.checks import LEAST_ROOM
@@ -81,10 +82,18 @@ class StudentFits:
         spread = own.spread * spread_of(effects, own.seen.X, own.fitted(student.residuals))
         return self.refitted(self._at(student.residuals, spread), 0)
 
+    @cached_property
+    def is_exact_when_tame(self) -> bool:
+        """As a price that is seldom discounted is. The other rows then hold all the noise."""
+        if self.tame.min() == 1:
+            return False
+        kept, values = self.weights * self.tame, self.residuals.values
+        return bool(kept @ left_by(self.basis, kept, values) ** 2 < EXACT_FIT * (kept @ values**2))
+
     @property
     def has_noise(self) -> bool:
         """Or else most rows are fitted exactly, and the t fit would discard the others."""
-        if self.tally.ties > TIES[0]:
+        if self.tally.ties > TIES[0] or self.is_exact_when_tame:
             return False
         even = self.even
         rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)
