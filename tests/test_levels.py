@@ -424,3 +424,9 @@ def test_the_clusters_add_nothing_to_the_r2_of_a_model_with_a_factor():
         bs.regress("y ~ unit", table, **options) for options in ({"cluster": "year"}, NORMAL)
     )
     assert clustered.r2 == pytest.approx(plain.r2, abs=0.03)
+
+
+def test_compare_points_to_the_selection_where_each_model_learns_its_own_errors():
+    fit = bs.select("y ~ x + a + (1 | g)", grouped_table(0), errors="robust")
+    with pytest.raises(bs.BayesiftError, match="top_models"):
+        bs.compare({"with": fit.model(["x", "a"]), "without": fit.model("a")})

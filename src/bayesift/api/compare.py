@@ -55,6 +55,11 @@ def _difference(a: RegressionRecord, b: RegressionRecord) -> str | None:
         return "their outcome"
     mine, theirs = _errors(a.data), _errors(b.data)
     if len(mine) != len(theirs) or not _agree(mine, theirs):
+        if any(fit.data.levels is not None and fit.data.levels.is_learned for fit in (a, b)):
+            return (
+                "their errors: robust or dependent ones rest on each model's own variances of the "
+                "levels. Read their probabilities from a selection's top_models"
+            )
         return f"their errors: robust or dependent ones {_OWN_MODEL}"
     if len({(fit.family.is_discrete, fit.prior.has_proper_noise) for fit in (a, b)}) > 1:
         return "whether the outcome is continuous, or its noise has a proper prior"
