@@ -184,7 +184,9 @@ def test_a_factor_of_the_model_with_independent_rows_is_no_cluster(order):
 def test_the_hours_of_one_series_are_no_clusters():
     y = lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=1200))
     table = pd.DataFrame({"hour": pd.Categorical(np.arange(1200) % 24), "y": y})
-    fit = bs.regress("y ~ hour", table)
+    [message] = warned(bs.regress, "y ~ hour", table)
+    assert message.startswith("Neighbouring rows")
+    fit = bs.regress("y ~ hour", table.assign(step=range(1200)))
     assert is_cut(fit)
     assert not any("the same 'hour'" in note for note in fit.notes)
 
@@ -295,3 +297,41 @@ def test_the_printed_call_finds_the_stretches_again():
 def test_rows_in_no_order_are_not_cut(n):
     tables = (np.exp(series(seed, 0, n)) for seed in range(60))
     assert not any(is_cut(bs.regress("log(y) ~ .", table)) for table in tables)
+
+
+def test_a_brief_drift_gets_more_stretches_than_a_lasting_one():
+    def mean_count(correlation):
+        tables = (series(seed, correlation, 1000) for seed in range(10))
+        fits = (bs.regress("exp(y) ~ .", table, family="gamma") for table in tables)
+        return np.mean([fit._record.data.rows.cluster.max() + 1 for fit in fits])
+
+    assert mean_count(0.995) < 12 < 15 < mean_count(0.5)
+
+
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+def test_a_designed_experiment_is_not_cut_for_the_interactions_that_its_model_lacks():
+    cells = pd.MultiIndex.from_product([[*"abc"], [*"abcd"], [*"abcde"], range(6)])
+    table = cells.to_frame(index=False, name=["a", "b", "c", "replicate"])
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        y = rng.poisson(np.exp(2 + rng.normal(0, 0.4, 60).repeat(6)))
+        assert not is_cut(bs.regress("y ~ .", table.assign(y=y), family="poisson"))
+
+
+def test_stretches_keep_whole_the_levels_that_follow_one_another():
+    table = series(0, 0.9, 650).assign(block=pd.Categorical(np.arange(650) // 50))
+    fit = bs.select("y ~ .", table)
+    assert is_cut(fit)
+    assert (table.groupby(fit._record.data.observed.rows.cluster).size() % 50 == 0).all()
+
+
+def test_a_state_that_seldom_changes_is_not_taken_for_sorted_rows():
+    tables = (series(seed, 0.995, 1000) for seed in range(20))
+    fits = [bs.select("y ~ .", table.assign(y=table.y > table.y.median())) for table in tables]
+    assert np.mean([is_cut(fit) for fit in fits]) >= 0.9
+    assert np.mean([fit.inclusion[[*"abcd"]].max() > 0.95 for fit in fits]) <= 0.15
+
+
+def test_influence_names_stretches_by_their_rows():
+    fit = bs.select("y ~ .", noisy_series(0, "poisson"), family="poisson")
+    assert any(label.startswith("1: rows 0 to ") for label in fit.influence(20).index)

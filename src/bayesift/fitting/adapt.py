@@ -10,6 +10,7 @@ from bayesift.design.levels.effects import Pilot, RowErrors
 from bayesift.design.source import Source
 from bayesift.families import Family
 from bayesift.fitting.error_choice import ErrorChoice
+from bayesift.fitting.independence.check import Dependence
 from bayesift.fitting.independence.remedies import in_row_order, in_stretches, with_clusters
 from bayesift.fitting.levels.whitening import with_levels
 from bayesift.fitting.robust import choose_errors
@@ -42,10 +43,13 @@ def adapt(
         if whitened is data or _agree(found := choice.row_errors, assumed):
             break
         assumed = found._replace(shift=found.shift + start.shift)
-    if adapts and choice.groups is not None:
-        data = with_clusters(data, choice.groups)
-    elif adapts and errors is None and choice.order is not None:
-        data = in_row_order(data, prepare) if choice.order == "time" else in_stretches(data)
+    dependence = choice.dependence or Dependence()
+    if adapts and dependence.groups is not None:
+        data = with_clusters(data, dependence.groups)
+    elif adapts and errors is None and dependence.is_time:
+        data = in_row_order(data, prepare)
+    elif adapts and errors is None and dependence.stretches:
+        data = in_stretches(data, dependence.stretches)
     else:
         return whitened, choice._replace(adapts=adapts)
     return adapt(data, family, prior, errors, adapts, terms, pilot)

@@ -9,7 +9,7 @@ from bayesift.design.data import ModelData
 from bayesift.design.levels.effects import RowErrors
 from bayesift.families import Family
 from bayesift.fitting.dependence import Whitening, average_row
-from bayesift.fitting.independence.check import Order
+from bayesift.fitting.independence.check import Dependence
 from bayesift.marginal.residuals.discount import Discount
 from bayesift.marginal.residuals.shape import find_noise
 from bayesift.marginal.sandwich import Misfit, Sandwich
@@ -34,9 +34,7 @@ class ErrorChoice(NamedTuple):
     adjustment: Adjustment | None = None  # of a stream that is too long for a sandwich to hold
     whitening: Whitening | None = None  # under time=; the sandwich then has its rows
     finding: str | None = None  # of the check on the variance, if there was one
-    dependence: str | None = None  # the same for the check on independence
-    groups: str | None = None  # a column of clusters that this check has found
-    order: Order | None = None  # how to allow for the order of the rows, if that matters
+    dependence: Dependence | None = None  # the same for the check on independence
     adapts: bool = False  # see `ModelData`
 
     @property
@@ -82,7 +80,8 @@ class ErrorChoice(NamedTuple):
                 notes = (" ".join([*notes, wide]),)
         if self.whitening is not None:
             adjustment = self.whitening.adjustment(adjustment)
-        for check, finding in ("variance", self.finding), ("independence", self.dependence):
+        dependence = None if self.dependence is None else self.dependence.warning
+        for check, finding in ("variance", self.finding), ("independence", dependence):
             if finding is not None:
                 data = replace(data, checks={**data.checks, check: finding})
         data = replace(data.without_table(), adapts=self.adapts)

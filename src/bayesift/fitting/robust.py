@@ -48,12 +48,7 @@ def choose_errors(
     if (dependence := find_dependence(data, family, choice.tame)) is None:
         return choice
     warnings = (*choice.warnings, *filter(None, [dependence.warning]))
-    return choice._replace(
-        warnings=warnings,
-        dependence=dependence.warning,
-        groups=dependence.groups,
-        order=dependence.order,
-    )
+    return choice._replace(warnings=warnings, dependence=dependence)
 
 
 def _choose_in_time(

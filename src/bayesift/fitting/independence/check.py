@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
 from bayesift.families import Family
-from bayesift.fitting.independence.drift import drifts, has_wandering_column
+from bayesift.fitting.independence.drift import drifts, has_wandering_column, stretch_count
 from bayesift.fitting.independence.groups import (
     MOST_CODED,
+    Coded,
     are_clusters,
     coded_columns,
     grouping_p_value,
@@ -21,6 +22,7 @@ from bayesift.fitting.independence.groups import (
 )
 from bayesift.fitting.independence.order import (
     is_local,
+    seldom_changes,
     serial_correlation,
     unsorted_pairs,
     whitening_shrinks,
@@ -33,15 +35,14 @@ from bayesift.fitting.independence.residuals import (
     quick_fit,
 )
 
-Order = Literal["time", "stretches"]  # how to allow for the order of the rows
-
 _LEAST_UNSORTED = 0.9  # of the pairs of neighbours: an AR(1) would bias rows sorted by outcome
 
 
 class Dependence(NamedTuple):
     warning: str = ""
     groups: str | None = None  # the column, if it can serve as clusters
-    order: Order | None = None
+    is_time: bool = False  # whether the order of the rows can serve as time
+    stretches: int = 0  # or else how many stretches of them can serve as clusters
 
 
 def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> Dependence | None:
@@ -61,43 +62,48 @@ def find_dependence(data: ModelData, family: Family, tame: Floats | float) -> De
         return None
     columns = list(islice(coded_columns(data, places), MOST_CODED))
     tests = {c.name: grouping_p_value(fit.residuals, c) for c in columns if c.has_groups}
-    serial = _serial_dependence(data, family, rows, places, fit, any(c.is_clock for c in columns))
+    serial = _serial_dependence(data, family, rows, places, fit, columns)
     found = [c for c in columns if c.name in tests and tests[c.name] < LEVEL / len(tests)]
     if not any(has_constant_term(data, c.name) for c in found):  # It has the most to lose.
         found += panel_units(data, rows, places, fit.eta, fit.residuals, columns)
     if found:
         name = max(found, key=lambda column: (column.levels, -tests.get(column.name, 1))).name
-        return Dependence(
-            f"Rows with the same {name!r} have similar residuals, which can overstate the "
+        return serial._replace(
+            warning=f"Rows with the same {name!r} have similar residuals, which can overstate the "
             f"evidence. If they belong together, name that column with cluster=.",
-            name if are_clusters(data, name) else None,
-            serial.order,
+            groups=name if are_clusters(data, name) else None,
         )
     return serial
 
 
 def _serial_dependence(
-    data: ModelData, family: Family, rows: Rows, places: Ints, fit: QuickFit, has_clock: bool
+    data: ModelData, family: Family, rows: Rows, places: Ints, fit: QuickFit, columns: list[Coded]
 ) -> Dependence:
     eta, residuals, source = fit.eta, fit.residuals, data.require_rows().source
     products = residuals[1:] * residuals[:-1]
-    unsorted = unsorted_pairs(rows.y / rows.trials if rows.exit is None else rows.exit, eta)
+    outcome = rows.y / rows.trials if rows.exit is None else rows.exit
+    unsorted, has_clock = unsorted_pairs(outcome, eta), any(c.is_clock for c in columns)
     correlation = serial_correlation(products if has_clock else products[unsorted])
     finding = f"Neighbouring rows have similar residuals (correlation {correlation:.2f})"
     warning = _warning(finding, family) if correlation else ""
-    if source is None or not unsorted.mean() > _LEAST_UNSORTED:
+    if source is None:
         return Dependence(warning)
-    if correlation and is_local(residuals, source, places) and not whitening_shrinks(fit):
-        # Factors without columns may part the rows into several series.
-        takes_time = family.adds_noise and data.outcome.weight_type == "precision"
-        takes_time &= not data.encoding.by_level
-        return Dependence(warning, order="time" if takes_time else "stretches")
-    if has_wandering_column(source, places, data.outcome.columns()) and (
-        correlation or drifts(fit)
-    ):
-        finding = "The residuals seem to drift from row to row"
-        return Dependence(warning or _warning(finding, family), order="stretches")
-    return Dependence(warning)
+    is_unsorted = unsorted.mean() > _LEAST_UNSORTED
+    is_series = is_unsorted and correlation > 0
+    is_series = is_series and is_local(residuals, source, places) and not whitening_shrinks(fit)
+    takes_time = family.adds_noise and data.outcome.weight_type == "precision"
+    # Factors without columns may part the rows into several series.
+    if is_series and takes_time and not data.encoding.by_level:
+        return Dependence(warning, is_time=True)
+    # The cells of a designed experiment can look like a series too, but no column tells the time.
+    has_drift = is_series and any(c.is_calendar for c in columns)
+    if not has_drift and (is_unsorted or seldom_changes(outcome)):
+        wanders = has_wandering_column(source, places, data.outcome.columns())
+        has_drift = wanders and (correlation > 0 or drifts(fit))
+    if not has_drift:
+        return Dependence(warning)
+    warning = warning or _warning("The residuals seem to drift from row to row", family)
+    return Dependence(warning, stretches=stretch_count(residuals, len(data.require_rows())))
 
 
 def _warning(finding: str, family: Family) -> str:

@@ -13,13 +13,23 @@ from bayesift.design.source import Source
 from bayesift.fitting.independence.residuals import LEAST_EFFECT, LEVEL, MOST_COLUMNS, QuickFit
 
 _DRIFT_LEVEL = 0.1  # It is asked only of a series, where a miss costs more than a false alarm.
-_STRETCHES = 5, 15, 45
+_STRETCHES = 5, 15, 45  # of the tests
+LEAST_STRETCHES = 10  # that serve as clusters
+_UNRELATED = 0.1  # the correlation of neighbouring stretches
 _LAG, _MOST_STEP = 5, 0.75  # the step to the next row, over that to the fifth
 _LEAST_MOVES = 0.2  # the share of the steps that go up, and of those that go down
 
 
 def stretches(rows: int, count: int) -> Ints:
     return np.arange(rows) * count // rows
+
+
+def stretch_count(residuals: Floats, rows: int) -> int:
+    """Few, so that they outlast the drift; twice as many if even shorter ones are unrelated."""
+    count = max(round(rows ** (1 / 3)), LEAST_STRETCHES)
+    totals = np.bincount(stretches(len(residuals), 4 * count), residuals)
+    is_brief = totals[1:] @ totals[:-1] < _UNRELATED * (totals @ totals)
+    return 2 * count if is_brief and rows >= 8 * count else count
 
 
 def has_wandering_column(source: Source, places: Ints, outcomes: list[str]) -> bool:

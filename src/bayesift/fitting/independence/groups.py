@@ -49,6 +49,12 @@ class Coded(NamedTuple):
         return bool(self.kind == "number" and is_uneven and is_smooth)
 
     @property
+    def is_calendar(self) -> bool:
+        """Does it only rise, or only fall, as the years do?"""
+        steps = np.diff(self.codes)
+        return self.is_ordered and bool((steps >= 0).all() or (steps <= 0).all())
+
+    @property
     def is_clock(self) -> bool:
         """Does it rise or fall with every row?"""
         return self.is_ordered and bool((np.abs(np.diff(self.codes)) == 1).all())

@@ -41,6 +41,12 @@ def unsorted_pairs(y: Floats, eta: Floats) -> Bools:
     return np.asarray(~(sorted_runs | _is_sorted(steps) | _has_zeros_apart(y)))
 
 
+def seldom_changes(y: Floats) -> bool:
+    """As a lasting state does. It may be sorted within a few groups instead."""
+    steps = np.diff(y)
+    return bool(min((steps > 0).sum(), (steps < 0).sum()) > 1 and (steps == 0).mean() > 0.9)
+
+
 def _has_zeros_apart(y: Floats) -> bool:
     """Many rows have the least outcome, and they are stored in one block."""
     least = y == y.min()

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesift.arrays import Ints
 from bayesift.design.data import ModelData
 from bayesift.design.encoding import BLANK
 from bayesift.design.formula import Expression
+from bayesift.design.rows import Rows
 from bayesift.design.source import Source
 from bayesift.errors import quietly
-from bayesift.fitting.independence.drift import stretches
+from bayesift.fitting.independence.drift import LEAST_STRETCHES, stretches
 
-_LEAST_STRETCHES = 10
 _TAKEN_AS_CLUSTERS = (
     "The residuals seem to drift from row to row, so stretches of rows are taken as clusters. "
-    "If their order means nothing, set errors='robust' or 'normal'."
+    "If their order means nothing, set errors='robust'."
 )
 _TAKEN_AS_TIME = (
     "Neighbouring rows have similar residuals, so their order is taken as time. If it is not, set "
-    "errors='robust' or 'normal'."
+    "errors='robust'."
 )
 
 
@@ -32,7 +33,7 @@ def found_arrays(prepared: ModelData, fitted: ModelData) -> "dict[str, pd.Series
     if outcome.has("cluster") and not prepared.outcome.has("cluster"):
         if names := outcome.columns("cluster"):
             return {"cluster": _cluster_labels(source, *names)}
-        return {"cluster": pd.Series(fitted.require_rows().cluster, source.frame.index)}
+        return {"cluster": _stretch_labels(fitted.require_rows())}
     if outcome.has("time") and not prepared.outcome.has("time"):
         return {"time": pd.Series(fitted.require_rows().time, source.frame.index, name="time")}
     return {}
@@ -43,6 +44,13 @@ def _cluster_labels(source: Source, name: str) -> "pd.Series[Any]":
     if not (blank := (labels := source.frame[name]).isna()).any():
         return labels
     return (f"{name} " + labels.astype(str)).mask(blank, f"{BLANK} " + blank.cumsum().astype(str))
+
+
+def _stretch_labels(rows: Rows) -> "pd.Series[Any]":
+    assert rows.cluster is not None
+    ends = pd.Series(rows.index.to_flat_index()).groupby(rows.cluster).agg(["first", "last"])
+    labels = [f"{code + 1}: rows {first} to {last}" for code, first, last in ends.itertuples()]
+    return pd.Series(pd.Categorical.from_codes(rows.cluster, pd.Index(labels)), rows.index)
 
 
 def with_clusters(data: ModelData, name: str) -> ModelData:
@@ -71,10 +79,24 @@ def in_row_order(data: ModelData, prepare: Callable[[Source], ModelData] | None)
     return replace(data, rows=replace(rows, time=time), outcome=outcome, notes=notes)
 
 
-def in_stretches(data: ModelData) -> ModelData:
-    """As if cluster= had cut the rows into stretches: few, so that they outlast the drift."""
+def in_stretches(data: ModelData, count: int) -> ModelData:
+    """As if cluster= had cut the rows into about this many stretches."""
     rows = data.require_rows()
-    codes = stretches(len(rows), max(round(len(rows) ** (1 / 3)), _LEAST_STRETCHES))
+    blocks = _blocks(rows)
+    codes = stretches(blocks[-1] + 1, min(count, blocks[-1] + 1))[blocks]
     outcome = replace(data.outcome, arrays=(*data.outcome.arrays, "cluster"))
     notes = (*data.notes, _TAKEN_AS_CLUSTERS)
     return replace(data, rows=replace(rows, cluster=codes), outcome=outcome, notes=notes)
+
+
+def _blocks(rows: Rows) -> Ints:
+    """The rows, or a factor's levels if they follow one another.
+
+    Levels that straddled the stretches would seem to explain the drift within them.
+    """
+    blocks = [np.arange(len(rows))]
+    for codes in () if rows.levels is None else rows.levels.T:
+        runs = np.cumsum(np.diff(codes, prepend=codes[0]) != 0)
+        if runs[-1] + 1 == len(np.unique(codes)) >= LEAST_STRETCHES:
+            blocks.append(runs)
+    return min(blocks, key=np.max)
