@@ -324,3 +324,25 @@ def test_the_only_rows_that_have_noise_are_no_outliers(share, n_noise):
     fit = bs.select(table, "paid", tolerance=0.05)
     assert fit.inclusion[["listed", "sale"]].min() > 0.99
     assert not any("wild" in note for note in fit.notes)
+
+
+def discounted(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"listed": rng.uniform(20, 200, 500), "a": rng.normal(size=500)})
+    return table.assign(paid=table.listed - (rng.random(500) < 0.05) * rng.uniform(1, 20, 500))
+
+
+@pytest.mark.parametrize("wild", [[99999], [-999] * 3])
+def test_beside_the_only_rows_that_have_noise_a_huge_one_is_still_wild(wild):
+    for table in map(discounted, range(5)):
+        table.loc[: len(wild) - 1, "paid"] = wild
+        assert bs.select(table, "paid").inclusion["listed"] > 0.99
+
+
+@pytest.mark.parametrize(("column", "value", "rows"), [("paid", -999, 1), ("a", np.nan, 10)])
+def test_a_slip_or_some_gaps_do_not_hide_a_leak(column, value, rows):
+    for table in map(discounted, range(5)):
+        table["paid"] = table.listed + 20 * table.a
+        table.loc[: rows - 1, column] = value
+        with pytest.raises(bs.BayesiftError, match="exact function of 'listed' and 'a'"):
+            bs.select(table, "paid")

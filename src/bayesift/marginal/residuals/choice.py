@@ -78,8 +78,6 @@ class _Candidate:
     def merits(self) -> Shares:
         """How far the rows call for each part, from 0 to 1."""
         fits = self.fits
-        if fits.is_exact_when_tame and not fits.is_aside.any():
-            return Shares(0, 0, 0)
         plain = fits.plain
         gain = plain.variance(plain.z) / (plain.variance(plain.z * fits.tame) + 1e-300)
         wild = 1 if fits.is_aside.any() else ramp(gain, WILD_GAIN)

@@ -15,6 +15,7 @@ from bayesift.marginal.residuals.student import StudentFit, left_by, tameness
 from bayesift.marginal.residuals.tally import NO_WEIGHT, TIES, Tally, may_be_coded, plainly_coded
 
 _SPARED = 2  # the furthest rows, which have no say in the spread
+_LEAST_NOISY = 5  # rows
 
 
 class StudentFits:
@@ -63,11 +64,34 @@ class StudentFits:
         return may_be_coded(self.observed_y, self.residuals.sandwich.frequencies)
 
     @cached_property
-    def tame(self) -> Floats:
+    def _tame_by_gaps(self) -> Floats:
         counts, noise = self.frequencies, self.plain.spread * self.plain.scale
         sizes = self.observed_tally.distances(self.observed_y, self.plain.z * noise) / noise
         tame = tame_by_gaps(sizes, counts, self.tally.tied, counts * self.is_coded)
         return np.where(self.is_aside, NO_WEIGHT, np.where(self.may_be_wild, tame, 1))
+
+    @cached_property
+    def exact_residuals(self) -> Floats | None:
+        """Those of the fit to the rows below the gap, if it leaves them no noise."""
+        if self._tame_by_gaps.min() == 1:
+            return None
+        kept, values = self.weights * self._tame_by_gaps, self.residuals.values
+        left = left_by(self.basis, kept, values)
+        return left if kept @ left**2 < EXACT_FIT * (kept @ values**2) else None
+
+    @cached_property
+    def tame(self) -> Floats:
+        """Rows that hold all the noise, as a few discounts on a price do, are wild only if huge.
+
+        If they are very few or were imputed, the fit is refused as a leak.
+        """
+        tame = self._tame_by_gaps
+        if (left := self.exact_residuals) is None:
+            return tame
+        is_noise = (tame < 1) & ~self.is_aside & (np.abs(left) <= np.ptp(self.rows.y[tame > 0.5]))
+        is_whole = self.rows.certainty >= self.rows.share
+        is_real = self.frequencies @ (is_noise & is_whole) >= _LEAST_NOISY
+        return np.where(is_noise & is_real, 1, tame)
 
     @cached_property
     def even(self) -> StudentFit:
@@ -82,18 +106,10 @@ class StudentFits:
         spread = own.spread * spread_of(effects, own.seen.X, own.fitted(student.residuals))
         return self.refitted(self._at(student.residuals, spread), 0)
 
-    @cached_property
-    def is_exact_when_tame(self) -> bool:
-        """As a price that is seldom discounted is. The other rows then hold all the noise."""
-        if self.tame.min() == 1:
-            return False
-        kept, values = self.weights * self.tame, self.residuals.values
-        return bool(kept @ left_by(self.basis, kept, values) ** 2 < EXACT_FIT * (kept @ values**2))
-
     @property
     def has_noise(self) -> bool:
         """Or else most rows are fitted exactly, and the t fit would discard the others."""
-        if self.tally.ties > TIES[0] or self.is_exact_when_tame:
+        if self.tally.ties > TIES[0] or self.exact_residuals is not None:
             return False
         even = self.even
         rounding = 1e-12 * np.max(np.abs(self.rows.y - self.rows.offset) / even.spread)
