@@ -430,3 +430,13 @@ def test_compare_points_to_the_selection_where_each_model_learns_its_own_errors(
     fit = bs.select("y ~ x + a + (1 | g)", grouped_table(0), errors="robust")
     with pytest.raises(bs.BayesiftError, match="top_models"):
         bs.compare({"with": fit.model(["x", "a"]), "without": fit.model("a")})
+
+
+@pytest.mark.parametrize("function", [bs.select, bs.screen])
+def test_a_large_factor_suits_a_wide_table_with_clusters(function):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(120, 150))).add_prefix("x")
+    table["g"], table["y"] = rng.choice([*"abcdefghijkl"], 120), rng.normal(2 * table.x0)
+    found = function("y ~ .", table, cluster=np.arange(120) // 4)
+    evidence = found["log_bayes_factor"] if function is bs.screen else found.inclusion
+    assert evidence.idxmax() == "x0"

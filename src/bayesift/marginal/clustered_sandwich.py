@@ -162,7 +162,7 @@ class ClusteredSandwich(Sandwich):
             return _measures(scores, X, influence.T)
 
         base = replace(self._base_fit, information=scores.information)
-        measures = self.by_term(self.data.layout, base, measure)
+        measures = self.by_term(self.data.layout.searched(), base, measure)
         own = measures[:, 0] * excess(measures[:, 1:])
         least = scores.within.sum() / scores.information.sum()
         return max(_with_same_tail(np.maximum(own, 1e-9 * least)), float(least))

@@ -79,4 +79,5 @@ def scan(
     roots = low + (high - low) * (np.arange(_POINTS) + 0.5) / _POINTS
     t, widths = roots**2, 2 * roots * (high - low) / _POINTS
     log_masses = curve(t) + log_prior(t) + np.log(widths)
-    return VariancePosterior(np.expm1(t) / information, log_masses, np.exp(curve(t, 1)))
+    misfits = np.maximum(np.exp(curve(t, 1)), 1e-300)  # Separation can leave no deviance.
+    return VariancePosterior(np.expm1(t) / information, log_masses, misfits)
