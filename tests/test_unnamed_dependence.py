@@ -184,9 +184,7 @@ def test_a_factor_of_the_model_with_independent_rows_is_no_cluster(order):
 def test_the_hours_of_one_series_are_no_clusters():
     y = lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=1200))
     table = pd.DataFrame({"hour": pd.Categorical(np.arange(1200) % 24), "y": y})
-    [message] = warned(bs.regress, "y ~ hour", table)
-    assert message.startswith("Neighbouring rows")
-    fit = bs.regress("y ~ hour", table.assign(step=range(1200)))
+    fit = bs.regress("y ~ hour", table)
     assert is_cut(fit)
     assert not any("the same 'hour'" in note for note in fit.notes)
 
@@ -318,11 +316,29 @@ def test_a_designed_experiment_is_not_cut_for_the_interactions_that_its_model_la
         assert not is_cut(bs.regress("y ~ .", table.assign(y=y), family="poisson"))
 
 
-def test_stretches_keep_whole_the_levels_that_follow_one_another():
-    table = series(0, 0.9, 650).assign(block=pd.Categorical(np.arange(650) // 50))
+@pytest.mark.parametrize("strays", [0, 3])
+def test_stretches_keep_whole_the_levels_that_follow_one_another(strays):
+    table = series(0, 0.9, 650).assign(block=pd.Categorical(np.roll(np.arange(650) // 50, strays)))
     fit = bs.select("y ~ .", table)
     assert is_cut(fit)
     assert (table.groupby(fit._record.data.observed.rows.cluster).size() % 50 == 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+def test_switches_seldom_pass_for_effects_in_a_series_of_counts():
+    def most_inclusion(seed):
+        y = np.random.default_rng(seed).poisson(np.exp(3 + series(seed + 99, 0.9, 300).y / 2))
+        table = (series(seed, 0.95, 300)[[*"abcd"]] > 0).assign(y=y)
+        return bs.select(table, "y", family="poisson").inclusion.max()
+
+    assert np.mean([most_inclusion(seed) > 0.95 for seed in range(30)]) <= 0.1
+
+
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+def test_cases_that_come_first_but_for_stragglers_are_not_cut():
+    y = np.arange(200) < 70
+    y[[100, 140, 170]] = True
+    assert not any(is_cut(bs.select("y ~ .", series(seed, 0.9).assign(y=y))) for seed in range(5))
 
 
 def test_a_state_that_seldom_changes_is_not_taken_for_sorted_rows():

@@ -10,7 +10,12 @@ from bayesift.arrays import Floats, Ints
 from bayesift.design.data import ModelData
 from bayesift.design.rows import Rows
 from bayesift.families import Family
-from bayesift.fitting.independence.drift import drifts, has_wandering_column, stretch_count
+from bayesift.fitting.independence.drift import (
+    drifts,
+    has_wandering_column,
+    is_designed,
+    stretch_count,
+)
 from bayesift.fitting.independence.groups import (
     MOST_CODED,
     Coded,
@@ -95,8 +100,8 @@ def _serial_dependence(
     # Factors without columns may part the rows into several series.
     if is_series and takes_time and not data.encoding.by_level:
         return Dependence(warning, is_time=True)
-    # The cells of a designed experiment can look like a series too, but no column tells the time.
-    has_drift = is_series and any(c.is_calendar for c in columns)
+    has_calendar = any(column.is_calendar for column in columns)
+    has_drift = is_series and (has_calendar or not is_designed(source, places))
     if not has_drift and (is_unsorted or seldom_changes(outcome)):
         wanders = has_wandering_column(source, places, data.outcome.columns())
         has_drift = wanders and (correlation > 0 or drifts(fit))

@@ -16,6 +16,7 @@ _DRIFT_LEVEL = 0.1  # It is asked only of a series, where a miss costs more than
 _STRETCHES = 5, 15, 45  # of the tests
 LEAST_STRETCHES = 10  # that serve as clusters
 _UNRELATED = 0.1  # the correlation of neighbouring stretches
+_REGULAR, _LEAST_RUNS = 0.8, 4  # the share and the number of runs that have one length
 _LAG, _MOST_STEP = 5, 0.75  # the step to the next row, over that to the fifth
 _LEAST_MOVES = 0.2  # the share of the steps that go up, and of those that go down
 
@@ -48,6 +49,16 @@ def has_wandering_column(source: Source, places: Ints, outcomes: list[str]) -> b
     scores = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
     z = (scores[1:] * scores[:-1]).sum(axis=0) / np.sqrt(ranks.count().to_numpy())
     return bool(ndtr(-z.max()) < LEVEL / len(names))
+
+
+def is_designed(source: Source, places: Ints) -> bool:
+    """Does a column come in runs of one length? The cells of an experiment look like a series."""
+    for _, column in source.frame.iloc[places, :MOST_COLUMNS].items():
+        runs = np.diff(np.flatnonzero(np.diff(pd.factorize(column)[0], prepend=-2, append=-2)))
+        counts = np.bincount(runs, minlength=3)
+        if counts[2:].max() >= max(_REGULAR * len(runs), _LEAST_RUNS):
+            return True
+    return False
 
 
 def _steps(values: Floats, lag: int) -> Floats:

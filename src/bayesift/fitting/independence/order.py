@@ -21,6 +21,7 @@ _PIECE, _SHORTEST_RUN, _MOST_PIECES = 50, 10, 10  # A piece of the rows gets a c
 _MOST_KEYS = 3
 _LEAST_SLOPE = 0.9  # of the whitened outcome on η
 _LOCAL_LEVEL = 0.01
+_NEARLY_SORTED = 0.85  # the largest cumulative sum, over that of sorted rows
 _LEAST_LEFT = 0.05  # of the residuals' variance: less is what the curves have missed of a curve
 
 
@@ -42,9 +43,9 @@ def unsorted_pairs(y: Floats, eta: Floats) -> Bools:
 
 
 def seldom_changes(y: Floats) -> bool:
-    """As a lasting state does. It may be sorted within a few groups instead."""
-    steps = np.diff(y)
-    return bool(min((steps > 0).sum(), (steps < 0).sum()) > 1 and (steps == 0).mean() > 0.9)
+    """As a lasting state does, but not as cases do that come first, apart from some stragglers."""
+    own, if_sorted = (np.abs(np.cumsum(values - y.mean())).max() for values in (y, np.sort(y)))
+    return bool(np.mean(np.diff(y) == 0) > 0.9 and own < _NEARLY_SORTED * if_sorted)
 
 
 def _has_zeros_apart(y: Floats) -> bool:

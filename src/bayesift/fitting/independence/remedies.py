@@ -16,6 +16,7 @@ from bayesift.design.source import Source
 from bayesift.errors import quietly
 from bayesift.fitting.independence.drift import LEAST_STRETCHES, stretches
 
+_IN_SEQUENCE = 0.95  # the correlation of a row's place with the middle of its level
 _TAKEN_AS_CLUSTERS = (
     "The residuals seem to drift from row to row, so stretches of rows are taken as clusters. "
     "If their order means nothing, set errors='robust'."
@@ -83,20 +84,21 @@ def in_stretches(data: ModelData, count: int) -> ModelData:
     """As if cluster= had cut the rows into about this many stretches."""
     rows = data.require_rows()
     blocks = _blocks(rows)
-    codes = stretches(blocks[-1] + 1, min(count, blocks[-1] + 1))[blocks]
+    codes = stretches(blocks.max() + 1, min(count, blocks.max() + 1))[blocks]
     outcome = replace(data.outcome, arrays=(*data.outcome.arrays, "cluster"))
     notes = (*data.notes, _TAKEN_AS_CLUSTERS)
     return replace(data, rows=replace(rows, cluster=codes), outcome=outcome, notes=notes)
 
 
 def _blocks(rows: Rows) -> Ints:
-    """The rows, or a factor's levels if they follow one another.
+    """The rows, or a factor's levels if they follow one another, but for some stray rows.
 
     Levels that straddled the stretches would seem to explain the drift within them.
     """
-    blocks = [np.arange(len(rows))]
+    places = pd.Series(np.arange(len(rows)))
+    blocks = [places.to_numpy()]
     for codes in () if rows.levels is None else rows.levels.T:
-        runs = np.cumsum(np.diff(codes, prepend=codes[0]) != 0)
-        if runs[-1] + 1 == len(np.unique(codes)) >= LEAST_STRETCHES:
-            blocks.append(runs)
+        middles = places.groupby(codes).transform("median")
+        if middles.nunique() >= LEAST_STRETCHES and middles.corr(places) > _IN_SEQUENCE:
+            blocks.append(pd.factorize(middles, sort=True)[0])
     return min(blocks, key=np.max)
