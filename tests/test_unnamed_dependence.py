@@ -325,10 +325,13 @@ def test_stretches_keep_whole_the_levels_that_follow_one_another(strays):
 
 
 @pytest.mark.filterwarnings("ignore:Neighbouring rows")
-def test_switches_seldom_pass_for_effects_in_a_series_of_counts():
+@pytest.mark.parametrize(("n", "drift", "rota"), [(300, 0.9, 0), (300, 0.9, 14), (1000, 0.95, 0)])
+def test_switches_seldom_pass_for_effects_in_a_series_of_counts(n, drift, rota):
     def most_inclusion(seed):
-        y = np.random.default_rng(seed).poisson(np.exp(3 + series(seed + 99, 0.9, 300).y / 2))
-        table = (series(seed, 0.95, 300)[[*"abcd"]] > 0).assign(y=y)
+        y = np.random.default_rng(seed).poisson(np.exp(3 + series(seed + 99, drift, n).y / 2))
+        table = (series(seed, 0.95, n)[[*"abcd"]] > 0).assign(y=y)
+        if rota:
+            table["shift"] = np.arange(n) // rota % 2
         return bs.select(table, "y", family="poisson").inclusion.max()
 
     assert np.mean([most_inclusion(seed) > 0.95 for seed in range(30)]) <= 0.1

@@ -14,6 +14,7 @@ from bayesift.fitting.independence.drift import (
     drifts,
     has_wandering_column,
     is_designed,
+    is_lasting,
     stretch_count,
 )
 from bayesift.fitting.independence.groups import (
@@ -94,16 +95,19 @@ def _serial_dependence(
     if source is None:
         return Dependence(warning)
     is_unsorted = unsorted.mean() > _LEAST_UNSORTED
-    is_series = is_unsorted and correlation > 0
-    is_series = is_series and is_local(residuals, source, places) and not whitening_shrinks(fit)
+    are_alike = is_unsorted and correlation > 0 and is_local(residuals, source, places)
+    is_series = are_alike and not whitening_shrinks(fit)
     takes_time = family.adds_noise and data.outcome.weight_type == "precision"
     # Factors without columns may part the rows into several series.
     if is_series and takes_time and not data.encoding.by_level:
         return Dependence(warning, is_time=True)
     has_calendar = any(column.is_calendar for column in columns)
-    has_drift = is_series and (has_calendar or not is_designed(source, places))
+    outcomes = data.outcome.columns()
+    # Whitening also shrinks the effects that lasting columns have taken from the drift.
+    has_drift = is_series or (are_alike and is_lasting(fit.signal))
+    has_drift = has_drift and (has_calendar or not is_designed(source, places, outcomes))
     if not has_drift and (is_unsorted or seldom_changes(outcome)):
-        wanders = has_wandering_column(source, places, data.outcome.columns())
+        wanders = has_wandering_column(source, places, outcomes)
         has_drift = wanders and (correlation > 0 or drifts(fit))
     if not has_drift:
         return Dependence(warning)

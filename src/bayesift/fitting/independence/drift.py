@@ -16,7 +16,9 @@ _DRIFT_LEVEL = 0.1  # It is asked only of a series, where a miss costs more than
 _STRETCHES = 5, 15, 45  # of the tests
 LEAST_STRETCHES = 10  # that serve as clusters
 _UNRELATED = 0.1  # the correlation of neighbouring stretches
-_REGULAR, _LEAST_RUNS = 0.8, 4  # the share and the number of runs that have one length
+_LASTING = 0.7  # the correlation of neighbouring fitted values
+_REGULAR = 0.8  # the share of a column's runs that have one length
+_LEAST_RUNS, _LONG_RUN = 4, 3  # their number, and the mean length of irregular ones that count
 _LAG, _MOST_STEP = 5, 0.75  # the step to the next row, over that to the fifth
 _LEAST_MOVES = 0.2  # the share of the steps that go up, and of those that go down
 
@@ -51,14 +53,26 @@ def has_wandering_column(source: Source, places: Ints, outcomes: list[str]) -> b
     return bool(ndtr(-z.max()) < LEVEL / len(names))
 
 
-def is_designed(source: Source, places: Ints) -> bool:
-    """Does a column come in runs of one length? The cells of an experiment look like a series."""
-    for _, column in source.frame.iloc[places, :MOST_COLUMNS].items():
+def is_lasting(signal: Floats) -> bool:
+    """Do the fitted values follow one another more closely than sorting would make them?"""
+    return bool(signal[1:] @ signal[:-1] > _LASTING * (signal @ signal))
+
+
+def is_designed(source: Source, places: Ints, outcomes: list[str]) -> bool:
+    """Of the columns that come in runs, do most have runs of one length?
+
+    The cells of an experiment look like a series. A series may have its seasons among the others.
+    """
+    regular = irregular = 0
+    for name, column in source.frame.iloc[places, :MOST_COLUMNS].items():
         runs = np.diff(np.flatnonzero(np.diff(pd.factorize(column)[0], prepend=-2, append=-2)))
-        counts = np.bincount(runs, minlength=3)
-        if counts[2:].max() >= max(_REGULAR * len(runs), _LEAST_RUNS):
-            return True
-    return False
+        if name in outcomes or len(runs) < _LEAST_RUNS:
+            continue
+        if np.bincount(runs, minlength=3)[2:].max() >= _REGULAR * len(runs):
+            regular += 1
+        elif runs.mean() >= _LONG_RUN:
+            irregular += 1
+    return regular > irregular
 
 
 def _steps(values: Floats, lag: int) -> Floats:
