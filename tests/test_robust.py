@@ -346,3 +346,26 @@ def test_a_slip_or_some_gaps_do_not_hide_a_leak(column, value, rows):
         table.loc[: rows - 1, column] = value
         with pytest.raises(bs.BayesiftError, match="exact function of 'listed' and 'a'"):
             bs.select(table, "paid")
+
+
+def test_rounding_to_cents_does_not_make_discounts_wild():
+    for table in map(discounted, range(5)):
+        table["paid"] = (1.19 * table.paid).round(2)
+        errors = bs.select(table, "paid").predict(table) - table.paid
+        assert abs(errors.mean()) < 0.01
+
+
+def test_a_code_is_no_modest_departure_even_among_large_prices():
+    for clean in map(discounted, range(5)):
+        clean *= 10
+        fit = bs.select(clean.assign(paid=clean.paid.mask(clean.index < 3, -999)), "paid")
+        assert abs((fit.predict(clean) - clean.paid).mean()) < 2
+
+
+def test_the_refusal_of_a_leak_counts_the_rows_that_depart_from_it():
+    table = discounted(0).eval("paid = listed")
+    with pytest.raises(bs.BayesiftError, match="of 'listed', which"):
+        bs.select(table, "paid")
+    table.loc[:3, "paid"] -= [5, 8, 10, 15]
+    with pytest.raises(bs.BayesiftError, match="of 'listed' in all but 4 of its rows"):
+        bs.select(table, "paid")

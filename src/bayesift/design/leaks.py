@@ -86,8 +86,11 @@ def blank_by_outcome(source: Source, factors: Sequence[str], y: Floats) -> list[
 
 def _leaked(data: ModelData, leak: Ints, factors: Sequence[str] = ()) -> Noiseless:
     names = [*(data.encoding.coefficients[column] for column in leak), *factors]
+    weights = np.ones(1) if data.rows is None else data.rows.weights
+    outliers = np.count_nonzero(weights < EXACT_FIT * weights.max())
+    where = f" in all but {outliers} of its rows" if outliers else ""
     error = Noiseless(
-        f"The outcome {data.outcome.name!r} is an exact function of {listing(names)}, which "
+        f"The outcome {data.outcome.name!r} is an exact function of {listing(names)}{where}, which "
         "leaves no noise. Drop the columns that were computed from it or that define it."
     )
     error.columns = names

@@ -72,12 +72,14 @@ class StudentFits:
 
     @cached_property
     def exact_residuals(self) -> Floats | None:
-        """Those of the fit to the rows below the gap, if it leaves them no noise."""
+        """Those of the fit to the rows below the gap, if it leaves them no noise but rounding."""
         if self._tame_by_gaps.min() == 1:
             return None
         kept, values = self.weights * self._tame_by_gaps, self.residuals.values
         left = left_by(self.basis, kept, values)
-        return left if kept @ left**2 < EXACT_FIT * (kept @ values**2) else None
+        step = np.diff(np.unique(self.observed_y)).min(initial=np.ptp(self.observed_y))
+        floor = EXACT_FIT * values**2 + step**2 / 6  # twice the variance of rounding
+        return left if kept @ left**2 < kept @ floor else None
 
     @cached_property
     def tame(self) -> Floats:
@@ -88,7 +90,8 @@ class StudentFits:
         tame = self._tame_by_gaps
         if (left := self.exact_residuals) is None:
             return tame
-        is_noise = (tame < 1) & ~self.is_aside & (np.abs(left) <= np.ptp(self.rows.y[tame > 0.5]))
+        is_modest = np.abs(left) <= np.ptp(self.rows.y[tame > 0.5])
+        is_noise = (tame < 1) & is_modest & ~(self.is_aside | self.is_coded)
         is_whole = self.rows.certainty >= self.rows.share
         is_real = self.frequencies @ (is_noise & is_whole) >= _LEAST_NOISY
         return np.where(is_noise & is_real, 1, tame)
