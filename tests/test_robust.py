@@ -355,17 +355,26 @@ def test_rounding_to_cents_does_not_make_discounts_wild():
         assert abs(errors.mean()) < 0.01
 
 
-def test_a_code_is_no_modest_departure_even_among_large_prices():
+def test_a_close_fit_of_whole_numbers_is_no_exact_rule():
+    for rng in map(np.random.default_rng, range(5)):
+        table = pd.DataFrame(rng.normal(size=(300, 3)), columns=[*"abc"])
+        table["y"] = rng.normal(50 + 15 * table.a + table.b / 4, 0.2).round()
+        table.loc[:5, "y"] = 95
+        assert bs.select(table, "y").inclusion["b"] > 0.95
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_code_is_no_modest_departure_even_among_large_prices(rows):
     for clean in map(discounted, range(5)):
         clean *= 10
-        fit = bs.select(clean.assign(paid=clean.paid.mask(clean.index < 3, -999)), "paid")
+        fit = bs.select(clean.assign(paid=clean.paid.mask(clean.index < rows, -999)), "paid")
         assert abs((fit.predict(clean) - clean.paid).mean()) < 2
 
 
-def test_the_refusal_of_a_leak_counts_the_rows_that_depart_from_it():
+def test_the_refusal_of_a_leak_tells_of_rows_that_depart_from_it():
     table = discounted(0).eval("paid = listed")
     with pytest.raises(bs.BayesiftError, match="of 'listed', which"):
         bs.select(table, "paid")
     table.loc[:3, "paid"] -= [5, 8, 10, 15]
-    with pytest.raises(bs.BayesiftError, match="of 'listed' in all but 4 of its rows"):
+    with pytest.raises(bs.BayesiftError, match="of 'listed' in all but some outlying"):
         bs.select(table, "paid")

@@ -87,8 +87,8 @@ def blank_by_outcome(source: Source, factors: Sequence[str], y: Floats) -> list[
 def _leaked(data: ModelData, leak: Ints, factors: Sequence[str] = ()) -> Noiseless:
     names = [*(data.encoding.coefficients[column] for column in leak), *factors]
     weights = np.ones(1) if data.rows is None else data.rows.weights
-    outliers = np.count_nonzero(weights < EXACT_FIT * weights.max())
-    where = f" in all but {outliers} of its rows" if outliers else ""
+    has_rows_aside = weights.min() < EXACT_FIT * weights.max()
+    where = " in all but some outlying or incomplete rows" if has_rows_aside else ""
     error = Noiseless(
         f"The outcome {data.outcome.name!r} is an exact function of {listing(names)}{where}, which "
         "leaves no noise. Drop the columns that were computed from it or that define it."

@@ -16,6 +16,7 @@ from bayesift.marginal.residuals.tally import NO_WEIGHT, TIES, Tally, may_be_cod
 
 _SPARED = 2  # the furthest rows, which have no say in the spread
 _LEAST_NOISY = 5  # rows
+_FINE = 1e-3  # of the range of the outcomes: coarser rounding can hide real noise
 
 
 class StudentFits:
@@ -77,7 +78,8 @@ class StudentFits:
             return None
         kept, values = self.weights * self._tame_by_gaps, self.residuals.values
         left = left_by(self.basis, kept, values)
-        step = np.diff(np.unique(self.observed_y)).min(initial=np.ptp(self.observed_y))
+        outcomes = np.unique(self.observed_y[self._tame_by_gaps > 0.5])
+        step = np.diff(outcomes).min(initial=_FINE * np.ptp(outcomes))
         floor = EXACT_FIT * values**2 + step**2 / 6  # twice the variance of rounding
         return left if kept @ left**2 < kept @ floor else None
 
@@ -91,7 +93,8 @@ class StudentFits:
         if (left := self.exact_residuals) is None:
             return tame
         is_modest = np.abs(left) <= np.ptp(self.rows.y[tame > 0.5])
-        is_noise = (tame < 1) & is_modest & ~(self.is_aside | self.is_coded)
+        is_code = may_be_coded(self.observed_y, self.residuals.sandwich.frequencies)
+        is_noise = (tame < 1) & is_modest & ~is_code
         is_whole = self.rows.certainty >= self.rows.share
         is_real = self.frequencies @ (is_noise & is_whole) >= _LEAST_NOISY
         return np.where(is_noise & is_real, 1, tame)
