@@ -355,6 +355,15 @@ def test_rounding_to_cents_does_not_make_discounts_wild():
         assert abs(errors.mean()) < 0.01
 
 
+@pytest.mark.parametrize("dearest", [3, 8])
+def test_discounts_on_cheap_prices_are_kept_too(dearest):
+    for rng in map(np.random.default_rng, range(5)):
+        table = pd.DataFrame({"listed": rng.uniform(2, dearest, 400), "a": rng.normal(size=400)})
+        table["paid"] = (table.listed * np.where(rng.random(400) < 0.1, 0.8, 1)).round(2)
+        errors = bs.select(table, "paid").predict(table) - table.paid
+        assert abs(errors.mean()) < 0.01
+
+
 def test_a_close_fit_of_whole_numbers_is_no_exact_rule():
     for rng in map(np.random.default_rng, range(5)):
         table = pd.DataFrame(rng.normal(size=(300, 3)), columns=[*"abc"])

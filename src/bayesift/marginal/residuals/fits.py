@@ -16,7 +16,7 @@ from bayesift.marginal.residuals.tally import NO_WEIGHT, TIES, Tally, may_be_cod
 
 _SPARED = 2  # the furthest rows, which have no say in the spread
 _LEAST_NOISY = 5  # rows
-_FINE = 1e-3  # of the range of the outcomes: coarser rounding can hide real noise
+_FINE = 7e-4  # of the range of the outcomes: misses of a coarser step may be real noise
 
 
 class StudentFits:
@@ -79,9 +79,11 @@ class StudentFits:
         kept, values = self.weights * self._tame_by_gaps, self.residuals.values
         left = left_by(self.basis, kept, values)
         outcomes = np.unique(self.observed_y[self._tame_by_gaps > 0.5])
-        step = np.diff(outcomes).min(initial=_FINE * np.ptp(outcomes))
-        floor = EXACT_FIT * values**2 + step**2 / 6  # twice the variance of rounding
-        return left if kept @ left**2 < kept @ floor else None
+        step = np.diff(outcomes).min(initial=np.ptp(outcomes))
+        beyond_rounding = np.maximum(np.abs(left) - step / 2, 0)
+        # A sum of two rounded amounts leaves step² / 96 beyond half a step.
+        floor = EXACT_FIT * values**2 + min(step, _FINE * np.ptp(outcomes)) ** 2 / 72
+        return left if kept @ beyond_rounding**2 < kept @ floor else None
 
     @cached_property
     def tame(self) -> Floats:
