@@ -101,11 +101,11 @@ def _serial_dependence(
     # Factors without columns may part the rows into several series.
     if is_series and takes_time and not data.encoding.by_level:
         return Dependence(warning, is_time=True)
-    has_calendar = any(column.is_calendar for column in columns)
     outcomes = data.outcome.columns()
     # Whitening also shrinks the effects that lasting columns have taken from the drift.
     has_drift = is_series or (are_alike and is_lasting(fit.signal))
-    has_drift = has_drift and (has_calendar or not is_designed(source, places, outcomes))
+    if has_drift and not any(column.is_calendar for column in columns):
+        has_drift = not is_designed(source, places, outcomes)
     if not has_drift and (is_unsorted or seldom_changes(outcome)):
         wanders = has_wandering_column(source, places, outcomes)
         has_drift = wanders and (correlation > 0 or drifts(fit))

@@ -58,11 +58,15 @@ class StudentFits:
         return np.isin(self.observed_y, self.observed_tally.codes)
 
     @cached_property
+    def _may_be_coded(self) -> Bools:
+        return may_be_coded(self.observed_y, self.residuals.sandwich.frequencies)
+
+    @cached_property
     def may_be_wild(self) -> Bools:
         """Real outcomes, however large, are part of a treatment's average effect."""
         if not self.data.has_treatment:
             return np.ones(len(self.rows), dtype=bool)
-        return may_be_coded(self.observed_y, self.residuals.sandwich.frequencies)
+        return self._may_be_coded
 
     @cached_property
     def _tame_by_gaps(self) -> Floats:
@@ -95,8 +99,7 @@ class StudentFits:
         if (left := self.exact_residuals) is None:
             return tame
         is_modest = np.abs(left) <= np.ptp(self.rows.y[tame > 0.5])
-        is_code = may_be_coded(self.observed_y, self.residuals.sandwich.frequencies)
-        is_noise = (tame < 1) & is_modest & ~is_code
+        is_noise = (tame < 1) & is_modest & ~self._may_be_coded
         is_whole = self.rows.certainty >= self.rows.share
         is_real = self.frequencies @ (is_noise & is_whole) >= _LEAST_NOISY
         return np.where(is_noise & is_real, 1, tame)
